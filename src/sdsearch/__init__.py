@@ -1,0 +1,1 @@
+"""Fast toy-based limits on pyhf workspaces."""

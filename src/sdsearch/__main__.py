@@ -1,0 +1,5 @@
+"""`python -m sdsearch`."""
+
+from sdsearch.cli.main import main
+
+main()

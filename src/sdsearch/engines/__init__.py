@@ -1,0 +1,1 @@
+"""Fits and test statistics, compiled or by pyhf, behind one batched interface."""

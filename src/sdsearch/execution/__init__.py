@@ -1,0 +1,1 @@
+"""Running chunks of toys: seeds, the toy store, threads and clusters."""

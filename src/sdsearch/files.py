@@ -1,0 +1,67 @@
+"""Reading and writing files: one decoding, atomic writes, and safe file names."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sdsearch.errors import InputError, SdsearchError
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The content of a file of at most `limit` bytes."""
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from error
+    if len(content) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit / 2**20:g} MiB. Split it.")
+    return content
+
+
+def decode(content: bytes, label: str) -> str:
+    """UTF-8 text, with or without a byte order mark."""
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{label}, line {line}: not UTF-8 text. Save it as UTF-8.") from error
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a scratch path to write; it replaces `path` only if the block succeeds."""
+    scratch = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        scratch.replace(path)
+    except BaseException as error:
+        with suppress(OSError):
+            scratch.unlink()
+        if isinstance(error, OSError):
+            raise SdsearchError(
+                f"{path}: cannot write it: {error.strerror or error}. "
+                "Free some space or choose another directory, and run the command again."
+            ) from error
+        raise
+
+
+def write_atomic(path: Path, content: str | bytes) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def safe_name(name: str) -> str:
+    """A file name for user text. Text that had to change gets a hash, so names stay distinct."""
+    safe = re.sub(r"[^A-Za-z0-9_.+-]", "_", name).lstrip(".-")[:100]
+    if safe and safe == name:
+        return safe
+    return f"{safe}_{sha256(name.encode(errors='replace'))[:8]}"

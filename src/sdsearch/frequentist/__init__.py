@@ -1,0 +1,1 @@
+"""CLs, p0 and intervals, from toys or asymptotic formulae."""

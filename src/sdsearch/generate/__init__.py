@@ -1,0 +1,1 @@
+"""From a config to templates to workspaces."""

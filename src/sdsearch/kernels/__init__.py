@@ -1,0 +1,1 @@
+"""Numba kernels: the likelihood and its minimiser, on many data sets at once."""

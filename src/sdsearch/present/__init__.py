@@ -1,0 +1,1 @@
+"""Tables, figures and exports. Reads results and computes none."""

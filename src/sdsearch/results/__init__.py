@@ -1,0 +1,1 @@
+"""Typed, immutable results and how they are stored."""

@@ -1,0 +1,30 @@
+"""The settings that determine a result's numbers."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Count = Annotated[int, Field(ge=0)]
+
+
+class Settings(BaseModel):
+    """Recorded with every result. How and where the work runs is not a setting."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    calctype: Literal["toybased", "asymptotics"] = "toybased"
+    engine: Literal["compiled", "pyhf"] = "compiled"
+    toys: Count | None = None
+    """A fixed number of toys per hypothesis and POI value, in place of `precision`."""
+    toys_b: Annotated[int, Field(ge=1)] | None = None
+    """The number of background-only toys, if it differs from `toys`."""
+    precision: Annotated[float, Field(gt=0, lt=1)] = 0.01
+    """Relative MC error wanted on observed and median values; thrice this on band edges."""
+    cl: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    seed: Count = 1
+    asimov: bool = False
+    """Stay blind: replace the observed data by their expectation."""
+    inject: Annotated[float, Field(ge=0)] = 0.0
+    """The signal strength in the Asimov data."""
+    control_regions: tuple[str, ...] = ()
+    """Channels whose observed counts a blind analysis may fit to make the Asimov data."""
