@@ -1,0 +1,133 @@
+"""Reading a config, with errors that name the file, the key and the remedy."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from sdsearch.errors import InputError, UsageError
+from sdsearch.files import decode, read_bytes
+from sdsearch.generate.consistency import problems
+from sdsearch.generate.hints import suggest
+from sdsearch.generate.schema import FORMAT_VERSION, Config
+
+MAX_BYTES = 2**20
+MAX_LISTED = 20
+_REMEDIES = {
+    "missing": "it is missing. Add it.",
+    "model_type": "write a table here.",
+    "dict_type": "write a table here.",
+    "tuple_type": "write a list here, in square brackets.",
+    "list_type": "write a list here, in square brackets.",
+    "float_type": "write a number here, without quotes.",
+    "string_type": "write text here, in quotes.",
+}
+
+
+def packaged_config(name: str) -> str:
+    """The text of a config that ships with the package."""
+    return resources.files("sdsearch.generate").joinpath(f"{name}.toml").read_text("utf-8")
+
+
+def label_of(path: Path | None) -> str:
+    return str(path) if path else "the default config"
+
+
+def load_config(path: Path | None = None) -> Config:
+    """Read and check a config; the packaged example if there is no path."""
+    label = label_of(path)
+    text = decode(read_bytes(path, MAX_BYTES), label) if path else packaged_config("example")
+    content = _parse(text, label)
+    version = content.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{label}: format_version is {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade sdsearch."
+        )
+    try:
+        config = Config.model_validate(content)
+    except ValidationError as error:
+        found = [_describe(detail) for detail in error.errors()[: MAX_LISTED + 1]]
+    else:
+        found = list(dict.fromkeys(problems(config)))
+    if found:
+        more = ["Correct these to see the rest."] if len(found) > MAX_LISTED else []
+        raise InputError("\n".join([f"{label}: {line}" for line in found[:MAX_LISTED]] + more))
+    return config
+
+
+def with_options(
+    config: Config, seed: int | None, uniform: Iterable[str], mc_stat: str | None, asimov: bool
+) -> Config:
+    """Apply the command line's shortcuts."""
+    if seed is not None and not 0 <= seed < 2**64:
+        raise UsageError("--seed: give a whole number from 0 to 2^64 - 1.")
+    if mc_stat not in (None, "staterror", "poisson"):
+        raise UsageError("--mc-stat: choose staterror or poisson.")
+    systematics = dict(config.systematics)
+    for name in uniform:
+        if name not in systematics:
+            raise UsageError(f"--uniform: no systematic {name!r}. {suggest(name, systematics)}")
+        systematics[name] = systematics[name].model_copy(update={"constraint": "uniform"})
+    update = {"seed": seed, "mc_stat": mc_stat, "blind": asimov or None, "systematics": systematics}
+    config = config.model_copy(update={k: v for k, v in update.items() if v is not None})
+    for problem in problems(config):
+        raise UsageError(problem)
+    return config
+
+
+def _parse(text: str, label: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError as error:
+        raise InputError(f"{label}: nested too deeply to be a config. Flatten it.") from error
+    except ValueError as error:
+        raise InputError(
+            f"{label}: not valid TOML: {error}. Correct that line. Text needs straight quotes, "
+            "paths need forward slashes, and decimals a point."
+        ) from error
+
+
+def _describe(detail: Mapping[str, Any]) -> str:
+    location = [part for part in detail["loc"] if part != "[key]"]
+    place = "".join(
+        f"[{part + 1}]"
+        if isinstance(part, int)
+        else f".{part if part.isprintable() else repr(part)}"
+        for part in location
+    ).lstrip(".")
+    if detail["type"] == "extra_forbidden":
+        return f"{place}: unknown key. {_key_hint(location)}"
+    if detail["type"] == "literal_error":
+        choices = detail["ctx"]["expected"].split("'")[1::2]
+        given = str(detail["input"])
+        return f"{place}: cannot be {given!r:.60}. {suggest(given, choices)}"
+    message = detail["msg"].removeprefix("Value error, ")
+    if detail["type"] != "value_error":
+        message = f"{message}. Correct it"
+    return f"{place}: {_REMEDIES.get(detail['type'], message + '.')}"
+
+
+def _key_hint(location: list[Any]) -> str:
+    if location[0] == "masses":
+        return suggest(location[-1], ["start", "stop", "step"])
+    table: type[BaseModel] = Config
+    is_name = False
+    for part in location[:-1]:
+        if is_name or isinstance(part, int):
+            is_name = False
+            continue
+        annotation = table.model_fields[part].annotation
+        table, is_name = _tables_in(annotation)[0], getattr(annotation, "__origin__", 0) is dict
+    if location[-1] in Config.model_fields and table is not Config:
+        return "If it is the top-level key, move it above the first [table]."
+    return suggest(location[-1], [field.alias or key for key, field in table.model_fields.items()])
+
+
+def _tables_in(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [table for part in get_args(annotation) for table in _tables_in(part)]

@@ -1,0 +1,55 @@
+"""Two likelihood terms that pyhf has no modifier for, written with those that it has."""
+
+from typing import Any
+
+import numpy as np
+
+from sdsearch.generate.collect import rounded
+from sdsearch.generate.shapes import Array
+
+Json = dict[str, Any]
+PINNED_TAU = 1e8
+"""Holds a factor at 1 to within 1e-4 in a bin without an MC error; pyhf cannot fix just one."""
+
+
+def modifier(name: str, kind: str, data: Any = None) -> Json:
+    return {"name": name, "type": kind, "data": data}
+
+
+def ratio(numerator: Any, denominator: Any) -> Array:
+    """Zero where the denominator is zero."""
+    top, bottom = np.asarray(numerator, float), np.asarray(denominator, float)
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom != 0)
+
+
+def companion(parent: Json, source: str, shift: Array) -> Json:
+    """A sample that adds theta * shift to its parent, and follows all the parent's modifiers."""
+    modifiers = []
+    for inherited in parent["modifiers"]:
+        data = inherited["data"]
+        if inherited["type"] == "staterror":
+            data = [0.0] * len(shift)
+        elif inherited["type"] == "histosys":
+            data = {
+                side: rounded(shift * (1 + ratio(np.subtract(v, parent["data"]), parent["data"])))
+                for side, v in data.items()
+            }
+        modifiers.append(inherited | {"data": data})
+    return {
+        "name": f"{parent['name']}_{source}",
+        "data": rounded(shift),
+        "modifiers": [*modifiers, modifier(source, "normfactor")],
+    }
+
+
+def auxiliary_channel(name: str, relative_errors: Array) -> Json:
+    """Pois(tau | gamma * tau) per bin, for a shapefactor of the same name, given tau as data."""
+    tau = np.where(
+        relative_errors > 0, ratio(np.ones_like(relative_errors), relative_errors**2), PINNED_TAU
+    )
+    sample = {
+        "name": "mc_events",
+        "data": rounded(tau),
+        "modifiers": [modifier(name, "shapefactor")],
+    }
+    return {"name": name, "samples": [sample]}

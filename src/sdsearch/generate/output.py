@@ -1,0 +1,113 @@
+"""Replacing the files of a build without ever losing an edit."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from sdsearch.errors import InputError, SdsearchError
+from sdsearch.files import read_bytes, write_atomic
+from sdsearch.templates import (
+    MANIFEST_FILE,
+    MAX_BYTES,
+    TEMPLATES_FILE,
+    Manifest,
+    read_manifest,
+    text_digest,
+)
+
+WIDTH = 100
+_PATTERNS = ("mass_*.json", "workspace.json")
+
+
+def to_json(value: Any, indent: str = "") -> str:
+    """Indented, with lists of numbers and other short things on one line, for easy editing."""
+    inner = indent + "  "
+    line = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    if isinstance(value, dict) and len(inner + line) >= WIDTH:
+        items = [f"{inner}{to_json(key)}: {to_json(item, inner)}" for key, item in value.items()]
+        return "{\n" + ",\n".join(items) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        items = [inner + to_json(item, inner) for item in value]
+        return "[\n" + ",\n".join(items) + f"\n{indent}]"
+    return line
+
+
+def replace_files(
+    directory: Path, files: dict[str, bytes], manifest: Manifest, force: bool
+) -> tuple[list[Path], list[str]]:
+    """Write a build and retire what it supersedes. Returns the removed files, and notes."""
+    known = _known_digests(directory, force)
+    new = {name: text_digest(content) for name, content in files.items()}
+    candidates = {path.name for pattern in _PATTERNS for path in directory.glob(pattern)}
+    present = {
+        name: text_digest(read_bytes(directory / name, MAX_BYTES))
+        for name in sorted(candidates | known.keys() | new.keys())
+        if (directory / name).exists()
+    }
+    ours = {name for name, d in present.items() if d == new.get(name) or d in known.get(name, ())}
+    # A file such as mass_1000_old.json is no mass point, and is the user's alone.
+    edited = [name for name in present if name not in ours and (name in new or _is_point(name))]
+    if edited and not force:
+        raise InputError(
+            f"{directory}: nothing was written, because these files were edited or are not from "
+            f"the last build: {', '.join(edited)}. Move them, choose another --output-dir, or add "
+            "--force to replace them."
+        )
+    # Until the last write, the manifest vouches for both the old and the new content.
+    unfinished = {name: [present[name]] for name in sorted(ours)}
+    for name, digest in new.items():
+        unfinished.setdefault(name, []).append(digest)
+    _write_manifest(directory, manifest.model_copy(update={"unfinished": unfinished}))
+    for name, content in files.items():
+        if present.get(name) != new[name]:
+            write_atomic(directory / name, content)
+    removed = [directory / name for name in sorted(ours - new.keys())]
+    try:
+        for path in removed:
+            path.unlink()
+        notes = [_set_aside(directory / name) for name in edited if name not in new]
+    except OSError as error:
+        raise SdsearchError(f"{error.filename}: {error.strerror}. Remove it and rerun.") from error
+    _write_manifest(directory, manifest)
+    return removed, notes
+
+
+def _is_point(name: str) -> bool:
+    try:
+        float(name.removeprefix("mass_").removesuffix(".json"))
+    except ValueError:
+        return name == "workspace.json"
+    return True
+
+
+def _known_digests(directory: Path, force: bool) -> dict[str, list[str]]:
+    try:
+        old = read_manifest(directory, allow_unfinished=True)
+    except InputError:
+        if not force:
+            raise
+        old = None
+    if old is None:
+        return {}
+    known = {name: [entry.digest] for name, entry in old.workspaces.items()}
+    known |= {TEMPLATES_FILE: [old.templates_digest or ""]} | old.unfinished
+    # Names that a build never writes are not followed, wherever they point.
+    return {
+        name: digests
+        for name, digests in known.items()
+        if name == TEMPLATES_FILE or (_is_point(name) and name.startswith(("mass_", "workspace")))
+    }
+
+
+def _set_aside(path: Path) -> str:
+    """An edited file of a dropped mass has no replacement, so even --force keeps its content."""
+    target = path.with_name(f"{path.name}.bak")
+    while target.exists():
+        target = target.with_name(f"{target.name}.bak")
+    path.rename(target)
+    return f"{path.name} is not a mass of this config, and was renamed to {target.name}."
+
+
+def _write_manifest(directory: Path, manifest: Manifest) -> None:
+    content = manifest.model_dump(exclude={"unfinished"} if not manifest.unfinished else None)
+    write_atomic(directory / MANIFEST_FILE, to_json(content) + "\n")

@@ -1,0 +1,25 @@
+"""Drawing events from a shape, in chunks, with one random stream per process."""
+
+import numpy as np
+
+from sdsearch.files import sha256
+from sdsearch.generate.shapes import Array, Density
+
+CHUNK = 2**17
+
+
+def stream(seed: int, *labels: str) -> np.random.Generator:
+    """Depends on nothing but the seed and the labels, so other processes do not disturb it."""
+    key = int(sha256(repr(labels).encode()), 16)
+    return np.random.Generator(np.random.PCG64([seed, key]))
+
+
+def sample(density: Density, events: int, rng: np.random.Generator, edges: Array) -> Array:
+    """Draw events by inverting the distribution, and count them per bin; overflow comes last."""
+    below = np.zeros(len(edges), dtype=np.int64)
+    for start in range(0, events, CHUNK):
+        quantiles = rng.random(min(CHUNK, events - start))
+        # Sorted, both the inversion and the binning are single passes.
+        quantiles.sort()
+        below += np.searchsorted(np.interp(quantiles, density.cdf, density.x), edges)
+    return np.diff(below, append=events).astype(float)
