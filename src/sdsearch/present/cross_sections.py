@@ -1,0 +1,185 @@
+"""From limits on the POI to limits on a cross section, and the masses that they exclude."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from sdsearch import files
+from sdsearch.errors import InputError, UsageError
+from sdsearch.present.series import along, values
+from sdsearch.present.tables.summary import UpperLimit, six_limits
+
+FORMAT_VERSION = 1
+MAX_BYTES = 2**20
+_FEMTOBARNS = {"ab": 1e-3, "fb": 1.0, "pb": 1e3, "nb": 1e6}
+
+Array = NDArray[np.float64]
+_Mass = Annotated[float, Field(strict=True)]
+_Positive = Annotated[float, Field(strict=True, gt=0)]
+_Fraction = Annotated[float, Field(strict=True, gt=0, le=1)]
+_Relative = Annotated[float, Field(strict=True, ge=0, lt=1)]
+
+
+class CrossSections(BaseModel):
+    """What turns a limit in events into one on a cross section. Rows are (mass, value)."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    format_version: Literal[1] = 1
+    luminosity: _Positive | None = None
+    """In inverse femtobarns, whatever `unit` is."""
+    efficiency: list[tuple[_Mass, _Fraction]] | _Fraction | None = None
+    """The fraction of the produced events that a result's signal yield counts."""
+    unit: Literal["ab", "fb", "pb", "nb"] = "fb"
+    theory: list[tuple[_Mass, _Positive]] | None = None
+    theory_uncertainty: list[tuple[_Mass, _Relative]] | _Relative | None = None
+    theory_label: str = "Theory"
+
+    @field_validator("efficiency", "theory", "theory_uncertainty")
+    @classmethod
+    def _in_order(cls, rows: Any) -> Any:
+        if not isinstance(rows, list):
+            return rows
+        if not rows or len(dict(rows)) < len(rows):
+            raise ValueError("give at least one row, and each mass once")
+        return sorted(rows)
+
+    def model_post_init(self, context: Any) -> None:
+        if self.luminosity is None and (self.theory is None or self.efficiency is not None):
+            raise ValueError("the luminosity is missing")
+        if self.luminosity and self.theory and self.efficiency is None:
+            raise ValueError(
+                "comparing with theory needs the efficiency; it is 1 if the signal yield counts "
+                "events before any selection"
+            )
+
+    @property
+    def quantity(self) -> str:
+        visible = self.luminosity and self.efficiency is None
+        return "cross section × efficiency" if visible else "cross section"
+
+    def theory_at(self, masses: ArrayLike) -> Array:
+        """Interpolated in the logarithm; NaN outside the rows."""
+        return np.exp(_at([(m, np.log(value)) for m, value in self.theory or []], masses))
+
+    def uncertainty_at(self, masses: ArrayLike) -> Array:
+        return _at(self.theory_uncertainty or 0.0, masses)
+
+    def scales(self, results: Sequence[UpperLimit], label: str | None) -> list[float | None]:
+        """Each result's cross section at POI = 1, or None where the inputs do not give it."""
+        masses = values(results, label) if label else [np.nan] * len(results)
+        if self.luminosity is None:
+            scales = self.theory_at(masses)
+        else:
+            events = np.array([result.signal_yield or None for result in results], dtype=float)
+            exposure = self.luminosity * _FEMTOBARNS[self.unit]
+            scales = events / (exposure * _at(self.efficiency or 1.0, masses))
+        return [float(scale) if scale > 0 else None for scale in scales]
+
+
+def _at(rows: list[tuple[float, float]] | float, masses: ArrayLike) -> Array:
+    masses = np.asarray(masses, dtype=float)
+    if not isinstance(rows, list):
+        return np.full(masses.shape, rows)
+    if not rows:
+        return np.full(masses.shape, np.nan)
+    x, y = np.array(rows).T
+    return np.where((masses >= x[0]) & (masses <= x[-1]), np.interp(masses, x, y), np.nan)
+
+
+def read_cross_sections(
+    path: Path | None = None, luminosity: float | None = None, efficiency: float | None = None
+) -> CrossSections:
+    """From a TOML file, from the arguments, or from both, in which case the arguments win."""
+    content = {} if path is None else _parsed(Path(path))
+    given = {"luminosity": luminosity, "efficiency": efficiency}
+    content |= {key: value for key, value in given.items() if value is not None}
+    try:
+        return CrossSections(**content)
+    except ValidationError as error:
+        problem = _problem(error)
+    if path is None:
+        raise UsageError(f"Cannot give cross sections: {problem}.")
+    raise InputError(f"{path}: {problem}.")
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    try:
+        content = tomllib.loads(files.decode(files.read_bytes(path, MAX_BYTES), str(path)))
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path}: not valid TOML: {error}. Write lines such as luminosity = 139.0 and "
+            "theory = [[500, 12.5], [600, 4.8]]."
+        ) from error
+    version = content.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path}: format_version {version} is too new. Upgrade sdsearch.")
+    if "theory" in content and "unit" not in content:
+        raise InputError(f'{path}: the theory has no unit. Add unit = "fb" or unit = "pb".')
+    return content
+
+
+def _problem(error: ValidationError) -> str:
+    """A value that may be a number or rows fails as both: report the one that it resembles."""
+    first = min(error.errors(), key=lambda e: e["type"] == "list_type")
+    message, place = first["msg"].removeprefix("Value error, "), first["loc"]
+    if first["type"] == "extra_forbidden":
+        message = f"unknown key; the keys are {', '.join(CrossSections.model_fields)}"
+    elif first["type"] in ("too_long", "missing", "tuple_type"):
+        message = "write each row as [mass, value], with decimal points"
+    elif first["type"].startswith("less_than"):
+        message = f"write {first['input']} as a fraction, not in per cent"
+    rows = [f"row {part + 1}" for part in place if isinstance(part, int)]
+    return f"{', '.join([str(place[0]), *rows[:1]])}: {message}" if place else message
+
+
+@dataclass(frozen=True)
+class MassRange:
+    """An end that is not a crossing is only where the scan or the theory curve stops."""
+
+    low: float
+    high: float
+    low_is_crossing: bool
+    high_is_crossing: bool
+
+
+def limit_curves(results: Sequence[UpperLimit], scales: Sequence[float | None]) -> Array:
+    """Six rows, observed and then expected, with NaN for what is unknown."""
+    rows = [six_limits(result, scale) for result, scale in zip(results, scales, strict=True)]
+    return np.array([[number.value for number in row] for row in rows], dtype=float).T
+
+
+def excluded_masses(
+    results: Sequence[UpperLimit], cross_sections: CrossSections, label: str | None = None
+) -> list[list[MassRange] | None]:
+    """Where the observed limit, then each expected one, is below the theory. None if unknown."""
+    label, masses, ordered = along(results, label)
+    knots = np.union1d(masses, [mass for mass, _ in cross_sections.theory or []])
+    theory = np.log(cross_sections.theory_at(knots))
+    found = []
+    for curve in limit_curves(ordered, cross_sections.scales(ordered, label)):
+        excess = _at(list(zip(masses, np.log(curve), strict=True)), knots) - theory
+        found.append(None if np.isnan(excess).all() else _negative_ranges(knots, excess))
+    return found
+
+
+def _negative_ranges(x: Array, y: Array) -> list[MassRange]:
+    x, y = np.pad(x, 1), np.pad(y, 1, constant_values=np.nan)
+
+    def end(inside: int, outside: int) -> tuple[float, bool]:
+        if np.isnan(y[outside]):
+            return float(x[inside]), False
+        share = y[inside] / (y[inside] - y[outside])
+        return float(x[inside] + share * (x[outside] - x[inside])), True
+
+    ranges = []
+    for before, last in np.flatnonzero(np.diff(y < 0)).reshape(-1, 2):
+        (low, low_crosses), (high, high_crosses) = end(before + 1, before), end(last, last + 1)
+        ranges.append(MassRange(low, high, low_crosses, high_crosses))
+    return ranges

@@ -1,0 +1,145 @@
+"""The parameters of a fit: profile, pulls, correlations and impacts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.transforms import Bbox, TransformedBbox
+
+from sdsearch.errors import UsageError
+from sdsearch.present.figures import style
+from sdsearch.present.figures.style import BLUE, GREEN, GREY, YELLOW, line, plain, styled
+from sdsearch.present.tables.detail import movement
+from sdsearch.results.diagnostics import FitResult, FittedParameter
+
+
+@styled
+def plot_profile(result: FitResult) -> Figure:
+    """The negative log-likelihood against the POI, profiled and projected."""
+    ylabel = "Negative log-likelihood above its minimum"
+    figure, axes = style.panel(style.heading(result), style.poi_label([result]), ylabel)
+    profile = result.profile
+    entries = {
+        "Profile": line(axes, profile.mu, profile.profile, **style.SOLID),
+        "Projection (others held at the best fit)": line(
+            axes, profile.mu, profile.projection, color=BLUE, linestyle="--"
+        ),
+    }
+    top = min(12, max(2.5, *(value or 0 for value in profile.profile)))
+    for curve in axes.lines:
+        curve.set_clip_box(TransformedBbox(Bbox([[0, 0], [1, 0.82]]), axes.transAxes))
+    for sigma in (1, 2):
+        axes.axhline(sigma**2 / 2, color=GREY, linestyle=":", linewidth=1)
+        place = axes.get_yaxis_transform()
+        axes.text(
+            0.97, sigma**2 / 2, f"{sigma}σ", color=GREY, ha="right", va="bottom", transform=place
+        )
+    axes.set_ylim(0, top / 0.82)
+    style.legend(axes, entries, "upper left")
+    return figure
+
+
+def _rows(result: FitResult, names: Sequence[str], total: int, xlabel: str) -> tuple[Figure, Axes]:
+    """Axes with one row per name, the first on top."""
+    if not names:
+        raise UsageError(f"{result.name}: the fit has no parameters of this kind to draw.")
+    figure = style.StyledFigure(figsize=(9, 2.6 + 0.26 * len(names)), layout="constrained")
+    shown = f", leading {len(names)} of {total}" if len(names) < total else ""
+    figure.suptitle(style.heading(result) + shown, fontsize=13)
+    axes = figure.add_subplot(xlabel=xlabel, ylim=(len(names) - 0.4, -0.6))
+    axes.set_yticks(range(len(names)), [plain(name, 42) for name in names], fontsize=11)
+    axes.tick_params(axis="y", which="both", length=0)
+    axes.set_yticks([], minor=True)
+    return figure, axes
+
+
+def pulled(result: FitResult) -> list[FittedParameter]:
+    return [p for p in result.parameters if p.pull is not None and not p.fixed]
+
+
+@styled
+def plot_pulls(result: FitResult, most: int = 40) -> Figure:
+    """Pulls and constraints; of more than `most` parameters, those that the data moved most."""
+    parameters = pulled(result)
+    total = len(parameters)
+    if total > most:
+        parameters = sorted(parameters, key=lambda parameter: -movement(parameter))[:most]
+    xlabel = "(Best fit − auxiliary value) / constraint width"
+    figure, axes = _rows(result, [p.name for p in parameters], total, xlabel)
+    axes.axvspan(-2, 2, color=YELLOW, linewidth=0)
+    axes.axvspan(-1, 1, color=GREEN, linewidth=0)
+    axes.axvline(0, linewidth=1, **style.DASHED)
+    pulls, errors = np.array([[p.pull, p.constraint or 0] for p in parameters]).T
+    axes.errorbar(pulls, range(len(pulls)), xerr=errors, **style.POINTS)
+    reach = max(3, 1.05 * (np.abs(pulls) + errors).max())
+    axes.set_xlim(-reach, reach)
+    return figure
+
+
+@styled
+def plot_impacts(result: FitResult, most: int = 20) -> Figure:
+    """The shift of the POI with each parameter held one error up and down, largest first."""
+    impacts, xlabel = result.impacts[:most], f"Shift of {style.poi_label([result])}"
+    figure, axes = _rows(result, [i.name for i in impacts], len(result.impacts), xlabel)
+    kinds: dict[str, dict[str, Any]] = {
+        "postfit_up": {"facecolor": BLUE, "alpha": 0.85},
+        "postfit_down": {"facecolor": style.ORANGE, "alpha": 0.75},
+        "prefit_up": {"edgecolor": "#1f5c96", "fill": False},
+        "prefit_down": {"edgecolor": "#b36f00", "fill": False},
+    }
+    reach = 0.0
+    for kind, look in kinds.items():
+        shifts = [getattr(impact, kind) or 0 for impact in impacts]
+        axes.barh(range(len(impacts)), shifts, 0.7, **look)
+        reach = max(reach, *map(abs, shifts))
+    axes.axvline(0, color="black", linewidth=1)
+    axes.set_xlim(-1.1 * (reach or 1), 1.1 * (reach or 1))
+    labels = ["Post-fit +1σ", "Post-fit −1σ", "Pre-fit +1σ", "Pre-fit −1σ"]
+    handles = [Patch(**look) for look in kinds.values()]
+    figure.legend(handles, labels, loc="outside lower right", ncols=4)
+    return figure
+
+
+@styled
+def plot_group_impacts(result: FitResult, most: int = 20) -> Figure:
+    """The part of the POI's error that is due to each group of parameters."""
+    groups = sorted(result.group_impacts, key=lambda group: -group.impact)[:most]
+    xlabel = f"Contribution to the error on {style.poi_label([result])}"
+    figure, axes = _rows(result, [g.name for g in groups], len(result.group_impacts), xlabel)
+    bars = axes.barh(range(len(groups)), [group.impact for group in groups], 0.7, color=BLUE)
+    axes.bar_label(bars, fmt="%.3g", padding=4, fontsize=11)
+    axes.set_xlim(0, 1.2 * (groups[0].impact or 1))
+    return figure
+
+
+@styled
+def plot_correlations(result: FitResult, most: int = 20) -> Figure:
+    """The correlation matrix; of more than `most` parameters, the POI and the most correlated."""
+    if not (total := len(result.correlated)):
+        raise UsageError(f"{result.name}: the fit has no correlations to draw.")
+    matrix = np.array(result.correlation)
+    strength = np.abs(matrix - np.eye(total)).max(axis=0)
+    strength[[name == result.poi for name in result.correlated]] = 2
+    kept = np.sort(np.argsort(-strength, kind="stable")[:most])
+    matrix, labels = matrix[np.ix_(kept, kept)], [plain(result.correlated[i], 30) for i in kept]
+    size = max(6.5, 2.2 + 0.07 * max(map(len, labels)) + 0.38 * len(kept))
+    figure = style.StyledFigure(figsize=(size + 1, size), layout="constrained")
+    shown = f", {len(kept)} of {total} parameters" if len(kept) < total else ""
+    figure.suptitle(style.heading(result) + shown, fontsize=13)
+    axes, places = figure.add_subplot(), np.arange(len(kept))
+    mesh = axes.pcolormesh(places, places, matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+    axes.invert_yaxis()
+    axes.minorticks_off()
+    axes.tick_params(length=0, labelsize=11)
+    axes.set_xticks(places, labels, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(places, labels)
+    for row, column in np.argwhere(np.abs(matrix) >= 0.05):
+        colour = "white" if abs(matrix[row, column]) > 0.6 else "black"
+        number = f"{matrix[row, column]:.2f}".replace("-", "−")
+        look: Any = {"ha": "center", "va": "center", "fontsize": 9, "in_layout": False}
+        axes.text(column, row, number, color=colour, **look)
+    figure.colorbar(mesh, label="Correlation", aspect=30)
+    return figure

@@ -1,0 +1,105 @@
+"""The distributions that the workspaces were built from."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sdsearch.errors import UsageError
+from sdsearch.present import wording
+from sdsearch.present.figures import style
+from sdsearch.present.figures.style import PALETTE, RED, Entries, line, plain, styled
+from sdsearch.templates import SignalCurve, SignalValues, Spectrum
+
+S = TypeVar("S", SignalCurve, SignalValues)
+_DECADES = 7
+
+
+@styled
+def plot_densities(spectrum: Spectrum, mass: float | None = None, blind: bool = False) -> Figure:
+    """The backgrounds' densities, their sum, a signal, and the data unless `blind`."""
+    if not spectrum.background_curves:
+        raise UsageError(f"{spectrum.name}: no process has a shape. Use plot_templates.")
+    figure, axes, entries, heights = _panel(spectrum, "Densities", blind)
+    curves = list(spectrum.background_curves.values())
+    if len(curves) == len(spectrum.backgrounds):
+        total = np.sum([curve.y for curve in curves], axis=0)
+        entries["Total background"] = line(axes, curves[0].x, total, color="k", lw=1.2, zorder=3)
+    for index, name in enumerate(spectrum.backgrounds):
+        if curve := spectrum.background_curves.get(name):
+            colour = PALETTE[index % len(PALETTE)]
+            entries[plain(name, 28)] = line(axes, curve.x, curve.y, color=colour, ls="--", lw=2.2)
+    if signal := _chosen(spectrum.signal_curves, mass):
+        entries[_signal_label(spectrum, signal.mass)] = line(axes, signal.x, signal.y, color=RED)
+    _finish(axes, entries, heights, max(max(curve.y) for curve in curves))
+    return figure
+
+
+@styled
+def plot_templates(spectrum: Spectrum, mass: float | None = None, blind: bool = False) -> Figure:
+    """The stacked background templates, a signal, and the data unless `blind`."""
+    figure, axes, entries, heights = _panel(spectrum, "Templates", blind)
+    widths = np.diff(spectrum.edges)
+    densities = {name: np.array(values) / widths for name, values in spectrum.backgrounds.items()}
+    entries |= stack(axes, spectrum.edges, densities, list(densities))
+    if signal := _chosen(spectrum.signals, mass):
+        outline = axes.stairs(signal.values / widths, spectrum.edges, color=RED, linewidth=2)
+        entries[_signal_label(spectrum, signal.mass)] = outline
+    _finish(axes, entries, heights, heights.max())
+    return figure
+
+
+def stack(
+    axes: Axes, edges: Sequence[float], samples: dict[str, np.ndarray], names: list[str]
+) -> Entries:
+    """Samples stacked with the smallest lowest, and coloured by their place in `names`."""
+    entries, below = {}, np.zeros(len(edges) - 1)
+    for name in sorted(samples, key=lambda name: samples[name].sum()):
+        colour, above = PALETTE[names.index(name) % len(PALETTE)], below + samples[name]
+        entries[plain(name, 28)] = axes.stairs(
+            above, edges, baseline=below, fill=True, color=colour, linewidth=0
+        )
+        below = above
+    return dict(reversed(entries.items()))
+
+
+def _chosen(signals: Sequence[S], mass: float | None) -> S | None:
+    if mass is None:
+        return signals[len(signals) // 2] if signals else None
+    return next((signal for signal in signals if signal.mass == mass), None)
+
+
+def _signal_label(spectrum: Spectrum, mass: float | None) -> str:
+    return "Signal" if mass is None else plain(f"Signal, {mass:g} {spectrum.axis.unit}".strip())
+
+
+def _panel(spectrum: Spectrum, title: str, blind: bool) -> tuple[Figure, Axes, Entries, np.ndarray]:
+    """Axes with the data on them, and the heights that they must show."""
+    axis, edges = spectrum.axis, np.array(spectrum.edges)
+    xlabel = plain(wording.with_unit(axis.label, axis.unit))
+    title = f"{title}: {plain(spectrum.name)}{' (blind)' if blind else ''}"
+    figure, axes = style.panel(title, xlabel, f"Events / {plain(axis.unit) or 'unit'}")
+    if edges[0] > 0 and edges[-1] > 20 * edges[0]:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_xticks([m * 10.0**e for e in range(-9, 10) for m in (1, 2, 5)])
+    axes.set_xlim(edges[0], edges[-1])
+    widths, entries = np.diff(edges), {}
+    heights = sum(map(np.array, spectrum.backgrounds.values()), 0 * widths) / widths
+    data = np.array(spectrum.data, dtype=float)
+    if not blind and (seen := data > 0).any():
+        centres, errors = (edges[1:] + edges[:-1]) / 2, style.poisson_errors(data[seen])
+        density = data[seen] / widths[seen]
+        entries["Data"] = axes.errorbar(
+            centres[seen], density, errors / widths[seen], zorder=4, **style.POINTS
+        )
+        heights = np.concatenate([heights, density])
+    return figure, axes, entries, heights
+
+
+def _finish(axes: Axes, entries: Entries, heights: np.ndarray, peak: float) -> None:
+    shown = np.append(heights[heights > peak / 10**_DECADES], peak)
+    style.make_room(axes, shown, [shown.min() / 3], share=0.85, log=True)
+    style.legend(axes, entries, ncols=1 + len(entries) // 8)

@@ -1,0 +1,1 @@
+"""Results as tables that are independent of the medium, and their renderings."""

@@ -1,0 +1,89 @@
+"""The neutral table, and how its cells read as text."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sdsearch.present.wording import printable, with_unit
+
+DASH = "–"
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float | None
+    error: float | None = None
+    bound: Literal["", "<", ">"] = ""
+    decimals: int | None = None
+    """For a value of order one that has no error."""
+
+
+Cell = Number | str | int | float | None
+"""A bare float is a coordinate, shown in full; a `Number` is rounded to suit its error."""
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    cells: Sequence[Cell]
+    unit: str = ""
+    role: Literal["name", "coordinate", "value", "bookkeeping"] = "value"
+    error_label: str = "MC error"
+
+    @property
+    def heading(self) -> str:
+        return printable(with_unit(self.label, self.unit))
+
+    @property
+    def is_text(self) -> bool:
+        return any(isinstance(cell, str) for cell in self.cells)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """The stem of the file that it is exported to."""
+    title: str
+    columns: list[Column]
+    notes: list[str] = field(default_factory=list)
+
+    def text_rows(self) -> list[list[str]]:
+        cells = zip(*(column.cells for column in self.columns), strict=True)
+        return [[text(cell) for cell in row] for row in cells]
+
+
+def text(cell: Cell, compact: bool = False) -> str:
+    """A cell for people to read. Compact errors count in the last digits: 0.846(12)."""
+    if isinstance(cell, Number):
+        if cell.value is None:
+            return DASH
+        if cell.bound:
+            return f"{cell.bound} {_plain(cell.value)}"
+        if cell.decimals is not None:
+            return f"{cell.value:z.{cell.decimals}f}"
+        return _with_error(cell.value, cell.error, compact) if cell.error else _plain(cell.value)
+    if cell is None:
+        return DASH
+    if isinstance(cell, str):
+        return printable(cell)
+    return f"{cell:,}" if isinstance(cell, int) else f"{cell:.10g}"
+
+
+def _plain(value: float) -> str:
+    if value == 0:
+        return "0"
+    return f"{value:.0f}" if 999.9 < abs(value) < 1e9 else f"{value:#.4g}"
+
+
+def _with_error(value: float, error: float, compact: bool) -> str:
+    """Two digits of the error, at most seven of the value, and one power of ten for both."""
+    magnitude = math.floor(math.log10(max(abs(value), error)))
+    power = magnitude if not -4 < magnitude < 9 else 0
+    value, error = value / 10.0**power, error / 10.0**power
+    digits = max(0, min(1 - math.floor(math.log10(error)), 6 - magnitude + power))
+    shown, suffix = f"{value:z.{digits}f}", f"e{power:+03d}" if power else ""
+    if compact:
+        return f"{shown}({error * 10**digits:.0f}){suffix}"
+    pair = f"{shown} ± {error:.{digits}f}"
+    return f"({pair}){suffix}" if power else pair

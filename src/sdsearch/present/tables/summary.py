@@ -1,0 +1,194 @@
+"""Tables with one row per workspace or signal point."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from sdsearch import files
+from sdsearch.present import wording
+from sdsearch.present.series import R, coordinates
+from sdsearch.present.tables.model import Cell, Column, Number, Table
+from sdsearch.results.base import Result
+from sdsearch.results.bayes import BayesResult
+from sdsearch.results.frequentist import (
+    CLsResult,
+    GlobalP0Result,
+    IntervalResult,
+    LimitResult,
+    P0Result,
+)
+from sdsearch.results.store import variant
+
+UpperLimit = LimitResult | BayesResult
+
+
+def column(label: str, results: Sequence[R], cell: Callable[[R], Cell]) -> Column:
+    return Column(label, [cell(result) for result in results])
+
+
+def row_names(results: Sequence[Result]) -> list[str]:
+    """The results' names, and where two are equal, what tells them apart."""
+    counts = Counter(result.name for result in results)
+    return [r.name if counts[r.name] == 1 else f"{r.name} ({_origin(r)})" for r in results]
+
+
+def _origin(result: Result) -> str:
+    paths = [source.path for source in result.provenance.inputs]
+    return ", ".join([*paths, result.provenance.measurement, result.poi])
+
+
+def summary(
+    name: str, title: str, results: Sequence[Result], columns: list[Column], unit: str | None
+) -> Table:
+    """A table whose rows start with each result's name and coordinates."""
+    keys = [Column("Name", row_names(results), role="name")]
+    for label in dict.fromkeys(label for result in results for label in coordinates(result)):
+        cells = [coordinates(result).get(label) for result in results]
+        keys.append(Column(label, cells, wording.unit_of(label, unit), "coordinate"))
+    name = files.safe_name(".".join([name, *variant(results[0])]))
+    return Table(name, f"{title} ({wording.method(results[0])})", keys + columns)
+
+
+def toy_columns(results: Sequence[Result]) -> list[Column]:
+    if not any(result.toys for result in results):
+        return []
+    return [
+        Column("Toys", [result.toys for result in results], role="bookkeeping"),
+        Column("Failed", [result.failed_toys for result in results], role="bookkeeping"),
+    ]
+
+
+def six_limits(result: UpperLimit, scale: float | None = 1.0) -> list[Number]:
+    """The observed limit and the five expected ones, times `scale`."""
+    if scale is None:
+        return [Number(None)] * 6
+    limits = [result.observed, *(result.expected or [None] * 5)]
+    errors = [result.observed_error, *(result.expected_error or [None] * 5)]
+    return [
+        Number(None if limit is None else limit * scale, error * scale if error else None)
+        for limit, error in zip(limits, errors, strict=True)
+    ]
+
+
+def six_labels(result: Result) -> list[str]:
+    return [wording.observed(result), *(f"Exp. {edge}" for edge in wording.BAND)]
+
+
+def six_columns(first: Result, rows: Sequence[Sequence[Number]], unit: str = "") -> list[Column]:
+    """Observed and expected columns, without those that are empty throughout."""
+    return [
+        Column(label, cells, unit)
+        for label, cells in zip(six_labels(first), zip(*rows, strict=True), strict=True)
+        if any(cell.value is not None for cell in cells)
+    ]
+
+
+def _asymptotic_limits(result: UpperLimit) -> list[Number]:
+    limits = result.asymptotic if isinstance(result, LimitResult) else None
+    return [Number(v) for v in ([limits.observed, *limits.expected] if limits else [None] * 6)]
+
+
+def _beside(label: str, numbers: Sequence[Number]) -> list[Column]:
+    """A column of values for comparison, if there are any."""
+    known = any(number.value is not None for number in numbers)
+    return [Column(label, numbers, role="bookkeeping")] if known else []
+
+
+def limit_title(result: UpperLimit, quantity: str) -> str:
+    kind = "Bayesian" if isinstance(result, BayesResult) else "CLs"
+    return f"{kind} upper limits on {quantity} at {wording.level(result)}"
+
+
+def limit_tables(results: Sequence[UpperLimit], unit: str | None) -> list[Table]:
+    first, asymptotic = results[0], [_asymptotic_limits(result) for result in results]
+    columns = six_columns(first, [six_limits(result) for result in results])
+    columns += _beside("Asymptotic", [row[0] for row in asymptotic])
+    columns += _beside("Asymptotic median", [row[3] for row in asymptotic])
+    columns += toy_columns(results)
+    if chains := [result.chain for result in results if isinstance(result, BayesResult)]:
+        columns += _beside("Autocorr. time", [Number(c.autocorrelation_time) for c in chains])
+        columns += _beside("Eff. samples", [Number(c.effective_samples) for c in chains])
+    title = limit_title(first, wording.poi(results))
+    tables = [summary(first.command, title, results, columns, unit)]
+    if events := six_columns(first, [six_limits(r, r.signal_yield) for r in results]):
+        title = limit_title(first, "signal events")
+        tables.append(summary(f"{first.command}_events", title, results, events, unit))
+    return tables
+
+
+def single_limit_table(result: UpperLimit) -> Table:
+    """One result's limits, downward."""
+    columns = [Column("", six_labels(result), role="name"), Column(result.poi, six_limits(result))]
+    columns += _beside("Signal events", six_limits(result, result.signal_yield))
+    columns += _beside(f"Asymptotic {result.poi}", _asymptotic_limits(result))
+    if result.expected is None:
+        columns = [Column(c.label, c.cells[:1], role=c.role) for c in columns]
+    notes = [toy_note(result)] if result.toys else []
+    if isinstance(result, BayesResult):
+        notes.append(
+            f"Autocorrelation time {result.chain.autocorrelation_time:.3g} steps, "
+            f"{result.chain.effective_samples:,.0f} effective samples."
+        )
+    title = f"{result.name}: {limit_title(result, result.poi)} ({wording.method(result)})"
+    return Table(result.command, title, columns, notes)
+
+
+def toy_note(result: Result) -> str:
+    return f"{result.toys:,} toys: {result.retried_toys:,} retried, {result.failed_toys:,} failed."
+
+
+def _tail(value: float, error: float | None, upper_bound: bool) -> Number:
+    return Number(value, bound="<") if upper_bound else Number(value, error)
+
+
+def cls_tables(results: Sequence[CLsResult], unit: str | None) -> list[Table]:
+    rows = [
+        [
+            _tail(result.CLs_obs, result.CLs_obs_error, result.upper_bound),
+            *map(Number, result.CLs_exp, result.CLs_exp_error),
+        ]
+        for result in results
+    ]
+    columns = [
+        *six_columns(results[0], rows),
+        column("CLs+b", results, lambda r: _tail(r.CLsb, None, r.upper_bound)),
+        column("CLb", results, lambda r: Number(r.CLb)),
+        *_beside(
+            "Asymptotic", [Number(r.asymptotic.CLs_obs if r.asymptotic else None) for r in results]
+        ),
+        *toy_columns(results),
+    ]
+    return [summary("cls", f"CLs for {wording.poi(results)}", results, columns, unit)]
+
+
+def p0_tables(results: Sequence[P0Result | GlobalP0Result], unit: str | None) -> list[Table]:
+    columns = [
+        column("p0", results, lambda r: _tail(r.p0, r.p0_error, r.upper_bound)),
+        Column(
+            "Significance",
+            [Number(r.significance, bound=">" if r.upper_bound else "") for r in results],
+            "σ",
+        ),
+    ]
+    if local := [result for result in results if isinstance(result, P0Result)]:
+        title = "Local p-value of the background hypothesis"
+        columns.append(column(f"Best-fit {wording.poi(local)}", local, lambda r: Number(r.mu_hat)))
+        columns += _beside(
+            "Asymptotic p0", [Number(r.asymptotic.p0 if r.asymptotic else None) for r in local]
+        )
+    else:
+        title = "Global p-value of the background hypothesis"
+        scans = [result for result in results if isinstance(result, GlobalP0Result)]
+        columns.append(column("Largest excess", scans, lambda r: r.most_significant))
+        columns.append(column("Trials factor", scans, lambda r: Number(r.trials_factor)))
+    return [summary(results[0].command, title, results, columns + toy_columns(results), unit)]
+
+
+def interval_tables(results: Sequence[IntervalResult], unit: str | None) -> list[Table]:
+    columns = [
+        column("Lower", results, lambda r: Number(r.lower, r.lower_error)),
+        column("Upper", results, lambda r: Number(r.upper, r.upper_error)),
+        column("Best fit", results, lambda r: Number(r.mu_hat)),
+        *toy_columns(results),
+    ]
+    title = f"Feldman-Cousins interval on {wording.poi(results)} at {wording.level(results[0])}"
+    return [summary("interval", title, results, columns, unit)]
