@@ -1,0 +1,91 @@
+"""What the manifest beside a built workspace says of it, as far as edits have left it true."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sdsearch.errors import InputError
+from sdsearch.templates import POI, SIGNAL, Manifest, ManifestEntry, read_manifest
+from sdsearch.workspace.checks import Checked
+from sdsearch.workspace.document import Document
+from sdsearch.workspace.locate import mass_in_name
+from sdsearch.workspace.model import Spec
+from sdsearch.workspace.problems import Findings
+
+_Signal = dict[str, list[float]]
+"""The signal sample's yields, by channel."""
+
+
+class Origins:
+    """Reads each directory's manifest once."""
+
+    def __init__(self) -> None:
+        self._manifests: dict[Path, Manifest | None] = {}
+
+    def describe(
+        self, document: Document, checked: Checked, findings: Findings
+    ) -> tuple[float | None, float | None]:
+        """The mass, and the signal events at POI = 1."""
+        if not document.inputs:
+            return None, None
+        path = Path(document.inputs[0].path)
+        manifest = self._manifest(path)
+        entry = manifest.workspaces.get(path.name) if manifest else None
+        if manifest is None or entry is None:
+            return mass_in_name(path), None
+        if manifest.blind:
+            findings.notes.append(
+                "It was built blind: its signal regions hold the expected background, not data."
+            )
+        if checked.spec["measurements"][0]["config"]["poi"] != POI:
+            return entry.mass, None
+        scale = _scale(_signal(checked.spec), _built_signal(entry, document), checked)
+        if scale is None:
+            findings.notes.append(
+                f"After the edits the number of signal events at {POI} = 1 is not known, so "
+                f"limits are on {POI} alone. To keep limits in events, edit the config instead."
+            )
+            return entry.mass, None
+        if scale != 1:
+            findings.notes.append(
+                f"The signal is {scale:.4g} times the one that was built, so {POI} = 1 now "
+                f"means {scale * entry.signal_yield:.4g} events."
+            )
+        return entry.mass, scale * entry.signal_yield
+
+    def _manifest(self, path: Path) -> Manifest | None:
+        if path.parent not in self._manifests:
+            try:
+                self._manifests[path.parent] = read_manifest(path.parent)
+            except InputError:
+                if path.name.startswith("mass_"):
+                    raise
+                return None  # someone else's manifest.json, beside a file that we did not build
+        return self._manifests[path.parent]
+
+
+def _signal(spec: Spec) -> _Signal:
+    scaling = {"name": POI, "type": "normfactor", "data": None}
+    return {
+        channel["name"]: sample["data"]
+        for channel in spec["channels"]
+        for sample in channel["samples"]
+        if sample["name"] == SIGNAL and scaling in sample["modifiers"]
+    }
+
+
+def _built_signal(entry: ManifestEntry, document: Document) -> _Signal:
+    """Empty if it is not known."""
+    return _signal(document.value) if entry.is_unedited(document.content) else {}
+
+
+def _scale(now: _Signal, built: _Signal, checked: Checked) -> float | None:
+    """The one factor between the built signal and today's, in the built channels that remain."""
+    kept = [name for name in built if name in checked.channels]
+    if not kept or any(len(now.get(name, ())) != len(built[name]) for name in kept):
+        return None
+    new, old = (np.concatenate([signal[name] for name in kept]) for signal in (now, built))
+    if not min(new.sum(), old.sum()) > 0:
+        return None
+    scale = float(new.sum() / old.sum())
+    return scale if np.allclose(new, scale * old, rtol=0, atol=1e-4 * new.sum()) else None

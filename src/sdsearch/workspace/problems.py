@@ -1,0 +1,70 @@
+"""Collecting everything that is wrong with an input, so that it is reported at once."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from sdsearch.errors import InputError
+
+MAX_PROBLEMS = 100
+
+
+class ProblemsError(InputError):
+    """An input with one or more problems, each of the form "place: fault. Remedy."."""
+
+    def __init__(self, label: str, problems: Sequence[str]) -> None:
+        super().__init__(label, tuple(problems))
+        self.label = label
+        self.problems = tuple(problems)
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return f"{self.label}: {self.problems[0]}"
+        return "\n  - ".join([f"{self.label} has {len(self.problems)} problems:", *self.problems])
+
+
+class Findings:
+    """Problems stop the input from being used; notes go with its results."""
+
+    def __init__(self, label: str, problems: Iterable[str] = ()) -> None:
+        self.label = label
+        self.problems = list(problems)
+        self.notes: list[str] = []
+
+    def problem(self, place: str, message: str) -> None:
+        if len(self.problems) >= MAX_PROBLEMS:
+            self.problems.append("checking stopped here. Fix the above and check again.")
+            raise self.error()
+        self.problems.append(f"{place}: {message}" if place else message)
+
+    def note_first(self, notes: Sequence[str]) -> None:
+        """One note for all findings of a kind."""
+        if notes:
+            self.notes.append(notes[0] + (f" ({len(notes) - 1} more like it.)" * (len(notes) > 1)))
+
+    def refuse_repeats(self, place: str, what: str, names: Iterable[str]) -> None:
+        for name, count in Counter(names).items():
+            if count > 1:
+                self.problem(
+                    place, f"{count} {what} are named {name!r}. Rename, merge or delete one."
+                )
+
+    def error(self) -> ProblemsError:
+        return ProblemsError(self.label, self.problems)
+
+    def raise_if_any(self) -> None:
+        if self.problems:
+            raise self.error()
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    shown = [repr(name) for name in names]
+    return ", ".join(shown[:most]) + f" and {len(shown) - most} more" * (len(shown) > most)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def printable(text: str) -> str:
+    """User text that cannot act on a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

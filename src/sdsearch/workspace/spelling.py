@@ -1,0 +1,60 @@
+"""Near matches for names, and telling a typing slip from a deliberate sibling."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from sdsearch.workspace.problems import listing
+
+_INDEX = re.compile(r"\d+|(?<![A-Za-z])[A-Za-z](?![A-Za-z])|[A-Z]$")
+"""The parts in which members of a family differ: JES_1 and JES_2, mu_W and mu_Z, SRA and SRB."""
+
+
+def folded(name: str) -> str:
+    """A name without its case, separators and choice of Unicode form."""
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    by_fold = {folded(choice): choice for choice in choices}
+    close = difflib.get_close_matches(folded(name[:200]), by_fold, n=1, cutoff=cutoff)
+    return by_fold[close[0]] if close else None
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the near match, or else the choices."""
+    choices = list(choices)
+    match = nearest(name, choices)
+    if match is None:
+        return f"Choose from {listing(choices)}." if choices else "There are none."
+    if unicodedata.normalize("NFC", match) == unicodedata.normalize("NFC", name):
+        return f"Did you mean {match!a}? Its accents are encoded differently from {name!a}."
+    return f"Did you mean {match!r}?"
+
+
+class Slips:
+    """Finds the name that another is one keystroke away from, in time linear in their number."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._index: dict[str, list[str]] = {}
+        for name in names:
+            for key in _shortened(name):
+                self._index.setdefault(key, []).append(name)
+
+    def meant(self, typed: str) -> str | None:
+        for key in _shortened(typed):
+            for name in self._index.get(key, ())[:10]:
+                if name != typed and not _siblings(name, typed):
+                    return name
+        return None
+
+
+def _shortened(name: str) -> list[str]:
+    """Two names share one of these if a letter was added, lost, changed or swapped."""
+    name = folded(name)
+    return [name] + [name[:i] + name[i + 1 :] for i in range(len(name)) if len(name) > 2]
+
+
+def _siblings(one: str, other: str) -> bool:
+    return folded(one) != folded(other) and _INDEX.sub("", one) == _INDEX.sub("", other)

@@ -1,0 +1,156 @@
+"""What `check` reports of a workspace: its yields, parameters and constraints, or its problems."""
+
+from collections import Counter
+from typing import Literal
+
+from pydantic import Field
+
+from sdsearch.results.base import InputFile, Record
+from sdsearch.workspace.load import Failure
+from sdsearch.workspace.loaded import Workspace
+from sdsearch.workspace.model import Constraint, Model, Spec, build_model
+from sdsearch.workspace.problems import ProblemsError, listing
+from sdsearch.workspace.spelling import Slips
+
+
+class ChannelSummary(Record):
+    name: str
+    samples: dict[str, list[float]]
+    """Nominal yields per bin."""
+    signals: list[str]
+    """The samples that the POI scales."""
+    observed: list[float] | None
+    """None if blinded."""
+
+    @property
+    def bins(self) -> int:
+        return len(next(iter(self.samples.values())))
+
+
+class ParameterSummary(Record):
+    name: str
+    types: list[str]
+    constraint: Literal["none", "normal", "poisson"]
+    width: float | None
+    """The standard deviation of its constraint."""
+    init: float
+    bounds: tuple[float, float]
+    fixed: bool
+
+
+class SummaryProvenance(Record):
+    workspace_digest: str
+    inputs: list[InputFile]
+    measurement: str
+
+
+class Summary(Record):
+    command: Literal["check"] = "check"
+    name: str
+    label: str
+    valid: bool
+    problems: list[str] = Field(default=[])
+    message: str = Field(default="", exclude=True)
+    """The error as other commands print it."""
+    notes: list[str] = Field(default=[])
+    mass: float | None = None
+    point: dict[str, float | str] = Field(default={})
+    poi: str | None = None
+    signal_yield: float | None = None
+    channels: list[ChannelSummary] = Field(default=[])
+    parameters: list[ParameterSummary] = Field(default=[])
+    provenance: SummaryProvenance | None = None
+
+
+def summarise(outcome: Workspace | Failure, control_regions: tuple[str, ...] = ()) -> Summary:
+    """Of a blind workspace, only the counts of `control_regions` are shown."""
+    if isinstance(outcome, Failure):
+        error = outcome.error
+        label, problems = outcome.name, [str(error)]
+        if isinstance(error, ProblemsError):
+            label, problems = error.label, list(error.problems)
+        return Summary(
+            name=outcome.name, label=label, valid=False, problems=problems, message=str(error)
+        )
+    spec = outcome.spec
+    measurement = spec["measurements"][0]
+    config = measurement["config"]
+    uses = Counter(
+        (modifier["name"], modifier["type"])
+        for channel in spec["channels"]
+        for sample in channel["samples"]
+        for modifier in sample["modifiers"]
+    )
+    any_poi = {**config, "poi": config["poi"] or next(iter(uses))[0]}
+    model = build_model({**spec, "measurements": [{**measurement, "config": any_poi}]})
+    observed = {
+        entry["name"]: entry["data"]
+        for entry in spec["observations"]
+        if not outcome.blind or entry["name"] in control_regions
+    }
+    return Summary(
+        name=outcome.name,
+        label=outcome.label,
+        valid=True,
+        notes=[*outcome.notes, *_remarks(config, uses, model, outcome.notes)],
+        mass=outcome.mass,
+        point=outcome.point,
+        poi=config["poi"] or None,
+        signal_yield=outcome.signal_yield,
+        channels=[_channel(channel, config["poi"], observed) for channel in spec["channels"]],
+        parameters=_parameters(model, uses),
+        provenance=SummaryProvenance(
+            workspace_digest=outcome.digest,
+            inputs=list(outcome.inputs),
+            measurement=measurement["name"],
+        ),
+    )
+
+
+def _channel(channel: Spec, poi: str, observed: dict[str, list[float]]) -> ChannelSummary:
+    scaling = {"name": poi, "type": "normfactor", "data": None}
+    return ChannelSummary(
+        name=channel["name"],
+        samples={sample["name"]: sample["data"] for sample in channel["samples"]},
+        signals=[sample["name"] for sample in channel["samples"] if scaling in sample["modifiers"]],
+        observed=observed.get(channel["name"]),
+    )
+
+
+def _parameters(model: Model, uses: Counter[tuple[str, str]]) -> list[ParameterSummary]:
+    widths = model.width
+    return [
+        ParameterSummary.model_validate(
+            {
+                "name": model.names[i],
+                "types": ["histosys", "normsys"]
+                if (name, "histosys") in uses and (name, "normsys") in uses
+                else [model.types[i]],
+                "constraint": Constraint(model.constraint[i]).name.lower(),
+                "width": float(widths[i]) if model.constraint[i] else None,
+                "init": float(model.init[i]),
+                "bounds": (float(model.lower[i]), float(model.upper[i])),
+                "fixed": bool(model.fixed[i]),
+            }
+        )
+        for name, span in model.slices.items()
+        for i in range(span.start, span.stop)
+    ]
+
+
+def _remarks(
+    config: Spec, uses: Counter[tuple[str, str]], model: Model, notes: tuple[str, ...]
+) -> list[str]:
+    """Oddities that are too often deliberate to be mentioned with every result."""
+    remarks = []
+    absent = [entry["name"] for entry in config["parameters"] if entry["name"] not in model.slices]
+    if absent := [name for name in absent if not any(repr(name) in note for note in notes)]:
+        remarks.append(
+            f"Settings for parameters that no sample has are ignored: {listing(absent)}."
+        )
+    common = Slips(name for (name, _), count in uses.items() if count > 1)
+    for (name, kind), count in uses.items():
+        meant = common.meant(name) if count == 1 and len(name) > 3 else None
+        if meant and (meant, kind) in uses and len(remarks) < 5:
+            remarks.append(f"The {kind} {name!r} is on one sample only. Did you mean {meant!r}?")
+    return remarks
