@@ -65,6 +65,12 @@ class Model:
         width = np.where(self.constraint == Constraint.POISSON, self.scale**-0.5, self.scale)
         return np.where(self.constraint == Constraint.NONE, np.inf, width)
 
+    @property
+    def data_widths(self) -> Floats:
+        """The standard deviation of each normal datum, and zero for each Poisson one."""
+        widths = np.where(self.constraint == Constraint.NORMAL, self.scale, 0)[self.constrained]
+        return np.concatenate([np.zeros(self.n_bins), widths])
+
     def bin_name(self, index: int) -> str:
         name, span = next(item for item in self.bins.items() if index < item[1].stop)
         return f"channel {name!r}, bin {index - span.start}"

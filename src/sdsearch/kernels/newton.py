@@ -1,0 +1,96 @@
+"""Solves (D + J' W J) d = r, the Gauss-Newton system, using its sparsity.
+
+With y = W J d it is the quasi-definite system [[D, J'], [J, -1/W]] [d, y] = [r, 0], which has an
+LDL' factorisation in any order. Parameters of a single bin go first, then whichever of the
+parameters and the bins is cheaper to remove, and only the rest is dense. An infinite pivot takes
+a held parameter, or a bin without weight, out of the system.
+"""
+
+import numpy as np
+
+from sdsearch.kernels.jit import inlined
+from sdsearch.kernels.lanes import Lanes, larger, splat, where
+from sdsearch.kernels.layout import Layout, Work
+
+RIDGE = 1e-10
+"""Relative to a parameter's information: keeps degenerate free parameters solvable."""
+
+
+@inlined
+def solve(m: Layout, w: Work, least: Lanes) -> None:
+    """Replace r by d in the first rows of `w.solution`; d is zero where `w.held` is set.
+
+    A concave interpolation may lower a constraint's curvature only to the share `least`.
+    """
+    for p in range(m.n_parameters):
+        diagonal = larger(w.prior[p] + w.curvature[p], least * w.prior[p])
+        diagonal += RIDGE * w.information[p] + 1e-30
+        w.pivot[p] = where(w.held[p] > 0.0, np.inf, diagonal)
+    for b in range(m.n_bins):
+        w.pivot[m.n_parameters + b] = -1.0 / w.weight[b]
+        w.solution[m.n_parameters + b] = 0.0
+    _eliminate(m, w)
+    _solve_core(m, w)
+    for e in range(len(m.outer) - 1, -1, -1):
+        node = m.outer[e]
+        value = w.solution[node]
+        for s in range(m.outer_start[e], m.outer_start[e + 1]):
+            value -= w.jacobian[s] * w.solution[m.slot_node[s]]
+        w.solution[node] = value * w.pivot[node]
+
+
+@inlined
+def _eliminate(m: Layout, w: Work) -> None:
+    """Fold the outer nodes into the core. Their pivots are left inverted."""
+    for i in range(len(m.core) * (len(m.core) + 1) // 2):
+        w.matrix[i] = 0.0
+    for e in range(len(m.outer)):
+        node = m.outer[e]
+        inverse = 1.0 / w.pivot[node]
+        w.pivot[node] = inverse
+        value = w.solution[node]
+        for s in range(m.outer_start[e], m.outer_start[e + 1]):
+            factor = w.jacobian[s] * inverse
+            w.pivot[m.slot_node[s]] -= factor * w.jacobian[s]
+            w.solution[m.slot_node[s]] -= factor * value
+            row = _row(m.slot_row[s])
+            for t in range(m.outer_start[e], s):
+                w.matrix[row + m.slot_row[t]] -= factor * w.jacobian[t]
+
+
+@inlined
+def _row(i: int) -> np.int64:
+    """Where row i of a packed lower triangle begins."""
+    return (np.int64(i) * (np.int64(i) + 1)) >> 1
+
+
+@inlined
+def _solve_core(m: Layout, w: Work) -> None:
+    """Dense LDL' row by row, with the inverse of D on the diagonal, and both substitutions."""
+    size = len(m.core)
+    for i in range(size):
+        row = _row(i)
+        pivot, value = w.pivot[m.core[i]], w.solution[m.core[i]]
+        for j in range(i):
+            other = _row(j)
+            entry, spare = w.matrix[row + j], splat(0.0)
+            for k in range(0, j - 1, 2):
+                entry -= w.scaled[k] * w.matrix[other + k]
+                spare -= w.scaled[k + 1] * w.matrix[other + k + 1]
+            if j & 1:
+                spare -= w.scaled[j - 1] * w.matrix[other + j - 1]
+            entry += spare
+            factor = entry * w.matrix[other + j]
+            w.scaled[j] = entry
+            w.matrix[row + j] = factor
+            pivot -= factor * entry
+            value -= factor * w.solution[m.core[j]]
+        w.matrix[row + i] = 1.0 / pivot
+        w.solution[m.core[i]] = value
+    for i in range(size):
+        w.scaled[i] = w.solution[m.core[i]] * w.matrix[_row(i) + i]
+    for i in range(size - 1, -1, -1):
+        row, value = _row(i), w.scaled[i]
+        w.solution[m.core[i]] = value
+        for j in range(i):
+            w.scaled[j] -= w.matrix[row + j] * value
