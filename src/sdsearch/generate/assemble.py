@@ -6,7 +6,14 @@ import numpy as np
 
 from sdsearch.errors import InputError
 from sdsearch.generate.collect import rounded
-from sdsearch.generate.constraints import Json, auxiliary_channel, companion, modifier, ratio
+from sdsearch.generate.constraints import (
+    Json,
+    Shift,
+    auxiliary_channel,
+    modifier,
+    ratio,
+    with_companions,
+)
 from sdsearch.generate.layout import about
 from sdsearch.generate.schema import Config
 from sdsearch.generate.shapes import Array
@@ -95,7 +102,7 @@ class _Channel:
         prefix = "staterror" if self.config.mc_stat == "staterror" else "mcstat"
         term = f"{prefix}_{self.region.name}"
         widths = self._add_mc_term(term, self.config.mc_stat, [samples[name] for name in shared])
-        families = {name: _family(sample, shifts[name]) for name, sample in samples.items()}
+        families = {name: with_companions(sample, shifts[name]) for name, sample in samples.items()}
         if self.config.mc_stat == "staterror" and any(shifts[name] for name in shared):
             self._pin(term, widths, [sample for name in shared for sample in families[name]])
         return {"name": self.region.name, "samples": [s for f in families.values() for s in f]}
@@ -146,19 +153,20 @@ class _Channel:
                 )
         return rounded(totals / nominal)
 
-    def _uniform_shifts(self, name: str, template: Template) -> dict[str, Array]:
-        """What each uniform source adds to a sample at theta = 1."""
+    def _uniform_shifts(self, name: str, template: Template) -> dict[str, Shift]:
         shifts = {}
+        nominal, nothing = template.values, np.zeros_like(template.values)
         for source, systematic in self.config.systematics.items():
-            if systematic.constraint == "uniform" and (varied := self._varied(source, name)):
-                up, down = varied
-                if not is_two_sided(self.config, source):
-                    down = 2 * template.values - up
-                shifts[source] = (up - down) / 2
-                if systematic.modifier == "normsys":
-                    shifts[source] = template.values * ratio(
-                        shifts[source].sum(), template.values.sum()
-                    )
+            if systematic.constraint != "uniform" or not (varied := self._varied(source, name)):
+                continue
+            two_sided = is_two_sided(self.config, source)
+            change = (varied[0] - varied[1]) / 2 if two_sided else varied[0] - nominal
+            if factors := self._fractions(source, name):
+                shifts[source] = Shift(nothing + (factors[0] - factors[1]) / 2, nothing)
+            elif systematic.modifier == "normsys":
+                shifts[source] = Shift(nothing + ratio(change.sum(), nominal.sum()), nothing)
+            else:
+                shifts[source] = Shift(ratio(change, nominal), change * (nominal == 0))
         return shifts
 
     def _add_mc_term(self, term: str, kind: str, samples: list[Json]) -> Array:
@@ -188,12 +196,3 @@ class _Channel:
                     "Build with --mc-stat poisson."
                 )
         self.pinned.append({"name": term, "sigmas": rounded(np.where(widths > 0, widths, 1))})
-
-
-def _family(parent: Json, shifts: dict[str, Array]) -> list[Json]:
-    """A sample and its companions. Sources multiply, so companions have companions too."""
-    family = [parent]
-    for source, shift in shifts.items():
-        shares = [1.0, *(ratio(other["data"], parent["data"]) for other in family[1:])]
-        family += [companion(s, source, shift * k) for s, k in zip(family, shares, strict=True)]
-    return family

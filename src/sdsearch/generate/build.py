@@ -116,6 +116,12 @@ def _notes(config: Config, points: list[Templates]) -> Iterator[str]:
     for name, systematic in config.systematics.items():
         if systematic.constraint == "uniform" and is_two_sided(config, name):
             yield f"{name} has down variations: it is uniform on [-1, 1], with (up - down) / 2."
+    for name in config.backgrounds:
+        found = (p[name] for point in points for p in point.processes.values() if name in p)
+        if not any(template.values.any() for template in found):
+            yield f"{name} has no events in any region. Check its input, the cuts and the units."
+    if not any(counts.any() for point in points for counts in point.data.values()):
+        yield "There are no data events in any region. Check the input, the cuts and the units."
     for point in points:
         for region, processes in point.processes.items():
             background = sum(t.values for name, t in processes.items() if name != SIGNAL)

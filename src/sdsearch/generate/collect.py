@@ -40,6 +40,11 @@ class Collector:
             self.plot_edges = sorted({*span, *(e for e in inner if span[0] < e < span[1])})
         edges = [region.edges for regions in layout.values() for region in regions]
         self._edges = np.unique(np.concatenate([self.plot_edges, *edges]))
+        # Regions of another spectrum than the first hold other events, from their own streams.
+        regions = next(iter(layout.values()))
+        spectra = {region.name: region.spectrum or region.name for region in regions}
+        first = spectra[regions[0].name]
+        self._streams = {name: [] if s == first else [s] for name, s in spectra.items()}
 
     def templates(self) -> list[Templates]:
         found: dict[float | None, dict[str, dict[str, Template]]] = {
@@ -58,7 +63,7 @@ class Collector:
     ) -> Binned:
         source = self.config.source(self.config.processes[name], region, mass, variation)
         point = [mass_text(mass)] if name == SIGNAL and mass is not None else []
-        return self.inputs.binned(source, self._edges, name, *point)
+        return self.inputs.binned(source, self._edges, name, *point, *self._streams[region])
 
     def data(self, region: str, mass: float | None) -> Binned | None:
         """The user's data, or else data drawn from the backgrounds if they all have shapes."""
@@ -68,7 +73,10 @@ class Collector:
         sources = background_sources(self.config, region, mass)
         if not all(source.shape for source in sources.values()):
             return None
-        parts = [self.inputs.pseudo_data(s, self._edges, name) for name, s in sources.items()]
+        parts = [
+            self.inputs.pseudo_data(source, self._edges, name, *self._streams[region])
+            for name, source in sources.items()
+        ]
         counts = np.sum([part.sums for part in parts], axis=0)
         return Binned("the data", self._edges, counts, counts)
 

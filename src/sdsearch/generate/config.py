@@ -41,6 +41,8 @@ def load_config(path: Path | None = None) -> Config:
     label = label_of(path)
     text = decode(read_bytes(path, MAX_BYTES), label) if path else packaged_config("example")
     content = _parse(text, label)
+    if not content:
+        raise InputError(f"{label}: it is empty. Write one to start from with sdsearch init.")
     version = content.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
@@ -50,7 +52,9 @@ def load_config(path: Path | None = None) -> Config:
     try:
         config = Config.model_validate(content)
     except ValidationError as error:
-        found = [_describe(detail) for detail in error.errors()[: MAX_LISTED + 1]]
+        # A misspelt key is also a missing one, and the misspelling is the more useful message.
+        details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+        found = [_describe(detail) for detail in details[: MAX_LISTED + 1]]
     else:
         found = list(dict.fromkeys(problems(config)))
     if found:
@@ -85,10 +89,10 @@ def _parse(text: str, label: str) -> dict[str, Any]:
     except RecursionError as error:
         raise InputError(f"{label}: nested too deeply to be a config. Flatten it.") from error
     except ValueError as error:
-        raise InputError(
-            f"{label}: not valid TOML: {error}. Correct that line. Text needs straight quotes, "
-            "paths need forward slashes, and decimals a point."
-        ) from error
+        remedy = "Text needs straight quotes, paths need forward slashes, and decimals a point."
+        if "\xa0" in text:
+            remedy = "Replace any non-breaking spaces with plain ones."
+        raise InputError(f"{label}: not valid TOML: {error}. Correct it. {remedy}") from error
 
 
 def _describe(detail: Mapping[str, Any]) -> str:

@@ -77,6 +77,9 @@ def _systematic(config: Config, name: str, systematic: Systematic) -> Iterator[s
         place = f"{key}.effects[{index}]"
         yield from _unknown(f"{place}.samples", "sample", effect.samples, config.processes)
         yield from _unknown(f"{place}.regions", "region", effect.regions or (), config.regions)
+        regions = config.regions if effect.regions is None else effect.regions
+        if not any(config.processes_in(region).keys() & effect.samples for region in regions):
+            yield f"{place}: none of its samples is in its regions. Correct or remove it."
         mirrored = effect.down is None and systematic.constraint == "gaussian"
         if mirrored and isinstance(effect.up, float) and effect.up >= 1:
             yield f"{place}: the mirror of +100% or more leaves no events. Give down."

@@ -1,6 +1,6 @@
 """Two likelihood terms that pyhf has no modifier for, written with those that it has."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,22 +22,37 @@ def ratio(numerator: Any, denominator: Any) -> Array:
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom != 0)
 
 
-def companion(parent: Json, source: str, shift: Array) -> Json:
-    """A sample that adds theta * shift to its parent, and follows all the parent's modifiers."""
+class Shift(NamedTuple):
+    """What a uniform source adds to each bin of a sample at theta = 1."""
+
+    relative: Array
+    absolute: Array
+    """Only for bins that the nominal template leaves empty."""
+
+
+def with_companions(parent: Json, shifts: dict[str, Shift]) -> list[Json]:
+    """A sample and its companions. Sources multiply, so companions have companions too."""
+    family = [parent]
+    for source, (relative, absolute) in shifts.items():
+        family += [
+            _companion(sample, source, relative, absolute * (sample is parent)) for sample in family
+        ]
+    return family
+
+
+def _companion(parent: Json, source: str, relative: Array, absolute: Array) -> Json:
+    """A sample that adds theta times a shift to its parent, and follows all its modifiers."""
     modifiers = []
     for inherited in parent["modifiers"]:
         data = inherited["data"]
         if inherited["type"] == "staterror":
-            data = [0.0] * len(shift)
+            data = [0.0] * len(relative)
         elif inherited["type"] == "histosys":
-            data = {
-                side: rounded(shift * (1 + ratio(np.subtract(v, parent["data"]), parent["data"])))
-                for side, v in data.items()
-            }
+            data = {side: rounded(relative * values + absolute) for side, values in data.items()}
         modifiers.append(inherited | {"data": data})
     return {
         "name": f"{parent['name']}_{source}",
-        "data": rounded(shift),
+        "data": rounded(relative * parent["data"] + absolute),
         "modifiers": [*modifiers, modifier(source, "normfactor")],
     }
 

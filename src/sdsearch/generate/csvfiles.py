@@ -17,7 +17,8 @@ from sdsearch.generate.shapes import Array
 
 MAX_BYTES = 64 * 2**20
 HEADER_WITHIN = 100
-_DELIMITERS = ",;\t| "
+_DELIMITERS = ",;\t|"
+"""Spaces separate cells only under a header that has none of these."""
 _TOTAL = re.compile(r"\s*(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\b", re.IGNORECASE)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 """1,234 or 1.234: a thousand and more, or a little over one."""
@@ -32,6 +33,8 @@ def read_columns(path: Path, names: list[str], decimal: str | None) -> dict[str,
     """The named columns. The header is the first row that holds the first name."""
     stream = io.StringIO(decode(read_bytes(path, MAX_BYTES), str(path)), newline=None)
     delimiter, header, start = _find_header(path, stream, names[0])
+    if len(header) == 1 and decimal == ",":
+        delimiter = ";"
     wanted = {name: _position(path, header, name) for name in names}
     cells: dict[str, list[str]] = {name: [] for name in wanted}
     lines = array("l")
@@ -51,12 +54,13 @@ def _tidy(name: str) -> str:
 
 def _find_header(path: Path, stream: io.StringIO, name: str) -> tuple[str, list[str], int]:
     """A title may mention the name too, so the header is the last such row above the numbers."""
-    found, seen = None, []
+    found = None
+    seen: list[str] = []
     for number, line in enumerate(islice(iter(stream.readline, ""), HEADER_WITHIN), 1):
         line = line[:100_000].replace("\0", "")
         if found and re.search(r"(^|[,;\t| ])\s*\"?[+\-−]?\.?\d", line) and line[0] != "#":
             break
-        for delimiter in _DELIMITERS:
+        for delimiter in [d for d in _DELIMITERS if d in line] or (" " if " " in line else ","):
             row = next(csv.reader([line.lstrip("#")], delimiter=delimiter, skipinitialspace=True))
             row = [_tidy(cell) for cell in row]
             seen += row if len(seen) < 500 else []
@@ -64,11 +68,10 @@ def _find_header(path: Path, stream: io.StringIO, name: str) -> tuple[str, list[
                 found = (delimiter, row, number, stream.tell())
                 break
     if not found:
+        words = [cell for cell in seen if re.fullmatch(r"[^\W\d][^,;|]*", cell)]
         raise InputError(
             f"{path}: no header in the first {HEADER_WITHIN} lines names a column {name!r}. "
-            + suggest(
-                name, [cell for cell in seen if re.search(r"^[^\W\d][^,;|]*$", cell)] or [name]
-            )
+            + (suggest(name, words) if words else "Start the file with a row of column names.")
         )
     stream.seek(found[3])
     return found[:3]
@@ -94,14 +97,8 @@ def _rows(
         for row in reader:
             line = start + reader.line_num
             lead = row[first][:1] if len(row) > first else ""
-            if not lead.isdigit():
-                text = "".join(row).strip()
-                if not text or text.startswith("#") or list(map(_tidy, row)) == header:
-                    continue
-                if _TOTAL.match(next(cell for cell in row if cell.strip())):
-                    raise InputError(
-                        f"{path}, line {line}: a summary row, not an event. Remove it."
-                    )
+            if not lead.isdigit() and not _is_event(f"{path}, line {line}", row, header):
+                continue
             if len(row) > len(header) and "".join(row[len(header) :]).strip():
                 raise InputError(
                     f"{path}, line {line}: {len(row)} cells under a header of {len(header)}. "
@@ -111,6 +108,21 @@ def _rows(
     except csv.Error as error:
         line = start + reader.line_num
         raise InputError(f"{path}, line {line}: {error}. Check the quotes.") from error
+
+
+def _is_event(place: str, row: list[str], header: list[str]) -> bool:
+    """Empty rows, comments and repeats of the header are not."""
+    start = next((cell.strip() for cell in row if cell.strip()), "")
+    if not start or re.match(r"#(\s|$)", start) or list(map(_tidy, row)) == header:
+        return False
+    if start.startswith("#"):
+        raise InputError(
+            f"{place}: {start!r:.40} may be a comment or a value. Correct the cell, or put a "
+            "space after the # of a comment."
+        )
+    if _TOTAL.match(start):
+        raise InputError(f"{place}: a summary row, not an event. Remove it.")
+    return True
 
 
 def _numbers(
@@ -130,7 +142,7 @@ def _numbers(
             what = f"{cell!r:.40} is not a number" if cell else "the cell is empty"
             raise InputError(
                 f"{place}, line {lines[index]}: {what}. Write a plain number with {decimal!r} as "
-                "its decimal mark, or remove the row."
+                "its decimal mark, or remove the row if it is not an event."
             ) from None
     return numbers
 

@@ -46,14 +46,14 @@ class Inputs:
             self._binned[key] = Binned(found.label, found.edges, sums, squares)
         return self._binned[key]
 
-    def pseudo_data(self, source: Source, edges: Array, process: str) -> Binned:
+    def pseudo_data(self, source: Source, edges: Array, *labels: str) -> Binned:
         """One background's part of the data set. Poisson parts add up to a Poisson total."""
-        key = (source.key(), process)
+        key = (source.key(), labels, "data")
         if key not in self._binned:
             expected = (source.expected or 0) * source.scale
             if not 0 <= expected <= MAX_SAMPLED_EVENTS:
                 raise InputError(f"cannot draw {expected:g} data events. Give [data] a file.")
-            rng = stream(self.config.seed, "data", process)
+            rng = stream(self.config.seed, "data", *labels)
             counts = sample(self.density(source), rng.poisson(expected), rng, edges)
             self._binned[key] = Binned("the data", edges, counts, counts)
         return self._binned[key]
