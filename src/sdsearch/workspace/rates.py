@@ -27,8 +27,9 @@ def check_rates(
                     f"The nominal background in channel {channel!r}, bin {index} is negative "
                     f"({total:g}). Consider merging bins."
                 )
+        factors = [_held_factors(sample, held) for sample in samples]
         for index, count in enumerate(observed[channel]["data"] if channel in observed else ()):
-            if count >= EMPTY_BIN and not _allows_events(samples, index, held):
+            if count >= EMPTY_BIN and not _allows_events(samples, factors, index, held):
                 findings.problem(
                     f"channel {channel!r}, bin {index}",
                     f"the observed count is {count:g}, but the model allows no event there, so "
@@ -49,17 +50,21 @@ def has_signal(channels: Channels, poi: str) -> bool:
     return any(any(sample.yields) for sample in samples if poi in sample.modifiers["normfactor"])
 
 
-def _allows_events(samples: list[Sample], index: int, held: dict[str, list[float]]) -> bool:
+def _held_factors(sample: Sample, held: dict[str, list[float]]) -> list[float]:
+    """In each bin, the product of the factors that the measurement fixes."""
+    values = [held[name] for kind in _FACTORS for name in sample.modifiers[kind] if name in held]
+    scalar = math.prod(value[0] for value in values if len(value) == 1)
+    per_bin = [value for value in values if len(value) == len(sample.yields) > 1]
+    return list(map(math.prod, zip([scalar] * len(sample.yields), *per_bin, strict=True)))
+
+
+def _allows_events(
+    samples: list[Sample], factors: list[list[float]], index: int, held: dict[str, list[float]]
+) -> bool:
     """Whether some parameter values could make the bin's rate positive."""
     rates, movable = [], False
-    for sample in samples:
-        factor = math.prod(
-            values[index if len(values) > 1 else 0]
-            for kind in _FACTORS
-            for name in sample.modifiers[kind]
-            if (values := held.get(name))
-        )
-        rates.append(factor * sample.yields[index])
+    for sample, factor in zip(samples, factors, strict=True):
+        rates.append(factor[index] * sample.yields[index])
         movable |= bool(rates[-1] and sample.spec["modifiers"])
     if sum(rates) > 0 or (movable and max(rates) > 0):
         return True

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from sdsearch.workspace.problems import listing
 
-_INDEX = re.compile(r"\d+|(?<![A-Za-z])[A-Za-z](?![A-Za-z])|[A-Z]$")
-"""The parts in which members of a family differ: JES_1 and JES_2, mu_W and mu_Z, SRA and SRB."""
+_INDEX = re.compile(r"\d+|[CSV]R|(?<![A-Za-z])[A-Za-z](?![A-Za-z])|[A-Z]$")
+"""The parts in which members of a family differ: JES_1 and JES_2, mu_W and mu_Z, SRA and CRB."""
 
 
 def folded(name: str) -> str:
@@ -53,7 +53,7 @@ class Slips:
 def _shortened(name: str) -> list[str]:
     """Two names share one of these if a letter was added, lost, changed or swapped."""
     name = folded(name)
-    return [name] + [name[:i] + name[i + 1 :] for i in range(len(name)) if len(name) > 2]
+    return [name] + [name[:i] + name[i + 1 :] for i in range(len(name)) if 2 < len(name) < 80]
 
 
 def _siblings(one: str, other: str) -> bool:

@@ -1,6 +1,8 @@
 """What `check` reports of a workspace: its yields, parameters and constraints, or its problems."""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from typing import Literal
 
 from pydantic import Field
@@ -92,7 +94,11 @@ def summarise(outcome: Workspace | Failure, control_regions: tuple[str, ...] = (
         name=outcome.name,
         label=outcome.label,
         valid=True,
-        notes=[*outcome.notes, *_remarks(config, uses, model, outcome.notes)],
+        notes=[
+            *outcome.notes,
+            *_remarks(config, uses, model, outcome.notes),
+            *islice(_stranded(spec), 3),
+        ],
         mass=outcome.mass,
         point=outcome.point,
         poi=config["poi"] or None,
@@ -154,3 +160,23 @@ def _remarks(
         if meant and (meant, kind) in uses and len(remarks) < 5:
             remarks.append(f"The {kind} {name!r} is on one sample only. Did you mean {meant!r}?")
     return remarks
+
+
+def _stranded(spec: Spec) -> Iterator[str]:
+    """Samples whose yield was probably changed without their histosys templates."""
+    for channel in spec["channels"]:
+        for sample in channel["samples"]:
+            nominal = sum(sample["data"])
+            pairs = [
+                sorted(map(sum, modifier["data"].values()))
+                for modifier in sample["modifiers"]
+                if modifier["type"] == "histosys"
+            ]
+            if pairs and all(
+                low < high and max(low - nominal, nominal - high) > 0.01 * abs(nominal)
+                for low, high in pairs
+            ):
+                yield (
+                    f"The yield of sample {sample['name']!r} in channel {channel['name']!r} lies "
+                    "outside all its histosys templates. If you changed it, scale them too."
+                )

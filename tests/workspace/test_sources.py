@@ -1,0 +1,113 @@
+import json
+
+import pytest
+from workspace.specs import add, drop, edited, modifier, put, refusal, save, valid
+
+from sdsearch.errors import UsageError
+from sdsearch.workspace.load import Failure, load, load_all
+
+A, COMPANION, SIGNAL = "/channels/1/samples/0", "/channels/1/samples/1", "/channels/1/samples/3"
+
+
+def test_masses_come_in_numeric_order_with_their_records(build):
+    folder = build()
+    found = list(load_all(workspace_dir=folder))
+    assert [workspace.mass for workspace in found] == list(range(500, 2700, 100))
+    assert {(workspace.signal_yield, workspace.notes) for workspace in found} == {(10, ())}
+    assert load(mass=1000, workspace_dir=folder) == load(folder / "mass_1000.json")
+    assert "Choose from 500, 600" in refusal(None, mass=1050, workspace_dir=folder)
+    (folder / "mass_500.json").unlink()
+    assert [isinstance(w, Failure) for w in load_all(workspace_dir=folder)] == [True] + [False] * 21
+
+
+def test_masses_without_a_manifest(tmp_path):
+    assert "build-workspaces" in refusal(None, workspace_dir=tmp_path)
+    for name in ("mass_1000", "mass_62.5", "mass_1000_copy"):
+        save(tmp_path / f"{name}.json", valid())
+    found = [(w.mass, w.signal_yield) for w in load_all(workspace_dir=tmp_path)]
+    assert found == [(62.5, None), (1000, None)]
+
+
+def test_a_foreign_manifest_is_no_obstacle(tmp_path):
+    save(tmp_path / "manifest.json", ["something", "else"])
+    assert load(save(tmp_path / "mine.json", valid())).mass is None
+
+
+def test_the_recorded_yield_never_outlives_a_change_of_signal(build):
+    path = build() / "mass_1000.json"
+    spec = json.loads(path.read_text())
+    doubled = put(f"{SIGNAL}/data/0", 2 * spec["channels"][1]["samples"][3]["data"][0])
+    assert load(path, patches=[[doubled]]).signal_yield == pytest.approx(20)
+    assert load(path, patches=[[put("/observations/1/data/0", 3)]]).signal_yield == 10
+    assert load(path, poi="beta_A").signal_yield is None
+    workspace = load(save(path, edited(doubled, spec=spec)))
+    assert workspace.signal_yield in (None, pytest.approx(20))
+    assert (workspace.mass, len(workspace.notes)) == (1000, 1)
+
+
+def test_names_are_distinct_and_a_bad_file_loses_no_other(tmp_path):
+    first, second = (save(tmp_path / folder / "w.json", valid()) for folder in "ab")
+    found = list(load_all([first, tmp_path / "gone.json", second, first, valid()]))
+    assert [w.name for w in found] == ["a_w", "gone", "b_w", "a_w_2", "workspace"]
+    assert [isinstance(w, Failure) for w in found] == [False, True, False, False, False]
+    assert load(first, poi="k_top").name == "w+k_top"
+    assert load(first, poi="mu_sig", measurement="search").name == "w"
+    assert "Did you mean 'search'?" in refusal(first, measurement="serch")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sources": ["w.json"], "mass": 1000},
+        {"sources": ["w.json"], "points": ["p"]},
+        {"sources": ["w.json"], "control_regions": ["CR"]},
+        {"sources": ["a.json", "b.json"], "patchset": "p.json"},
+        {"patchset": "p.json"},
+        {"sources": ["-"], "patches": ["-"]},
+    ],
+)
+def test_contradictory_options_are_raised_at_once(options):
+    with pytest.raises(UsageError):
+        load_all(**options)
+
+
+def test_blinding_hides_counts_from_the_spec_the_digest_and_the_checks():
+    options = {"blind": True, "control_regions": ["CR"]}
+    workspace = load(valid(), **options)
+    assert [entry["data"] for entry in workspace.spec["observations"]] == [[0, 0], [207]]
+    for counts in ([5, 6], [-1, None]):
+        assert load(edited(put("/observations/0/data", counts)), **options) == workspace
+    for entry in (7654, {"name": "SR", "data": 7654}, {"name": "SR", "dta": [7654, "7654"]}):
+        assert "7654" not in refusal(edited(put("/observations/0", entry)), **options)
+    for step in ({"op": "test", "path": "/observations/0/data/0", "value": 1}, drop("/x/y")):
+        assert "27" not in refusal(valid(), patches=[[step]], **options)
+    assert "Did you mean 'CR'?" in refusal(valid(), blind=True, control_regions=["cr"])
+
+
+def test_companions_have_to_follow_their_parents(build):
+    folder = build("--uniform", "IV")
+    assert {workspace.notes for workspace in load_all(workspace_dir=folder)} == {()}
+    spec = json.loads((folder / "mass_1000.json").read_text())
+    new = modifier("pdf", "normsys", {"hi": 1.1, "lo": 0.9})
+    other = {**new, "data": {"hi": 1.2, "lo": 0.9}}
+    slips = {
+        "lacks the normsys 'pdf'": [add(f"{A}/modifiers/-", new)],
+        "only it has the lumi": [drop(f"{A}/modifiers/1")],
+        "other factors": [add(f"{A}/modifiers/-", new), add(f"{COMPANION}/modifiers/-", other)],
+        "set its hi_data to": [put(f"{A}/data/0", 30)],
+        "Set its data to zeros": [put(f"{COMPANION}/modifiers/3/data", [0.1])],
+        'Set "sigmas": [': [put(f"{A}/modifiers/3/data", [3])],
+    }
+    for message, steps in slips.items():
+        assert message in refusal(edited(*steps, spec=spec))
+    both = [add(f"{path}/modifiers/-", new) for path in (A, COMPANION)]
+    assert not load(edited(*both, spec=spec)).notes
+
+
+def test_the_poisson_term_has_to_stay_whole(build):
+    folder = build("--uniform", "IV", "--mc-stat", "poisson")
+    assert {workspace.notes for workspace in load_all(workspace_dir=folder)} == {()}
+    spec = json.loads((folder / "mass_1000.json").read_text())
+    assert not load(spec, blind=True).notes
+    assert "Set both" in load(edited(put("/channels/3/samples/0/data", [5]), spec=spec)).notes[0]
+    assert "is free" in load(edited(drop("/channels/3"), spec=spec)).notes[0]
