@@ -1,5 +1,8 @@
 """Gathering the histograms of every process, variation and region into templates."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -52,10 +55,15 @@ class Collector:
         }
         # One process at a time, since each tends to have its own file.
         for name in self.config.processes:
+            places = [r for r in self.config.regions if name in self.config.processes_in(r)]
+            varies = {region: self._varies_with_mass(name, region) for region in places}
+            made: dict[tuple[Any, ...], Template] = {}
             for mass, regions in self.layout.items():
-                for region in regions:
-                    if name in self.config.processes_in(region.name):
-                        found[mass][region.name][name] = self._template(name, region, mass)
+                for region in (region for region in regions if region.name in varies):
+                    key = (region.name, mass if varies[region.name] else None, *region.edges)
+                    if key not in made:
+                        made[key] = self._template(name, region, mass)
+                    found[mass][region.name][name] = made[key]
         return [self._with_data(mass, processes) for mass, processes in found.items()]
 
     def process(
@@ -79,6 +87,14 @@ class Collector:
         ]
         counts = np.sum([part.sums for part in parts], axis=0)
         return Binned("the data", self._edges, counts, counts)
+
+    def _varies_with_mass(self, name: str, region: str) -> bool:
+        effects = [e for s in self.config.systematics.values() for e in s.effects_on(name, region)]
+        changes = [c for e in effects for c in (e.up, e.down) if isinstance(c, Source)]
+        source = partial(self.config.source, self.config.processes[name], region)
+        return name == SIGNAL or any(
+            source(1.0, change).key() != source(2.0, change).key() for change in [None, *changes]
+        )
 
     def _rebin(self, found: Binned, region: Region, mass: float | None) -> tuple[Array, Array]:
         has_own_bins = found.edges is not self._edges

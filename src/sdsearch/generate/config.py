@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,7 +12,7 @@ from sdsearch.errors import InputError, UsageError
 from sdsearch.files import decode, read_bytes
 from sdsearch.generate.consistency import problems
 from sdsearch.generate.hints import suggest
-from sdsearch.generate.schema import FORMAT_VERSION, Config
+from sdsearch.generate.schema import FORMAT_VERSION, Config, MassRange
 
 MAX_BYTES = 2**20
 MAX_LISTED = 20
@@ -54,7 +54,7 @@ def load_config(path: Path | None = None) -> Config:
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the more useful message.
         details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-        found = [_describe(detail) for detail in details[: MAX_LISTED + 1]]
+        found = [_describe(detail, content) for detail in details[: MAX_LISTED + 1]]
     else:
         found = list(dict.fromkeys(problems(config)))
     if found:
@@ -95,7 +95,7 @@ def _parse(text: str, label: str) -> dict[str, Any]:
         raise InputError(f"{label}: not valid TOML: {error}. Correct it. {remedy}") from error
 
 
-def _describe(detail: Mapping[str, Any]) -> str:
+def _describe(detail: Mapping[str, Any], content: dict[str, Any]) -> str:
     location = [part for part in detail["loc"] if part != "[key]"]
     place = "".join(
         f"[{part + 1}]"
@@ -104,7 +104,7 @@ def _describe(detail: Mapping[str, Any]) -> str:
         for part in location
     ).lstrip(".")
     if detail["type"] == "extra_forbidden":
-        return f"{place}: unknown key. {_key_hint(location)}"
+        return f"{place}: unknown key. {_key_hint(location, content)}"
     if detail["type"] == "literal_error":
         choices = detail["ctx"]["expected"].split("'")[1::2]
         given = str(detail["input"])
@@ -115,20 +115,22 @@ def _describe(detail: Mapping[str, Any]) -> str:
     return f"{place}: {_REMEDIES.get(detail['type'], message + '.')}"
 
 
-def _key_hint(location: list[Any]) -> str:
-    if location[0] == "masses":
-        return suggest(location[-1], ["start", "stop", "step"])
+def _key_hint(location: list[Any], content: Any) -> str:
+    """The nearest of the table's keys that is not there yet."""
     table: type[BaseModel] = Config
     is_name = False
     for part in location[:-1]:
+        content = content[part]
         if is_name or isinstance(part, int):
             is_name = False
             continue
         annotation = table.model_fields[part].annotation
-        table, is_name = _tables_in(annotation)[0], getattr(annotation, "__origin__", 0) is dict
+        table = MassRange if part == "masses" else _tables_in(annotation)[0]
+        is_name = get_origin(annotation) is dict
     if location[-1] in Config.model_fields and table is not Config:
         return "If it is the top-level key, move it above the first [table]."
-    return suggest(location[-1], [field.alias or key for key, field in table.model_fields.items()])
+    keys = [field.alias or key for key, field in table.model_fields.items()]
+    return suggest(location[-1], [key for key in keys if key not in content])
 
 
 def _tables_in(annotation: Any) -> list[type[BaseModel]]:

@@ -37,11 +37,12 @@ def read_columns(path: Path, names: list[str], decimal: str | None) -> dict[str,
         delimiter = ";"
     wanted = {name: _position(path, header, name) for name in names}
     cells: dict[str, list[str]] = {name: [] for name in wanted}
+    takers = [(position, cells[name].append) for name, position in wanted.items()]
     lines = array("l")
     for line, row in _rows(path, stream, delimiter, header, start):
         lines.append(line)
-        for name, position in wanted.items():
-            cells[name].append(row[position].strip() if position < len(row) else "")
+        for position, take in takers:
+            take(row[position].strip() if position < len(row) else "")
     return {
         name: _numbers(f"{path}, column {name!r}", column, lines, decimal, delimiter)
         for name, column in cells.items()
@@ -160,6 +161,8 @@ def _number(cell: str, decimal: str) -> float:
 
 def _decimal_mark(place: str, cells: list[str], lines: "array[int]", delimiter: str) -> str:
     """The first number that can be read in only one way decides."""
+    if delimiter != ";" and "," not in "".join(cells):
+        return "."
     doubtful = None
     for index, cell in enumerate(cells):
         mark = max(".,", key=cell.rfind)
@@ -167,7 +170,7 @@ def _decimal_mark(place: str, cells: list[str], lines: "array[int]", delimiter: 
             continue
         if not _EITHER.fullmatch(cell):
             return mark if cell.count(mark) == 1 else ".,".replace(mark, "")
-        if doubtful is None and ("," in cell or delimiter == ";"):
+        if doubtful is None:
             doubtful = index
     if doubtful is not None:
         raise InputError(

@@ -16,20 +16,22 @@ from sdsearch.templates import (
 )
 
 WIDTH = 100
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 _PATTERNS = ("mass_*.json", "workspace.json")
 
 
 def to_json(value: Any, indent: str = "") -> str:
     """Indented, with lists of numbers and other short things on one line, for easy editing."""
     inner = indent + "  "
-    line = json.dumps(value, ensure_ascii=False, allow_nan=False)
-    if isinstance(value, dict) and len(inner + line) >= WIDTH:
-        items = [f"{inner}{to_json(key)}: {to_json(item, inner)}" for key, item in value.items()]
-        return "{\n" + ",\n".join(items) + f"\n{indent}}}"
     if isinstance(value, list) and value and isinstance(value[0], dict):
-        items = [inner + to_json(item, inner) for item in value]
-        return "[\n" + ",\n".join(items) + f"\n{indent}]"
-    return line
+        return "[\n" + ",\n".join(inner + to_json(item, inner) for item in value) + f"\n{indent}]"
+    if not isinstance(value, dict):
+        return _encode(value)
+    items = [f"{_encode(key)}: {to_json(item, inner)}" for key, item in value.items()]
+    line = "{" + ", ".join(items) + "}"
+    if len(inner) + len(line) < WIDTH and "\n" not in line:
+        return line
+    return "{\n" + ",\n".join(inner + item for item in items) + f"\n{indent}}}"
 
 
 def replace_files(

@@ -124,7 +124,7 @@ class Systematic(Table):
         ]
 
 
-class _MassRange(Table):
+class MassRange(Table):
     start: Number
     stop: Number
     step: Annotated[Number, Field(gt=0)]
@@ -148,7 +148,7 @@ class Config(Table):
     def _expand_masses(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        scan = _MassRange.model_validate(value)
+        scan = MassRange.model_validate(value)
         steps = (scan.stop - scan.start) / scan.step + 1e-9
         if not 0 <= steps < MAX_MASSES:
             raise ValueError(f"choose start, stop and step to give 1 to {MAX_MASSES} masses")
