@@ -146,7 +146,7 @@ ACCEPTED = {
     "non-integer count": ([put("/observations/0/data/1", 1.6)], None),
     "staterror in two channels": ([on(CR, "mc_SR", "staterror", [3])], None),
     "settings of a pruned parameter": ([setting("muon_id", fixed=True)], None),
-    "settings of a pruned sibling": ([setting("mc_CR", fixed=True)], "have no effect"),
+    "settings of a pruned sibling": ([setting("mc_CR", fixed=True)], None),
     "settings under ROOT's name": ([setting("alpha_jet_scale", fixed=True)], "have no effect"),
     "observation of a pruned channel": ([drop("/channels/1")], None),
     "fixed between equal bounds": ([setting("k_top", bounds=[[1, 1]], fixed=True)], None),

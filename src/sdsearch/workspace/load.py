@@ -90,7 +90,7 @@ def load_all(
     Findings(background.label, background.repeated_keys).raise_if_any()
     signals.verify(background)
     outcomes = (loader.point(background, document, point) for point in chosen)
-    return _merge_if_all_fail_alike(outcomes, names[0], background.label)
+    return _merge_if_all_fail_alike(outcomes, names[0])
 
 
 def load(source: Source | None = None, **options: Any) -> Workspace:
@@ -138,7 +138,7 @@ class _Loader:
         try:
             Findings(entry, point.problems).raise_if_any()
             raw = apply_patch(background.value, point.patch, entry)
-            label = f"{background.label}, point {point.name}"
+            label = f"{background.label} + {entry}"
             return self._finish(background, raw, point.name, label, patchset, point)
         except SdsearchError as error:
             return Failure(point.name, error)
@@ -176,18 +176,19 @@ class _Loader:
 
 
 def _merge_if_all_fail_alike(
-    outcomes: Iterator[Workspace | Failure], name: str, label: str
+    outcomes: Iterator[Workspace | Failure], name: str
 ) -> Iterator[Workspace | Failure]:
     """A fault of the background or of the options is reported once, not once per point."""
     held: list[Failure] = []
-    shared = None
+    label, shared = "", None
     for outcome in outcomes:
         error = outcome.error if isinstance(outcome, Failure) else None
         if not isinstance(error, ProblemsError) or shared not in (None, error.problems):
             yield from chain(held, [outcome], outcomes)
             return
         held.append(Failure(outcome.name, error))
-        shared = error.problems
+        label, shared = error.label, error.problems
     if shared and len(held) > 1:
-        held = [Failure(name, ProblemsError(f"{label}, all {len(held)} points", shared))]
+        label = label.replace(f", point {held[-1].name}", f", all {len(held)} points")
+        held = [Failure(name, ProblemsError(label, shared))]
     yield from held

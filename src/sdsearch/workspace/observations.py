@@ -6,7 +6,7 @@ from typing import Any
 from sdsearch.workspace import schema
 from sdsearch.workspace.model import Spec
 from sdsearch.workspace.parameters import Channels
-from sdsearch.workspace.problems import Findings, counted
+from sdsearch.workspace.problems import Findings, counted, listing
 from sdsearch.workspace.spelling import nearest
 
 
@@ -50,5 +50,6 @@ def check_observations(raw: list[Any], channels: Channels, findings: Findings) -
             remedy = f"Did you mean {channel!r} for the observation {typed!r}?"
             if typed is None:
                 remedy = 'Add an entry with its name and counts to "observations".'
+                remedy += f" These match no channel: {listing(spare)}." * bool(spare)
             findings.problem(f"channel {channel!r}", f"it has no observation. {remedy}")
     return sound

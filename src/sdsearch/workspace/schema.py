@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import ErrorDetails, SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 
-from sdsearch.workspace.problems import Findings
+from sdsearch.workspace.problems import Findings, listing
 from sdsearch.workspace.spelling import nearest, suggest
 
 MAX_NUMBER = 1e15
@@ -67,8 +67,8 @@ class Shape:
             keys = self._keys(fault["loc"][:-1])
             meant = nearest(str(key), keys)
             misspelt.add((*parent, meant))
-            message = f"unknown key {key!r}. {suggest(str(key), keys)}"
-            findings.problem(_inside(place, parent), message)
+            remedy = f"Did you mean {meant!r}?" if meant else f"Keep only {listing(keys)} here."
+            findings.problem(_inside(place, parent), f"unknown key {key!r}. {remedy}")
             if not parent:
                 stray = repaired.pop(key)
                 if meant:
