@@ -36,7 +36,7 @@ def test_forms_of_one_table(read, text):
     ("text", "message"),
     [
         ("", "row of column names"),
-        ("mll [GeV],w\n91,2\n", r"Did you mean 'mll \[GeV\]'|Choose from: 'mll \[GeV\]'"),
+        ("mll [GeV],w\n91,2\n", r"Choose from 'mll \[GeV\]'"),
         ("mll,ww\n1,1\n", "no column 'w'. Did you mean 'ww'"),
         ("mll,w,w\n1,1,2\n", "two columns"),
         ("mll,w\n1,1\n2,\n", "column 'w', line 3: the cell is empty"),

@@ -42,6 +42,14 @@ def test_an_edit_stops_the_whole_build(build, small, out, name, manifest):
     assert snapshot(out) == original
 
 
+def test_an_edit_to_the_manifest_is_kept(build, small, out):
+    path = out / "manifest.json"
+    path.write_text(path.read_text().replace("Dilepton mass", "Mass"))
+    with pytest.raises(InputError, match=r"build: manifest\.json"):
+        build(small)
+    assert read_manifest(out).axis.label == "Mass"
+
+
 def test_converted_line_endings_are_no_edit(build, small, out):
     path = out / "mass_500.json"
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))

@@ -137,6 +137,13 @@ def test_the_seed_alone_decides_the_numbers(build, small):
     assert build(small) == first
 
 
+def test_many_moving_edges_change_no_number(build, small):
+    edges = ", ".join(f'"M + {i * 0.37:.2f}"' for i in range(1500))
+    text = small.replace('["M - 100", 3000]', f"[{edges}]")
+    together = build(text.replace("[500, 1000, 2000]", "[500, 600, 700]"))
+    assert together[600] == build(text.replace("[500, 1000, 2000]", "[600]"))[600]
+
+
 def test_separate_spectra_have_independent_poisson_data(build):
     regions = "".join(f'regions.R{i} = {{role = "signal", edges = [0, 1]}}\n' for i in range(150))
     own = ", ".join(f"R{i}.yield = {100 + i * 1e-6}" for i in range(150))

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from sdsearch.cli.check import check
 from sdsearch.errors import InputError
 from sdsearch.generate.config import packaged_config
 from sdsearch.templates import read_manifest, read_templates
@@ -156,11 +158,13 @@ def test_mismatched_histograms_are_named(build, tmp_path, edges):
         build(text)
 
 
-def test_companions_follow_variations_into_empty_bins(build, tmp_path):
+def test_companions_in_empty_bins(build, tmp_path):
     text = save(tmp_path / "e.npz", EVENTS | {"w": [0.0] + [1.0] * 7})
     text = text.replace('["w", "up"]', '"up"') + 'systematics.t.modifier = "normsys"\n'
     text += 'systematics.t.effects = [{ samples = "b", up = "+50%" }]'
     parent, extra, _ = build(text, uniform="t")[None]["channels"][0]["samples"]
     assert (parent["data"], parent["modifiers"][0]["data"]["hi_data"]) == ([0, 4, 6], [3, 6, 12])
-    assert (extra["data"], extra["modifiers"][0]["data"]["hi_data"]) == ([0, 2, 3], [1.5, 3, 6])
+    assert (extra["data"], extra["modifiers"][0]["data"]["hi_data"]) == ([0, 2, 3], [0, 3, 6])
+    assert CliRunner().invoke(check, [str(tmp_path / "out" / "workspace.json")]).exit_code == 0
     assert build(text, uniform="s")[None]["channels"][0]["samples"][1]["data"] == [3, 2, 6]
+    assert CliRunner().invoke(check, [str(tmp_path / "out" / "workspace.json")]).exit_code == 0

@@ -17,6 +17,8 @@ class Binned:
     edges: Array
     sums: Array
     squares: Array
+    fixed_bins: bool = False
+    """The bins came with the input, and were not chosen to suit the regions."""
 
     def rebin(self, edges: Sequence[float], overflow: bool = False) -> tuple[Array, Array]:
         """The yields and their MC errors between some of our edges."""

@@ -21,6 +21,8 @@ TEMPLATE_DIGITS = 7
 """Far finer than any MC error, and far coarser than the differences between machines."""
 DERIVED_DIGITS = 12
 """For numbers computed from rounded templates, which must stay in step with them."""
+MAX_SHARED_EDGES = 4096
+"""Past this, a signal is binned for its own mass alone, or memory would grow quadratically."""
 
 
 def rounded(values: ArrayLike, digits: int = DERIVED_DIGITS) -> list[float]:
@@ -41,8 +43,7 @@ class Collector:
             spacing = np.geomspace if config.observable.plot_spacing == "log" else np.linspace
             inner = rounded(spacing(*span, config.observable.plot_bins + 1)[1:-1], 5)
             self.plot_edges = sorted({*span, *(e for e in inner if span[0] < e < span[1])})
-        edges = [region.edges for regions in layout.values() for region in regions]
-        self._edges = np.unique(np.concatenate([self.plot_edges, *edges]))
+        self._edges = self._union([region for regions in layout.values() for region in regions])
         # Regions of another spectrum than the first hold other events, from their own streams.
         regions = next(iter(layout.values()))
         spectra = {region.name: region.spectrum or region.name for region in regions}
@@ -71,7 +72,10 @@ class Collector:
     ) -> Binned:
         source = self.config.source(self.config.processes[name], region, mass, variation)
         point = [mass_text(mass)] if name == SIGNAL and mass is not None else []
-        return self.inputs.binned(source, self._edges, name, *point, *self._streams[region])
+        edges = self._edges
+        if point and len(edges) > MAX_SHARED_EDGES:
+            edges = self._union(self.layout[mass])
+        return self.inputs.binned(source, edges, name, *point, *self._streams[region])
 
     def data(self, region: str, mass: float | None) -> Binned | None:
         """The user's data, or else data drawn from the backgrounds if they all have shapes."""
@@ -88,6 +92,9 @@ class Collector:
         counts = np.sum([part.sums for part in parts], axis=0)
         return Binned("the data", self._edges, counts, counts)
 
+    def _union(self, regions: list[Region]) -> Array:
+        return np.unique(np.concatenate([self.plot_edges, *(region.edges for region in regions)]))
+
     def _varies_with_mass(self, name: str, region: str) -> bool:
         effects = [e for s in self.config.systematics.values() for e in s.effects_on(name, region)]
         changes = [c for e in effects for c in (e.up, e.down) if isinstance(c, Source)]
@@ -97,8 +104,7 @@ class Collector:
         )
 
     def _rebin(self, found: Binned, region: Region, mass: float | None) -> tuple[Array, Array]:
-        has_own_bins = found.edges is not self._edges
-        if has_own_bins and self.config.regions[region.name].edges_at(mass) is None:
+        if found.fixed_bins and self.config.regions[region.name].edges_at(mass) is None:
             found.check_same_binning(region.edges)
         return found.rebin(region.edges, region.overflow)
 

@@ -48,7 +48,9 @@ def _companion(parent: Json, source: str, relative: Array, absolute: Array) -> J
         if inherited["type"] == "staterror":
             data = [0.0] * len(relative)
         elif inherited["type"] == "histosys":
-            data = {side: rounded(relative * values + absolute) for side, values in data.items()}
+            # An empty bin has no ratio to vary by.
+            factor = np.where(np.equal(parent["data"], 0), 0, relative)
+            data = {side: rounded(factor * values + absolute) for side, values in data.items()}
         modifiers.append(inherited | {"data": data})
     return {
         "name": f"{parent['name']}_{source}",

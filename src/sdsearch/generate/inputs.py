@@ -1,5 +1,6 @@
 """Turning any source into a histogram, reading or sampling each only once."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,12 @@ import numpy as np
 from sdsearch.errors import InputError
 from sdsearch.generate import csvfiles, events
 from sdsearch.generate.binned import Binned
-from sdsearch.generate.hints import suggest
 from sdsearch.generate.rootfiles import RootFile
 from sdsearch.generate.sampling import sample, stream
 from sdsearch.generate.schema import Config
 from sdsearch.generate.shapes import Array, Density, tabulate
 from sdsearch.generate.sources import MAX_SAMPLED_EVENTS, Source
+from sdsearch.workspace.spelling import suggest
 
 
 class Inputs:
@@ -35,15 +36,15 @@ class Inputs:
     def binned(self, source: Source, edges: Array, *labels: str) -> Binned:
         """The labels choose a shape's random stream.
 
-        A ROOT histogram has its own edges; for other sources they must be the same in every call.
+        A ROOT histogram has its own edges; otherwise the same labels need the same edges.
         """
-        key = (source.key(), labels if source.shape else ())
+        key = (source.key(), () if source.histogram else labels)
         if key not in self._binned:
             found = (
                 self._sample(source, edges, labels) if source.shape else self._read(source, edges)
             )
             sums, squares = found.sums * source.scale, found.squares * source.scale * source.scale
-            self._binned[key] = Binned(found.label, found.edges, sums, squares)
+            self._binned[key] = replace(found, sums=sums, squares=squares)
         return self._binned[key]
 
     def pseudo_data(self, source: Source, edges: Array, *labels: str) -> Binned:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sdsearch.errors import InputError, SdsearchError
-from sdsearch.files import read_bytes, write_atomic
+from sdsearch.files import decode, read_bytes, sha256, write_atomic
 from sdsearch.templates import (
     MANIFEST_FILE,
     MAX_BYTES,
@@ -49,6 +49,8 @@ def replace_files(
     ours = {name for name, d in present.items() if d == new.get(name) or d in known.get(name, ())}
     # A file such as mass_1000_old.json is no mass point, and is the user's alone.
     edited = [name for name in present if name not in ours and (name in new or _is_point(name))]
+    if known and not force and _manifest_is_edited(directory / MANIFEST_FILE):
+        edited.append(MANIFEST_FILE)
     if edited and not force:
         raise InputError(
             f"{directory}: nothing was written, because these files were edited or are not from "
@@ -112,4 +114,15 @@ def _set_aside(path: Path) -> str:
 
 def _write_manifest(directory: Path, manifest: Manifest) -> None:
     content = manifest.model_dump(exclude={"unfinished"} if not manifest.unfinished else None)
-    write_atomic(directory / MANIFEST_FILE, to_json(content) + "\n")
+    write_atomic(directory / MANIFEST_FILE, to_json(content | {"digest": _seal(content)}) + "\n")
+
+
+def _seal(content: dict[str, Any]) -> str:
+    """The manifest's digest of itself."""
+    return sha256(json.dumps(content, sort_keys=True).encode())
+
+
+def _manifest_is_edited(path: Path) -> bool:
+    content = json.loads(decode(read_bytes(path, MAX_BYTES), str(path)))
+    digest = content.pop("digest", None)
+    return digest is not None and digest != _seal(content)

@@ -9,7 +9,7 @@ import numpy as np
 
 from sdsearch.errors import InputError, SdsearchError, import_extra
 from sdsearch.generate.binned import Binned
-from sdsearch.generate.hints import suggest
+from sdsearch.workspace.spelling import suggest
 
 
 class RootFile:
@@ -39,7 +39,9 @@ class RootFile:
             if not len(found.member("fSumw2", none_if_missing=True) or ()):
                 squares = np.abs(sums)
             edges = found.axis().edges()
-        return Binned(label, edges, sums[1:].astype(float), squares[1:].astype(float))
+        return Binned(
+            label, edges, sums[1:].astype(float), squares[1:].astype(float), fixed_bins=True
+        )
 
     def column(self, tree: str | None, name: str, limit: int) -> np.ndarray:
         with self._reading():

@@ -1,0 +1,49 @@
+"""Runs the shell blocks of docs/tutorial.md, as a reader would."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sdsearch.generate.config import packaged_config
+from sdsearch.templates import read_manifest
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(language):
+    text = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def test_the_excerpts_are_from_the_starter_config():
+    starter = re.sub(r" *#.*", "", packaged_config("histograms"))
+    excerpts = [table for block in blocks("toml") for table in block.split("\n\n")]
+    assert excerpts
+    for excerpt in excerpts:
+        assert excerpt in starter
+
+
+def test_the_commands_end_in_a_valid_hepdata_submission(tmp_path):
+    pytest.importorskip("uproot")
+    pytest.importorskip("hepdata_lib")
+    validator = pytest.importorskip("hepdata_validator.full_submission_validator")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    run = subprocess.run(
+        ["bash", "-exc", "".join(blocks("sh"))],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert run.returncode == 0, run.stderr
+    assert not read_manifest(tmp_path / "tutorial" / "workspaces").blind
+    (submission,) = tmp_path.rglob("submission.yaml")
+    checker = validator.FullSubmissionValidator()
+    assert checker.validate(directory=str(submission.parent)), checker.get_messages()
