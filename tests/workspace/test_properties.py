@@ -1,11 +1,13 @@
 import json
 import random
+from contextlib import suppress
 
 from workspace.mutations import mutate
 from workspace.specs import assert_pyhf_agrees, valid
 from workspace.test_patches import BACKGROUND, patchset
 
-from sdsearch.errors import InputError
+from sdsearch.api.frequentist import cls
+from sdsearch.errors import InputError, SdsearchError
 from sdsearch.workspace.load import Failure, load, load_all
 from sdsearch.workspace.summary import summarise
 
@@ -32,6 +34,15 @@ def test_a_mutated_workspace_is_refused_or_pyhf_builds_it():
     for workspace in workspaces:
         assert_pyhf_agrees(workspace.spec)
         assert load(workspace.spec).digest == workspace.digest
+
+
+def test_a_mutated_workspace_gives_a_cls_or_a_clear_error():
+    workspaces, results = list(accepted(range(500))), []
+    for workspace in workspaces:
+        with suppress(SdsearchError):
+            results.append(cls(workspace, calctype="asymptotics"))
+    assert all(0 <= result.CLs_obs <= 1 for result in results)
+    assert len(results) > len(workspaces) / 2
 
 
 def test_a_mutated_workspace_can_be_summarised_blind():

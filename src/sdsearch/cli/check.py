@@ -11,15 +11,13 @@ from sdsearch.cli.sources import source_options
 @source_options
 @click.option("--all", "in_full", is_flag=True, help="Show every workspace and parameter in full.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
-def check(files: tuple[str, ...], asimov: bool, in_full: bool, as_json: bool, **rest: Any) -> None:
+def check(files: tuple[str, ...], in_full: bool, as_json: bool, **rest: Any) -> None:
     """List all the problems of workspaces, and summarise their yields and parameters."""
+    from sdsearch.api.check import check as summarise_all
     from sdsearch.cli.check_tables import show
     from sdsearch.results.store import document
-    from sdsearch.workspace.load import load_all
-    from sdsearch.workspace.summary import summarise
 
-    outcomes = load_all(files, blind=asimov, need_poi=False, **rest)
-    summaries = [summarise(outcome, rest["control_regions"]) for outcome in outcomes]
+    summaries = summarise_all(files, **rest)
     if as_json:
         click.echo(document(summaries), nl=False)  # type: ignore[arg-type]
     show(summaries, tables=not as_json, in_full=in_full)
