@@ -20,6 +20,8 @@ class Settings(BaseModel):
     """The number of background-only toys, if it differs from `toys`."""
     precision: Annotated[float, Field(gt=0, lt=1)] = 0.01
     """Relative MC error wanted on observed and median values; thrice this on band edges."""
+    max_toys: Annotated[int, Field(ge=1)] = 20_000_000
+    """The most toys per hypothesis and POI value that reaching `precision` may take."""
     cl: Annotated[float, Field(gt=0, lt=1)] = 0.95
     seed: Count = 1
     asimov: bool = False

@@ -57,6 +57,8 @@ def cli() -> None:
 
 def main() -> None:
     """Run the command in a thread, so that Ctrl-C is answered even inside compiled code."""
+    # Our threads already fill the cores; BLAS's would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     outcome: list[BaseException] = []
 
     def run() -> None:

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,7 +69,10 @@ class Engine(ABC):
 
     @abstractmethod
     def nll(self, points: Floats, data: Floats) -> Floats:
-        """The NLL at each point. The points divide evenly, in order, among the rows of data."""
+        """The NLL at each point, infinite outside the bounds.
+
+        The points divide evenly, in order, among the rows of data.
+        """
 
     @abstractmethod
     def rates(self, points: Floats) -> Floats:
@@ -82,6 +86,16 @@ class Engine(ABC):
 
         A thorough fit, meant for the observed data, is tighter and tries more starts.
         """
+
+    @property
+    def free(self) -> Flags:
+        return self.bounds[:, 0] < self.bounds[:, 1]
+
+    def within(self, bounds: Floats) -> Self:
+        """The same engine with other bounds. Equal bounds hold a parameter."""
+        engine = copy(self)
+        engine.bounds = np.array(bounds, float)
+        return engine
 
     def expected(self, point: Floats) -> Floats:
         """The mean of a row of data."""
@@ -126,7 +140,9 @@ class Engine(ABC):
             again = self.fit(data[doubtful], fixed.parameters[doubtful])
             tested = is_tested(statistic, again.parameters[:, poi], mu)
             found = again.converged & fixed.converged[doubtful]
-            ratio[doubtful] = np.where(found, 2 * (fixed.nll[doubtful] - again.nll) * tested, np.nan)
+            ratio[doubtful] = np.where(
+                found, 2 * (fixed.nll[doubtful] - again.nll) * tested, np.nan
+            )
         values, retried = np.zeros(len(free.nll)), free.retried.copy()
         values[rows] = np.maximum(ratio, 0)
         retried[rows[fixed.retried]] = True

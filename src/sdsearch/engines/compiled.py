@@ -15,7 +15,7 @@ from sdsearch.workspace.model import Floats, Model
 
 Rows = NDArray[np.intp]
 
-TOY = Strategy(tolerance=2e-6, passes=200, memory=4, warm=False)
+TOY = Strategy(tolerance=2e-6, passes=200, memory=4)
 SMALL_TOY = TOY._replace(passes=30, memory=0)
 """On small models remembering steps costs more than it saves; a slow fit is just retried."""
 PATIENT = TOY._replace(passes=2000, memory=8)
@@ -54,7 +54,9 @@ class CompiledEngine(Engine):
             for name, size in sizes._asdict().items()
         ]
         if len(points):
-            evaluate(layout, allocate(layout, 0), _plain(data), _plain(points), *outputs)
+            evaluate(
+                layout, allocate(layout, 0), self.bounds, _plain(data), _plain(points), *outputs
+            )
         return Evaluation(outputs[0][:, 0], *outputs[1:])
 
     def nll(self, points: Floats, data: Floats) -> Floats:
@@ -130,13 +132,15 @@ class CompiledEngine(Engine):
         model = self.model
         noise = spread * np.random.default_rng(count).standard_normal((count, len(model.init)))
         factors = np.where(model.init == 0, 1, model.init) * np.exp(noise * model.width.clip(0, 1))
-        starts = np.where(np.isin(model.types, ("histosys", "normsys")), model.init + noise, factors)
+        starts = np.where(
+            np.isin(model.types, ("histosys", "normsys")), model.init + noise, factors
+        )
         self._refit(data, jobs, fits, rows.repeat(count), np.tile(starts, (len(rows), 1)), strategy)
 
     def _probe(self, data: Floats, points: Floats) -> tuple[Floats, Floats]:
         margins, places = np.empty((2, len(points), len(self.layout.interpolated)))
         probe(self.layout, allocate(self.layout, 0), data, points, margins, places)
-        margins[:, self.model.fixed[self.layout.interpolated]] = 1
+        margins[:, ~self.free[self.layout.interpolated]] = 1
         return margins, places
 
     def _is_rough(self, data: Floats, points: Floats) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdsearch.kernels.jit import kernel
-from sdsearch.kernels.lanes import WIDTH
+from sdsearch.kernels.lanes import WIDTH, where
 from sdsearch.kernels.layout import Floats, Layout, carve
 from sdsearch.kernels.likelihood import differentiate, nll
 from sdsearch.kernels.transfer import gather, scatter
@@ -14,6 +14,7 @@ from sdsearch.kernels.transfer import gather, scatter
 def evaluate(
     m: Layout,
     scratch: NDArray[np.uintp],
+    bounds: Floats,
     data: Floats,
     points: Floats,
     values: Floats,
@@ -23,7 +24,8 @@ def evaluate(
 ) -> None:
     """Fill a row of each output per point; an output without columns costs nothing.
 
-    The points divide evenly, in order, among the rows of `data`.
+    The points divide evenly, in order, among the rows of `data`. The NLL is infinite outside the
+    bounds.
     """
     w = carve(scratch.ctypes.data)
     share = len(points) // len(data)
@@ -36,8 +38,13 @@ def evaluate(
             if low != loaded or high != loaded:
                 scatter(data, (first + lane) // share, w.data, lane)
         loaded = low if low == high else -1
-        w.state[0] = nll(m, w)
+        value = nll(m, w)
+        for p in range(m.n_parameters):
+            value = where((w.x[p] < bounds[p, 0]) | (w.x[p] > bounds[p, 1]), np.inf, value)
+        w.state[0] = value
         if gradients.shape[1]:
+            for b in range(m.n_bins):
+                w.ratio[b] = where(w.rate[b] < 0.0, 1.0, w.ratio[b])
             differentiate(m, w)
         for lane in range(count):
             gather(w.state, lane, values, first + lane)

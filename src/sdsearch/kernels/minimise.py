@@ -29,8 +29,6 @@ class Strategy(NamedTuple):
     """The most evaluations that a fit may use."""
     memory: int
     """How many steps L-BFGS remembers: zero or a power of two."""
-    warm: bool
-    """Whether the starts are close to the minima."""
 
 
 @kernel
@@ -72,7 +70,7 @@ def minimise(
         softness = where(fresh, corner.FIRST_SOFTNESS, softness)
 
         trial = nll(m, w)
-        weigh(m, w, fresh, strategy.warm)
+        weigh(m, w, fresh)
         gap = corner.soften(m, w, softness)
         trial -= gap
         differentiate(m, w)
@@ -82,7 +80,9 @@ def minimise(
             newest = (newest + 1) & (strategy.memory - 1)
             remember(m, w, strategy.memory, newest, accepted & (promise < NEAR), value == np.inf)
         least = where(decrease > FAR, 1.0, 0.2)
-        offered = descend(m, w, bounds, w.state[PINNED], accepted & active, least, strategy.memory, newest)
+        offered = descend(
+            m, w, bounds, w.state[PINNED], accepted & active, least, strategy.memory, newest
+        )
         forecast(m, w)
 
         shorter = linesearch.shorten(length, reach, promise, trial - value)
@@ -126,5 +126,5 @@ def _unload(m: Layout, w: Work, lane: int, points: Floats, outcome: Floats) -> i
     state[JOB * WIDTH + lane] = -1.0
     gather(w.state, lane, outcome, job)
     if state[VALUE * WIDTH + lane] < np.inf:
-        gather(w.base, lane, points, job)
+        gather(w.x if state[CONVERGED * WIDTH + lane] else w.base, lane, points, job)
     return 1

@@ -25,6 +25,7 @@ class Corner(Record):
 class BayesResult(Result):
     command: Literal["bayes"] = "bayes"
     prior: str
+    prior_min: float = 0.0
     observed: float
     observed_error: float
     expected: Band | None

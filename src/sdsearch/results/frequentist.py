@@ -73,6 +73,7 @@ class LocalP0(PValue):
     name: str
     mass: float | None
     q0_obs: float
+    upper_bound: bool = False
 
 
 class GlobalP0Result(Result, PValue):

@@ -1,0 +1,1 @@
+"""Bayesian limits: emcee for the data, and a fast marginaliser for toys."""

@@ -1,0 +1,59 @@
+"""What every computing command does with its results: store, print and plot them."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sdsearch.execution.runner import ShardDone
+from sdsearch.present.terminal import show, tell
+from sdsearch.results import store
+from sdsearch.results.base import Result
+from sdsearch.workspace.load import Failure
+
+
+def run_each(analysis: Callable[..., Result], **options: Any) -> None:
+    from sdsearch.api.sources import each
+
+    run(lambda files, **rest: each(analysis, files, **rest), **options)
+
+
+def run(
+    compute: Callable[..., Iterable[Result | Failure]],
+    *,
+    files: tuple[str, ...],
+    output_dir: str,
+    no_store: bool,
+    no_plots: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Each result is stored as it arrives, so a later failure loses nothing."""
+    options = {name: value for name, value in options.items() if value is not None}
+    results, failed = [], False
+    for outcome in compute(files, store=None if no_store else output_dir, progress=True, **options):
+        if isinstance(outcome, Failure):
+            is_error = not isinstance(outcome.error, ShardDone)
+            click.echo(f"{'Error: ' * is_error}{outcome.error}", err=True)
+            failed |= is_error
+        else:
+            store.save(outcome, Path(output_dir))
+            results.append(outcome)
+    if as_json:
+        click.echo(store.document(results), nl=False)
+        for result in results:
+            for note in result.notes:
+                tell(f"Note: {result.name}: {note}")
+    elif results:
+        show(results)
+    if results and not no_plots:
+        from sdsearch.present.gallery import write_figures
+
+        paths = write_figures(results, Path(output_dir))
+        tell(
+            f"Results are in {output_dir}"
+            + (f", and plots in {paths[0].parent}." if paths else ".")
+        )
+    if failed:
+        raise SystemExit(1)

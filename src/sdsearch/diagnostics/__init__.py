@@ -1,0 +1,1 @@
+"""Checks on a model: its fit, impacts, yields, goodness of fit and coverage."""

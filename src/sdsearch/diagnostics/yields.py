@@ -1,0 +1,42 @@
+"""Yields by channel and sample, before and after the fit, with the errors of their totals."""
+
+import numpy as np
+
+from sdsearch.diagnostics.bestfit import BestFit
+from sdsearch.results.diagnostics import ChannelYields, Yields
+from sdsearch.workspace.model import Floats
+
+
+def channel_yields(fit: BestFit) -> list[ChannelYields]:
+    prefit = _yields(fit, fit.model.init, fit.prefit_errors, None)
+    postfit = _yields(fit, fit.point, np.nan_to_num(fit.errors), fit.correlation)
+    return [
+        ChannelYields(
+            name=name,
+            data=fit.problem.data[span].tolist(),
+            prefit=prefit[name],
+            postfit=postfit[name],
+        )
+        for name, span in fit.model.bins.items()
+    ]
+
+
+def _yields(
+    fit: BestFit, point: Floats, errors: Floats, correlation: Floats | None
+) -> dict[str, Yields]:
+    """Errors propagate half the difference between each parameter's up and down variation."""
+    engine, steps = fit.engine, np.diag(errors)
+    variations = (engine.rates(point + steps) - engine.rates(point - steps)) / 2
+    correlated = variations if correlation is None else correlation @ variations
+    error = np.sqrt((variations * correlated).sum(axis=0).clip(0))
+    values = engine.evaluate(point[None], fit.problem.data, "rates", "cells")
+    cells, yields = values.cells[0], {}
+    for channel in fit.model.channels:
+        span, names = fit.model.bins[channel["name"]], [s["name"] for s in channel["samples"]]
+        own, cells = np.split(cells, [len(names) * (span.stop - span.start)])
+        yields[channel["name"]] = Yields(
+            samples=dict(zip(names, own.reshape(len(names), -1).tolist(), strict=True)),
+            total=values.rates[0, span].tolist(),
+            error=error[span].tolist(),
+        )
+    return yields
