@@ -97,12 +97,13 @@ def of_scans(
 ) -> list[Entry]:
     """Curves and contours over many results."""
     parts, others = _slices(results), _slices(compare)
-    entries = []
+    entries: list[Entry] = []
     for part in parts:
         if len(part.axes) == 2:
             entries += _contour(part, unit)
             continue
-        first, options = part.results[0], {"label": part.axes[0], "unit": unit}
+        first = part.results[0]
+        options: dict[str, Any] = {"label": part.axes[0], "unit": unit}
         if first.command in _CURVES:
             kind, caption, plot = _CURVES[first.command]
             entries.append(_entry(part, kind, caption, partial(plot, part.results, **options)))

@@ -11,13 +11,14 @@ from sdsearch.present.wording import MASS
 from sdsearch.results.base import Result
 from sdsearch.results.store import variant
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Result)
 
 
-def grouped(results: Iterable[R], key: Callable[[R], Hashable]) -> list[list[R]]:
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
-    for result in results:
-        groups[key(result)].append(result)
+    for item in items:
+        groups[key(item)].append(item)
     return list(groups.values())
 
 

@@ -30,7 +30,7 @@ def plot_posterior(result: BayesResult) -> Figure:
     axes.axvline(result.observed, ymax=0.5, **style.THRESHOLD)
     style.make_room(axes, posterior.values, share=0.8)
     verdict = f"{wording.level(result)}: {poi} < {result.observed:#.3g}".rstrip(".")
-    style.legend(axes, {f"Posterior, {wording.observed(result)} data": outline, verdict: interval})
+    style.legend(axes, {"Posterior": outline, verdict: interval})
     return figure
 
 
@@ -61,13 +61,13 @@ def plot_corner(result: BayesResult) -> Figure:
     """Marginal posteriors, and for each pair the regions that hold 68% and 95% of the draws."""
     names = result.corner.names[:MOST_CORNER_PARAMETERS]
     draws = np.array(result.corner.samples).T
-    edges = [np.histogram_bin_edges(row, 24, np.quantile(row, [0, 1])) for row in draws]
+    edges = [np.histogram_bin_edges(row, 24) for row in draws]
     size = max(6.5, 1.4 + 1.7 * len(names))
     figure = style.StyledFigure(figsize=(size, size))
     margins = {"left": 1.05 / size, "bottom": 0.9 / size, "right": 0.98, "top": 1 - 0.45 / size}
     grid = figure.add_gridspec(len(names), len(names), wspace=0.07, hspace=0.07, **margins)
     labels = [style.poi_label([result]) if n == result.poi else style.plain(n, 22) for n in names]
-    for row, column in zip(*np.tril_indices(len(names)), strict=True):
+    for row, column in np.argwhere(np.tri(len(names))).tolist():
         axes = figure.add_subplot(grid[row, column])
         axes.minorticks_off()
         axes.locator_params(nbins=3, prune="both")
@@ -77,7 +77,7 @@ def plot_corner(result: BayesResult) -> Figure:
         else:
             _regions(axes, draws[column], draws[row], [edges[column], edges[row]])
         bottom, left = row == len(names) - 1, column == 0 and row > 0
-        axes.set_xlim(edges[column][[0, -1]])
+        axes.set_xlim(edges[column][0], edges[column][-1])
         axes.tick_params(labelsize=11, length=4, labelbottom=bottom, labelleft=left)
         axes.set_xlabel(labels[column] if bottom else "", fontsize=12, loc="center")
         axes.set_ylabel(labels[row] if left else "", fontsize=12, loc="center")

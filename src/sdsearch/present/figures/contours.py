@@ -69,7 +69,7 @@ def plot_contour(
 
 def _known(mesh: Triangulation, *rows: np.ndarray) -> Triangulation | None:
     """The triangles on whose corners all the rows have values."""
-    unknown = np.isnan(rows).any(axis=0)[mesh.triangles].any(axis=1)
+    unknown = np.isnan(np.sum(rows, axis=0)[mesh.triangles].sum(axis=1))
     return None if unknown.all() else Triangulation(mesh.x, mesh.y, mesh.triangles, unknown)
 
 

@@ -19,7 +19,7 @@ from sdsearch.results.diagnostics import FitResult, FittedParameter
 @styled
 def plot_profile(result: FitResult) -> Figure:
     """The negative log-likelihood against the POI, profiled and projected."""
-    ylabel = "Negative log-likelihood above its minimum"
+    ylabel = "NLL above its minimum"
     figure, axes = style.panel(style.heading(result), style.poi_label([result]), ylabel)
     profile = result.profile
     entries = {
@@ -30,7 +30,7 @@ def plot_profile(result: FitResult) -> Figure:
     }
     top = min(12, max(2.5, *(value or 0 for value in profile.profile)))
     for curve in axes.lines:
-        curve.set_clip_box(TransformedBbox(Bbox([[0, 0], [1, 0.82]]), axes.transAxes))
+        curve.set_clip_box(TransformedBbox(Bbox.from_extents(0, 0, 1, 0.82), axes.transAxes))
     for sigma in (1, 2):
         axes.axhline(sigma**2 / 2, color=GREY, linestyle=":", linewidth=1)
         place = axes.get_yaxis_transform()

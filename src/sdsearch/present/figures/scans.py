@@ -131,7 +131,8 @@ def plot_coverage(result: CoverageResult) -> Figure:
     ):
         rows = sorted((p.mu, p.coverage, p.error) for p in result.points if p.method == method)
         if rows:
-            entries[label] = axes.errorbar(*np.array(rows).T, fmt=form, color=colour, ms=6)
+            mu, coverage, error = np.array(rows).T
+            entries[label] = axes.errorbar(mu, coverage, error, fmt=form, color=colour, ms=6)
     cl = result.provenance.settings.cl
     entries[f"Nominal, {cl:.10g}"] = axes.axhline(cl, **style.THRESHOLD)
     lowest = min([cl, *(point.coverage - point.error for point in result.points)])

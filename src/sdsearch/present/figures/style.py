@@ -141,7 +141,7 @@ def legend(axes: Axes, entries: Entries, loc: Any = "upper right", **options: An
     axes.legend(list(entries.values()), labels, loc=loc, **options)
 
 
-def line(axes: Axes, x: ArrayLike, y: ArrayLike, **style: Any) -> Artist:
+def line(axes: Axes, x: ArrayLike, y: ArrayLike | Sequence[float | None], **style: Any) -> Artist:
     """None in `y` leaves a gap."""
     return axes.plot(x, np.array(y, dtype=float), **style)[0]
 

@@ -1,6 +1,7 @@
 """Data and model, before and after the fit."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -91,5 +92,5 @@ def _mark_channels(top: Axes, ratio: Axes, sizes: dict[str, int]) -> None:
         axes.tick_params(axis="x", length=0)
     labels = [plain(name, 30) for name in sizes][::step]
     crowded = max(map(len, labels)) > 70 * counts.min() / counts.sum()
-    turned = {"rotation": 40, "ha": "right", "rotation_mode": "anchor", "fontsize": 11}
+    turned: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor", "fontsize": 11}
     ratio.set_xticks((ends - counts / 2)[::step], labels, **(turned if crowded else {}))

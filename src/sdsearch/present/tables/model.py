@@ -48,6 +48,14 @@ class Table:
     columns: list[Column]
     notes: list[str] = field(default_factory=list)
 
+    def keys(self) -> list[Column]:
+        """The coordinates if they tell the rows apart, else the names."""
+        found = [column for column in self.columns if column.role == "coordinate"]
+        points = list(zip(*(column.cells for column in found), strict=True))
+        if points and len(set(points)) == len(points) and not any(None in p for p in points):
+            return found
+        return [column for column in self.columns if column.role == "name"]
+
     def text_rows(self) -> list[list[str]]:
         cells = zip(*(column.cells for column in self.columns), strict=True)
         return [[text(cell) for cell in row] for row in cells]

@@ -1,0 +1,95 @@
+"""Tables as CSV and LaTeX, in which names stay text."""
+
+import csv
+import io
+import re
+
+from pylatexenc.latexencode import UnicodeToLatexEncoder
+
+from sdsearch.present.tables.model import DASH, Cell, Column, Number, Table, text
+from sdsearch.present.wording import printable, with_unit
+
+MOST_LATEX_ROWS = 40
+"""A longer table is a longtable, which breaks across pages."""
+_BOUNDS = {"": "", "<": "upper", ">": "lower"}
+_ENCODER = UnicodeToLatexEncoder(
+    unknown_char_policy=lambda character: f"U+{ord(character):04X}",
+    unknown_char_warning=False,
+    replacement_latex_protection="braces-after-macro",
+)
+
+
+def to_csv(table: Table) -> str:
+    """Full precision, with errors and the marks of bounds in columns of their own."""
+    columns = [part for column in table.columns for part in _csv_columns(column)]
+    stream = io.StringIO()
+    rows = zip(*([_inert(cell) for cell in column] for column in columns), strict=True)
+    csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(rows)
+    return stream.getvalue()
+
+
+def _csv_columns(column: Column) -> list[list[Cell]]:
+    label = column.label.replace("−", "-").replace("σ", " sigma").replace("χ²", "chi2")
+    unit = column.unit.replace("σ", "sigma")
+    numbers = [cell if isinstance(cell, Number) else Number(None) for cell in column.cells]
+    values = [cell.value if isinstance(cell, Number) else cell for cell in column.cells]
+    parts: list[list[Cell]] = [[with_unit(label, unit), *values]]
+    if any(number.error for number in numbers):
+        parts.append(
+            [with_unit(f"{label} {column.error_label}", unit), *(n.error for n in numbers)]
+        )
+    if any(number.bound for number in numbers):
+        parts.append([f"{label} bound", *(_BOUNDS[number.bound] for number in numbers)])
+    return parts
+
+
+def _inert(cell: Cell) -> Cell:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe precedes it."""
+    if not isinstance(cell, str):
+        return cell
+    cell = printable(cell)
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def to_latex(table: Table) -> str:
+    """A table to \\input. It needs booktabs, graphicx and longtable."""
+    columns = [column for column in table.columns if column.role != "bookkeeping"]
+    if table.keys()[0].role == "coordinate":
+        columns = [column for column in columns if column.role != "name"]
+    spec = "".join("l" if column.is_text else "r" for column in columns)
+    head = [r"\toprule", _row([_escaped(column.heading) for column in columns]), r"\midrule"]
+    rows = zip(*(column.cells for column in columns), strict=True)
+    body = [*(_row([_latex(cell) for cell in row]) for row in rows), r"\bottomrule"]
+    caption = rf"\caption{{{_escaped(' '.join([table.title + '.', *table.notes]))}}}"
+    if len(body) > MOST_LATEX_ROWS:
+        lines = [r"{\scriptsize\setlength{\tabcolsep}{3pt}", rf"\begin{{longtable}}{{{spec}}}"]
+        lines += [rf"{caption} \\", *head, r"\endfirsthead", *head, r"\endhead", *body]
+        lines.append(r"\end{longtable}}")
+    else:
+        shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+        lines = [r"\begin{table}[htbp]", r"\centering", caption, shrink]
+        lines += [rf"\begin{{tabular}}{{{spec}}}", *head, *body, r"\end{tabular}}", r"\end{table}"]
+    return "\n".join(
+        [r"% \usepackage[T1]{fontenc} \usepackage{booktabs,graphicx,longtable}", *lines, ""]
+    )
+
+
+def _row(cells: list[str]) -> str:
+    """After a row's end, LaTeX would take a leading [ or * for an option."""
+    row = " & ".join(cells)
+    return ("{}" if row.startswith(("[", "*", "(")) else "") + row + r" \\"
+
+
+def _escaped(content: str) -> str:
+    encoded: str = _ENCODER.unicode_to_latex(printable(content))
+    return encoded
+
+
+def _latex(cell: Cell) -> str:
+    shown = text(cell)
+    if isinstance(cell, str):
+        return _escaped(cell)
+    if shown == DASH:
+        return "--"
+    shown = re.sub(r"e([+-]\d+)", lambda power: rf" \times 10^{{{int(power[1])}}}", shown)
+    return "$" + shown.replace("±", r"\pm").replace(",", r"\,") + "$"
