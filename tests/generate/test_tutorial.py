@@ -44,6 +44,6 @@ def test_the_commands_end_in_a_valid_hepdata_submission(tmp_path):
     )
     assert run.returncode == 0, run.stderr
     assert not read_manifest(tmp_path / "tutorial" / "workspaces").blind
-    (submission,) = tmp_path.rglob("submission.yaml")
+    submission = tmp_path / "tutorial/results/export/hepdata/submission.tar.gz"
     checker = validator.FullSubmissionValidator()
-    assert checker.validate(directory=str(submission.parent)), checker.get_messages()
+    assert checker.validate(archive=str(submission)), checker.get_messages()
