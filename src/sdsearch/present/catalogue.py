@@ -34,7 +34,7 @@ class Entry:
     results: Sequence[Result] = ()
 
 
-def of_result(result: Result, everything: bool = True) -> list[Entry]:
+def of_result(result: Result, everything: bool = True, unit: str | None = None) -> list[Entry]:
     """The figures about one result. A limit's many distributions come only with `everything`."""
     found: list[tuple[str, str, Callable[[Any], Figure]]] = []
     if isinstance(result, LimitResult) and result.scan:
@@ -55,7 +55,7 @@ def of_result(result: Result, everything: bool = True) -> list[Entry]:
     if isinstance(result, CoverageResult):
         found.append(("coverage", "coverage", plots.plot_coverage))
     if isinstance(result, GlobalP0Result):
-        found.append(("global_p0", "local and global p-values", plots.plot_global_p0))
+        found.append(("global_p0", "p-values", partial(plots.plot_global_p0, unit=unit)))
     return [
         Entry(f"{name}_{stem(result)}", f"{result.name}: {what}", partial(draw, result), [result])
         for name, what, draw in found
@@ -75,14 +75,16 @@ def _of_fit(result: FitResult) -> list[tuple[str, str, Callable[[Any], Figure]]]
     return [candidate[1:] for candidate in candidates if candidate[0]]
 
 
-def of_templates(stored: StoredTemplates, mass: float | None, blind: bool) -> list[Entry]:
+def of_templates(
+    stored: StoredTemplates, mass: float | None, blind: bool, unit: str | None
+) -> list[Entry]:
     entries = []
     for spectrum in stored.spectra:
         kinds = {"densities": plots.plot_densities} if spectrum.background_curves else {}
         for kind, draw in (kinds | {"templates": plots.plot_templates}).items():
             name = f"{kind}_{files.safe_name(spectrum.name)}" if stored.spectra[1:] else kind
             entries.append(
-                Entry(name, f"{spectrum.name}: {kind}", partial(draw, spectrum, mass, blind))
+                Entry(name, f"{spectrum.name}: {kind}", partial(draw, spectrum, mass, blind, unit))
             )
     return entries
 

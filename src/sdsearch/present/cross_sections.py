@@ -94,7 +94,7 @@ def _at(rows: list[tuple[float, float]] | float, masses: ArrayLike) -> Array:
 
 
 def read_cross_sections(
-    path: Path | None = None, luminosity: float | None = None, efficiency: float | None = None
+    path: Path | str | None = None, luminosity: float | None = None, efficiency: float | None = None
 ) -> CrossSections:
     """From a TOML file, from the arguments, or from both, in which case the arguments win."""
     content = {} if path is None else _parsed(Path(path))

@@ -51,7 +51,9 @@ def figures_of(selection: Selection, choices: Choices, brief: bool) -> list[Entr
             "need limits at several masses, with the same calctype, engine, level and blinding."
         )
     singles = [
-        e for r in _chosen(selection.results, choices, brief) for e in catalogue.of_result(r)
+        e
+        for r in _chosen(selection.results, choices, brief)
+        for e in catalogue.of_result(r, unit=choices.unit)
     ]
     return _spectra(selection, choices) + scans + singles
 
@@ -84,7 +86,7 @@ def _spectra(selection: Selection, choices: Choices) -> list[Entry]:
     if (stored := read_templates(Path(choices.workspace_dir))) is None:
         return []
     mass = choices.masses[0] if choices.masses else None
-    return catalogue.of_templates(stored, mass, selection.blind)
+    return catalogue.of_templates(stored, mass, selection.blind, choices.unit)
 
 
 def remove_stale_figures(selection: Selection) -> None:

@@ -70,6 +70,8 @@ def _rerun(result: Result, directory: Path) -> list[str]:
     words = ["sdsearch", *{"global-p0": ["p0", "--global"]}.get(result.command, [result.command])]
     for source in result.provenance.inputs:
         words += [] if source.role == "workspace" else [f"--{source.role}", source.path]
+    if result.mass is None:
+        words += ["--measurement", result.provenance.measurement, "--poi", result.poi]
     settings = result.provenance.settings
     for name, value in settings:
         flag = "--" + name.replace("_", "-")
@@ -84,6 +86,8 @@ def _rerun(result: Result, directory: Path) -> list[str]:
         words += ["--test-poi", str(result.test_poi)]
     if isinstance(result, BayesResult) and result.prior != "flat":
         words += ["--prior", result.prior]
+    if isinstance(result, BayesResult) and result.prior_min:
+        words += ["--prior-min", str(result.prior_min)]
     return words + ([] if directory == Path("results") else ["--output-dir", str(directory)])
 
 

@@ -40,7 +40,9 @@ def method(result: Result) -> str:
     settings = result.provenance.settings
     parts = ["toys" if settings.calctype == "toybased" else "asymptotic formulae"]
     if isinstance(result, BayesResult):
-        parts = [f"{result.prior} prior"]
+        parts = [
+            f"{result.prior} prior" + (f" from {result.prior_min:g}" if result.prior_min else "")
+        ]
     elif result.command == "fit":
         parts = ["maximum likelihood"]
     if isinstance(result, CLsResult):

@@ -93,6 +93,7 @@ def variant(result: Result) -> tuple[str, ...]:
     }
     if isinstance(result, BayesResult):
         tags[result.prior] = result.prior != "flat"
+        tags[f"min{result.prior_min:.12g}"] = result.prior_min > 0
     if isinstance(result, CLsResult):
         tags[f"poi{result.test_poi:.12g}"] = result.test_poi != 1
     return tuple(tag for tag, applies in tags.items() if applies)
@@ -171,7 +172,7 @@ def read(path: Path) -> list[Result]:
     )
 
 
-def load(output_dir: Path) -> Stored:
+def load(output_dir: Path | str) -> Stored:
     """Every result in a directory, with input paths relative to the working directory."""
     root, digest = Path(output_dir).resolve(), cache(_digest)
     stored = Stored([], [])

@@ -22,6 +22,8 @@ _Q_LABEL = "Test statistic q̃"
 @styled
 def plot_scan(result: LimitResult) -> Figure:
     """CLs, CLs+b and CLb against the POI, with the expected bands."""
+    if not result.scan:
+        raise UsageError(f"{result.name}: the result holds no scan to draw.")
     poi, alpha = style.poi_label([result]), 1 - result.provenance.settings.cl
     figure, axes = style.panel(style.heading(result), poi, "p-value")
     scan = sorted(result.scan, key=lambda point: point.mu)
@@ -35,10 +37,17 @@ def plot_scan(result: LimitResult) -> Figure:
     entries["CLb"] = line(axes, mu, [p.CLb for p in scan], color=style.PURPLE, ls=":", lw=1.8)
     verdict = f"{wording.level(result)}: {poi} < {result.observed:#.3g}".rstrip(".")
     entries[verdict] = axes.axhline(alpha, **style.THRESHOLD)
-    axes.plot([result.observed] * 2, [0, alpha], **style.THRESHOLD)
+    floor = alpha / 5
+    axes.plot([result.observed] * 2, [floor, alpha], **style.THRESHOLD)
     reach = 1.3 * max(limit or 0 for limit in [result.observed, *result.expected])
-    axes.set(xlim=(0, min(reach, max(mu, default=reach))), ylim=(0, 1.4))
-    axes.set_yticks(np.linspace(0, 1, 6))
+    axes.set(yscale="log", ylim=(floor, floor**-0.38))
+    if mu[0] < min(reach, mu[-1]):
+        axes.set_xlim(mu[0], min(reach, mu[-1]))
+    decades = 10.0 ** np.arange(math.floor(math.log10(floor)), 1)
+    steps = (1, 2, 5) if floor > 1e-3 else (1,)
+    ticks = [tick for tick in np.outer(decades, steps).flat if 0.999 * floor < tick <= 1]
+    axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.yaxis.set_minor_locator(NullLocator())
     style.legend(axes, entries | expected, "upper center", ncols=2)
     return figure
 

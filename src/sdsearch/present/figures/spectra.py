@@ -18,7 +18,9 @@ _DECADES = 7
 
 
 @styled
-def plot_densities(spectrum: Spectrum, mass: float | None = None, blind: bool = False) -> Figure:
+def plot_densities(
+    spectrum: Spectrum, mass: float | None = None, blind: bool = False, unit: str | None = None
+) -> Figure:
     """The backgrounds' densities, their sum, a signal, and the data unless `blind`."""
     if not spectrum.background_curves:
         raise UsageError(f"{spectrum.name}: no process has a shape. Use plot_templates.")
@@ -32,13 +34,15 @@ def plot_densities(spectrum: Spectrum, mass: float | None = None, blind: bool = 
             colour = PALETTE[index % len(PALETTE)]
             entries[plain(name, 28)] = line(axes, curve.x, curve.y, color=colour, ls="--", lw=2.2)
     if signal := _chosen(spectrum.signal_curves, mass):
-        entries[_signal_label(spectrum, signal.mass)] = line(axes, signal.x, signal.y, color=RED)
+        entries[_signal_label(signal.mass, unit)] = line(axes, signal.x, signal.y, color=RED)
     _finish(axes, entries, heights, max(max(curve.y) for curve in curves))
     return figure
 
 
 @styled
-def plot_templates(spectrum: Spectrum, mass: float | None = None, blind: bool = False) -> Figure:
+def plot_templates(
+    spectrum: Spectrum, mass: float | None = None, blind: bool = False, unit: str | None = None
+) -> Figure:
     """The stacked background templates, a signal, and the data unless `blind`."""
     figure, axes, entries, heights = _panel(spectrum, "Templates", blind)
     widths = np.diff(spectrum.edges)
@@ -46,7 +50,7 @@ def plot_templates(spectrum: Spectrum, mass: float | None = None, blind: bool = 
     entries |= stack(axes, spectrum.edges, densities, list(densities))
     if signal := _chosen(spectrum.signals, mass):
         outline = axes.stairs(signal.values / widths, spectrum.edges, color=RED, linewidth=2)
-        entries[_signal_label(spectrum, signal.mass)] = outline
+        entries[_signal_label(signal.mass, unit)] = outline
     _finish(axes, entries, heights, heights.max())
     return figure
 
@@ -71,8 +75,9 @@ def _chosen(signals: Sequence[S], mass: float | None) -> S | None:
     return next((signal for signal in signals if signal.mass == mass), None)
 
 
-def _signal_label(spectrum: Spectrum, mass: float | None) -> str:
-    return "Signal" if mass is None else plain(f"Signal, {mass:g} {spectrum.axis.unit}".strip())
+def _signal_label(mass: float | None, unit: str | None) -> str:
+    unit = wording.unit_of(wording.MASS, unit)
+    return "Signal" if mass is None else plain(f"Signal, {mass:g} {unit}".strip())
 
 
 def _panel(spectrum: Spectrum, title: str, blind: bool) -> tuple[Figure, Axes, Entries, np.ndarray]:
@@ -86,7 +91,8 @@ def _panel(spectrum: Spectrum, title: str, blind: bool) -> tuple[Figure, Axes, E
         axes.xaxis.set_major_formatter("{x:g}")
         axes.set_xticks([m * 10.0**e for e in range(-9, 10) for m in (1, 2, 5)])
     axes.set_xlim(edges[0], edges[-1])
-    widths, entries = np.diff(edges), {}
+    widths = np.diff(edges)
+    entries: Entries = {}
     heights = sum(map(np.array, spectrum.backgrounds.values()), 0 * widths) / widths
     data = np.array(spectrum.data, dtype=float)
     if not blind and (seen := data > 0).any():
@@ -96,6 +102,10 @@ def _panel(spectrum: Spectrum, title: str, blind: bool) -> tuple[Figure, Axes, E
             centres[seen], density, errors / widths[seen], zorder=4, **style.POINTS
         )
         heights = np.concatenate([heights, density])
+        if (empty := centres[data == 0]).size:
+            marks = {"ls": "", "marker": "v", "ms": 4, "color": "black", "zorder": 4}
+            place = axes.get_xaxis_transform()
+            entries["No events"] = line(axes, empty, 0 * empty + 0.03, transform=place, **marks)
     return figure, axes, entries, heights
 
 

@@ -66,7 +66,8 @@ def _leading_samples(result: FitResult) -> list[str]:
             for name, values in yields.samples.items():
                 shares[name] = max(shares.get(name, 0), sum(values) / total)
     most = len(PALETTE) if len(shares) == len(PALETTE) else len(PALETTE) - 1
-    return sorted(shares, key=lambda name: -shares[name])[:most]
+    leading = sorted(shares, key=lambda name: -shares[name])[:most]
+    return [name for name in shares if name in leading]
 
 
 def _merged(parts: list[Yields], names: list[str]) -> dict[str, np.ndarray]:

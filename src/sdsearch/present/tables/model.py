@@ -67,7 +67,7 @@ def text(cell: Cell, compact: bool = False) -> str:
         if cell.value is None:
             return DASH
         if cell.bound:
-            return f"{cell.bound} {_plain(cell.value)}"
+            return f"{cell.bound} {float(f'{cell.value:.4g}'):g}"
         if cell.decimals is not None:
             return f"{cell.value:z.{cell.decimals}f}"
         return _with_error(cell.value, cell.error, compact) if cell.error else _plain(cell.value)
@@ -89,7 +89,8 @@ def _with_error(value: float, error: float, compact: bool) -> str:
     magnitude = math.floor(math.log10(max(abs(value), error)))
     power = magnitude if not -4 < magnitude < 9 else 0
     value, error = value / 10.0**power, error / 10.0**power
-    digits = max(0, min(1 - math.floor(math.log10(error)), 6 - magnitude + power))
+    leading = int(f"{error:.1e}".split("e")[1])
+    digits = max(0, min(1 - leading, 6 - magnitude + power))
     shown, suffix = f"{value:z.{digits}f}", f"e{power:+03d}" if power else ""
     if compact:
         return f"{shown}({error * 10**digits:.0f}){suffix}"

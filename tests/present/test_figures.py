@@ -1,0 +1,134 @@
+import itertools
+import json
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+from matplotlib.contour import ContourSet
+from present import made
+
+from sdsearch.errors import UsageError
+from sdsearch.present import catalogue, plots
+from sdsearch.present.figures.style import poisson_errors, rendered
+from sdsearch.present.gallery import write_figures
+from sdsearch.templates import Axis, Curve, SignalValues, Spectrum
+
+BAD_MATH = r"_$\nosuch{$ 中"
+PLANE = list(itertools.product((800, 1000, 1200, 1500), (0, 200, 400)))
+
+
+def labels(figure):
+    return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+
+
+def names(results, **options):
+    return [entry.name for entry in catalogue.of_scans(results, **options)]
+
+
+def test_every_figure_draws_any_name_and_leaves_no_global_state():
+    before, odd = dict(mpl.rcParams), {"name": BAD_MATH, "poi": BAD_MATH}
+    results = [make(**odd) for make in (made.cls, made.interval, made.coverage, made.global_p0)]
+    results += [made.limit(points=2, **odd), made.bayes(names=[BAD_MATH, "$$"], **odd)]
+    results.append(made.fit([BAD_MATH + "1"], [BAD_MATH, "$$"], [BAD_MATH], **odd))
+    entries = [entry for result in results for entry in catalogue.of_result(result)]
+    entries += catalogue.of_scans(made.grid(made.limit, [BAD_MATH, "$$"], PLANE))
+    for make in (made.p0, made.cls):
+        entries += catalogue.of_scans([make(point={BAD_MATH: x}, upper_bound=True) for x in (1, 2)])
+    assert len(entries) == 19
+    for entry in entries:
+        assert rendered(entry.draw(), "png", dpi=30).startswith(b"\x89PNG")
+    assert dict(mpl.rcParams) == before
+    assert not mpl.pyplot.get_fignums()
+
+
+def test_the_limit_curve_is_in_events_and_in_order_of_mass():
+    results = made.mass_scan(made.limit, (1500, 500, 1000), settings={"asimov": True})
+    figure = plots.plot_limits(results)
+    median, observed = figure.axes[0].lines
+    ordered = sorted(results, key=lambda result: result.mass)
+    assert observed.get_xydata().tolist() == [[r.mass, 10 * r.observed] for r in ordered]
+    assert median.get_ydata().tolist() == [10 * r.expected[2] for r in ordered]
+    assert (observed.get_linestyle(), median.get_linestyle()) == ("-", "--")
+    assert (labels(figure)[0], figure.axes[0].get_xlabel()) == ("Asimov", "Mass [GeV]")
+
+
+def test_settings_and_searches_never_share_a_curve(tmp_path):
+    toys = made.mass_scan(made.limit, (500, 600), tmp_path / "a")
+    quick = made.mass_scan(made.limit, (700, 800), tmp_path / "a", settings={"cl": 0.9})
+    elsewhere = made.mass_scan(made.limit, (900, 1000), tmp_path / "b")
+    entries = catalogue.of_scans(toys + quick + elsewhere)
+    assert [list(entry.results) for entry in entries] == [toys, elsewhere, quick]
+    with pytest.raises(UsageError, match="same calctype"):
+        plots.plot_limits(toys + quick)
+
+
+def test_bayesian_limits_go_over_cls_limits_at_the_same_level_only():
+    limits = made.mass_scan(made.limit)
+    assert "bayes_over_cls_vs_mass" in names(limits + made.mass_scan(made.bayes))
+    other = made.mass_scan(made.bayes, settings={"cl": 0.9})
+    assert names(limits + other) == ["limit_vs_mass", "bayes_limit_vs_mass.cl90"]
+
+
+@pytest.mark.parametrize("make", [made.limit, made.cls])
+def test_the_contour_lies_where_the_limit_is_one(make):
+    figure = plots.plot_contour(made.grid(make, ["x", "y"], PLANE, pull=0, toys=0))
+    drawn = [c for c in figure.axes[0].collections if isinstance(c, ContourSet) and not c.filled]
+    assert len(drawn) == 2
+    for contour in drawn:
+        x, y = contour.get_paths()[0].vertices.T
+        assert x + y / 2 == pytest.approx(1400)
+        assert (y.min(), y.max()) == pytest.approx((0, 400), abs=1e-9)
+
+
+def test_a_scan_with_no_crossing_has_no_contour_and_missing_bands_are_left_out():
+    points = [(x - 700, y) for x, y in PLANE]
+    figure = plots.plot_contour(made.grid(made.limit, ["x", "y"], points, expected=[None] * 5))
+    assert not figure.axes[0].collections
+    assert "Expected median" not in labels(figure)
+
+
+def test_slices():
+    line = made.grid(made.limit, ["a", "b"], [(100, 50), (200, 100), (300, 150)])
+    assert names(line) == ["limit_vs_a"]
+    points = [(*point, 60) for point in PLANE] + [(800, 0, 1), (1000, 200, 5)]
+    assert names(made.grid(made.limit, "abc", points)) == ["contour_limit_vs_a_b_at_c_60"]
+    points = [(*point, word) for point in PLANE for word in "LR"]
+    assert names(made.grid(made.cls, "abc", points)) == [
+        f"contour_cls_vs_a_b_at_c_{w}" for w in "LR"
+    ]
+
+
+def test_the_sbottom_scan_has_its_two_planes(shared):
+    patchset = json.loads((shared / "workspaces/sbottom_A.patchset.json").read_text())
+    points = [patch["metadata"]["values"] for patch in patchset["patches"]]
+    found = names(made.grid(made.limit, patchset["metadata"]["labels"], points))
+    assert found == [f"contour_limit_vs_msb_mn2_at_{at}" for at in ("mn1_60", "mn2-mn1_130")]
+
+
+@pytest.mark.parametrize("plot", [plots.plot_densities, plots.plot_templates])
+def test_spectra_show_data_per_unit_unless_blind(plot):
+    spectrum = Spectrum(
+        name=BAD_MATH,
+        axis=Axis(label=BAD_MATH, unit="$"),
+        edges=[0, 1, 3, 4],
+        backgrounds={BAD_MATH: [4, 2, 1]},
+        signals=[SignalValues(mass=2, values=[0, 1, 0])],
+        data=[5, 6, None],
+        background_curves={BAD_MATH: Curve(x=[0, 4], y=[4, 1])},
+    )
+    figure = plot(spectrum)
+    assert figure.axes[0].containers[0].lines[0].get_ydata().tolist() == [5, 3]
+    assert rendered(figure, "pdf").startswith(b"%PDF")
+    assert not plot(spectrum, blind=True).axes[0].containers
+
+
+def test_poisson_errors_are_garwood_intervals():
+    assert poisson_errors([0, 1]) == pytest.approx(
+        np.array([[0, 0.8272], [1.8410, 2.2995]]), abs=1e-4
+    )
+
+
+def test_a_long_scan_gets_only_its_summary(tmp_path):
+    paths = write_figures(made.mass_scan(made.limit, (5, 6, 7, 8), points=2), tmp_path)
+    assert [path.name for path in paths] == ["limit_vs_mass.pdf", "limit_vs_mass.png"]
+    assert sorted((tmp_path / "plots").iterdir()) == paths

@@ -1,0 +1,145 @@
+import re
+import tarfile
+from pathlib import Path
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from hepdata_validator.full_submission_validator import FullSubmissionValidator
+from present import made
+
+from sdsearch.cli.main import cli
+from sdsearch.results import store
+from sdsearch.templates import Axis, Spectrum, StoredTemplates
+
+ARCHIVE = Path("results/export/hepdata/submission.tar.gz")
+
+
+@pytest.fixture(autouse=True)
+def scan(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return saved(made.mass_scan(made.limit, directory=Path("workspaces")))
+
+
+def saved(results, directory="results"):
+    for result in results:
+        store.save(result, Path(directory))
+    return results
+
+
+def run(*words, status=0):
+    outcome = CliRunner().invoke(cli, words, catch_exceptions=False)
+    assert outcome.exit_code == status, outcome.output
+    return outcome.output
+
+
+def members():
+    with tarfile.open(ARCHIVE) as archive:
+        return {entry.name: archive.extractfile(entry).read() for entry in archive}
+
+
+def test_plot_draws_the_chosen_mass_and_the_comparison():
+    saved(made.mass_scan(made.limit, directory=Path("workspaces"), points=1))
+    saved(made.mass_scan(made.limit, scale=0.9), "other")
+    run("plot", "--mass", "1000", "--compare", "other", "--luminosity", "139")
+    assert {path.stem for path in Path("results/plots").iterdir()} == {
+        "limit_vs_mass",
+        "compared_limit_vs_mass",
+        "cross_section_limit_vs_mass",
+        "cls_scan_mass_1000",
+        "limits_test_statistic_mass_1000",
+    }
+    assert "Stored masses: 500, 1000, 1500" in run("plot", "--mass", "7", status=2)
+
+
+def test_a_comparison_needs_the_same_settings():
+    saved(made.mass_scan(made.limit, settings={"cl": 0.9}), "other")
+    assert "no limit curve in common" in run("plot", "--compare", "other", status=1)
+
+
+@pytest.mark.parametrize("command", ["plot", "report", "export"])
+def test_an_empty_directory_is_an_error(command):
+    assert "no current results" in run(command, "--output-dir", "empty", status=1)
+
+
+def test_a_stale_result_is_left_out_everywhere(scan):
+    Path("workspaces/mass_1000.json").write_text("edited")
+    assert "Run `sdsearch limits workspaces/mass_1000.json` again" in run("export")
+    assert "mass_1000" not in Path("results/export/csv/limits.csv").read_text()
+    assert "mass_1000.json" not in members()
+    run("report")
+    page = Path("results/report.html").read_text()
+    assert ">mass_1000</td>" not in page
+    assert ">mass_500</td>" in page
+    assert "workspaces/mass_1000.json has changed" in page
+
+
+def test_plot_deletes_the_figures_of_stale_results():
+    run("plot", "--luminosity", "1")
+    Path("results/plots/mine.png").touch()
+    for path in Path("workspaces").iterdir():
+        path.unlink()
+    assert "is missing" in run("plot", status=1)
+    assert [path.name for path in Path("results/plots").iterdir()] == ["mine.png"]
+
+
+def test_the_submission_is_valid_and_holds_the_numbers_and_workspaces(scan):
+    odd = ["100-200", "<b>$x$", "x" * 200, "1", ""]
+    saved([made.p0(name=name, upper_bound=True) for name in odd])
+    saved([made.fit(odd, odd, odd, name=odd[2]), made.bayes(expected=None), made.cls()])
+    saved([made.coverage(), made.interval(), made.global_p0()])
+    Path("xs.toml").write_text('unit = "fb"\ntheory = [[500, 9], [1500, 1]]')
+    run("export", "--cross-sections", "xs.toml")
+    assert FullSubmissionValidator().validate(archive=str(ARCHIVE))
+    assert members()["mass_500.json"] == Path("workspaces/mass_500.json").read_bytes()
+    table = yaml.safe_load(members()["limits.yaml"])
+    assert [v["value"] for v in table["independent_variables"][0]["values"]] == [500, 1000, 1500]
+    first = table["dependent_variables"][0]["values"][0]
+    assert first["value"] == pytest.approx(scan[0].observed)
+    assert first["errors"][0]["symerror"] == pytest.approx(scan[0].observed_error)
+    assert not Path("submission.tar.gz").exists()
+
+
+def test_a_blind_result_keeps_the_data_out():
+    saved(made.mass_scan(made.limit, directory=Path("workspaces"), settings={"asimov": True}))
+    assert "No workspace is attached" in run("export")
+    assert not any(b"observations" in content for content in members().values())
+    run("export", "--asimov", "--format", "csv")
+    assert {path.name for path in Path("results/export/csv").glob("*.csv")} == {
+        "limits.asimov.csv",
+        "limits_events.asimov.csv",
+    }
+
+
+def test_blind_templates_do_not_depend_on_the_data():
+    saved([made.p0(inputs=[made.source(Path("workspaces/a.json"))], settings={"asimov": True})])
+    images = []
+    for count in (3, 300):
+        spectrum = Spectrum(
+            name="m", axis=Axis(), edges=[0, 1], backgrounds={"b": [2]}, signals=[], data=[count]
+        )
+        stored = StoredTemplates(spectra=[spectrum])
+        Path("workspaces/templates.json").write_text(stored.model_dump_json())
+        run("plot", "--asimov")
+        images.append(Path("results/plots/templates.png").read_bytes())
+    assert images[0] == images[1]
+
+
+def test_export_keeps_an_edited_table_unless_forced():
+    run("export", "--format", "latex")
+    table = Path("results/export/latex/limits.tex")
+    table.write_text("mine")
+    assert "--force" in run("export", "--format", "latex", status=1)
+    assert table.read_text() == "mine"
+    run("export", "--format", "latex", "--force")
+    assert r"\toprule" in table.read_text()
+
+
+def test_the_report_is_self_contained_and_escapes_names():
+    attack = '"><script>alert(1)</script>'
+    saved([made.interval(name=attack, poi=attack, notes=[attack])])
+    run("report", "--title", attack)
+    page = Path("results/report.html").read_text()
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    assert set(re.findall(r'(?:src|href)="(#|data:|[^"]*)', page)) == {"#", "data:"}
