@@ -67,6 +67,7 @@ def test_a_stale_result_is_left_out_everywhere(scan):
     assert "Run `sdsearch limits workspaces/mass_1000.json` again" in run("export")
     assert "mass_1000" not in Path("results/export/csv/limits.csv").read_text()
     assert "mass_1000.json" not in members()
+    assert "has changed" in run("plot", "--mass", "1000")
     run("report")
     page = Path("results/report.html").read_text()
     assert ">mass_1000</td>" not in page

@@ -121,7 +121,8 @@ def of_scans(
             caption = f"{curve.caption}, compared with {compare_label}"
             entries.append(Entry(COMPARED + curve.name, caption, draw, part.results))
         for other in _counterparts(part, parts, _question) if first.command == "bayes" else []:
-            draw = partial(limits, other.results, part.results)
+            name = "Bayesian" if first.prior == "flat" else f"Bayesian, {first.prior}"
+            draw = partial(limits, other.results, part.results, name)
             entry = _entry(part, "bayes_over_cls", "Bayesian limits over CLs limits", draw)
             entries.append(replace(entry, results=part.results + other.results))
     return entries

@@ -52,14 +52,16 @@ def figures_of(selection: Selection, choices: Choices, brief: bool) -> list[Entr
         )
     singles = [
         e
-        for r in _chosen(selection.results, choices, brief)
+        for r in _chosen(selection, choices, brief)
         for e in catalogue.of_result(r, unit=choices.unit)
     ]
     return _spectra(selection, choices) + scans + singles
 
 
-def _chosen(results: list[Result], choices: Choices, brief: bool) -> list[Result]:
-    known = {result.mass for result in results} | {result.name for result in results}
+def _chosen(selection: Selection, choices: Choices, brief: bool) -> list[Result]:
+    results = selection.results
+    stored = [*results, *(entry.result for entry in selection.stale)]
+    known = {result.mass for result in stored} | {result.name for result in stored}
     if results and (absent := [w for w in [*choices.masses, *choices.points] if w not in known]):
         masses = sorted({result.mass for result in results if result.mass is not None})
         raise UsageError(

@@ -13,6 +13,7 @@ from sdsearch.results.frequentist import GlobalP0Result
 from sdsearch.results.store import stem
 
 T = TypeVar("T")
+MOST_CORRELATIONS = 1000
 METHODS = {"cls": "CLs", "bayes": "Bayesian"}
 
 
@@ -143,13 +144,16 @@ def _correlations(result: FitResult, threshold: float = 0.1) -> Table:
         for j, value in enumerate(row[:i])
         if abs(value) >= threshold
     ]
-    pairs.sort(key=lambda pair: -abs(pair[2]))
+    title = f"correlations of {threshold} or more"
+    if len(pairs) > MOST_CORRELATIONS:
+        title = f"the {MOST_CORRELATIONS} strongest correlations"
+    pairs = sorted(pairs, key=lambda pair: -abs(pair[2]))[:MOST_CORRELATIONS]
     columns = [
         _names("Parameter", [pair[0] for pair in pairs]),
         _names("With", [pair[1] for pair in pairs]),
         Column("Correlation", [_rounded(pair[2]) for pair in pairs]),
     ]
-    return _table(result, "fit_correlations", f"correlations of {threshold} or more", columns)
+    return _table(result, "fit_correlations", title, columns)
 
 
 def coverage_table(result: CoverageResult) -> Table:
