@@ -11,7 +11,6 @@ from sdsearch.diagnostics.yields import channel_yields
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.runner import Session
 from sdsearch.results.diagnostics import FitResult, FittedParameter, GoodnessOfFit, Profile
-from sdsearch.workspace.model import Constraint
 
 DEFAULT_TOYS = 2000
 MOST_CORRELATED = 300
@@ -51,8 +50,7 @@ def _goodness(fit: BestFit, session: Session) -> dict[str, Any]:
 
 def _parameters(fit: BestFit) -> list[FittedParameter]:
     model, centres = fit.model, np.zeros(len(fit.point))
-    centres[model.constrained] = fit.problem.data[model.n_bins :]
-    centres /= np.where(model.constraint == Constraint.POISSON, model.scale, 1)
+    centres[model.constrained] = fit.problem.data[model.n_bins :] / model.auxiliary_factors
     widths = np.where(fit.prefit_errors > 0, fit.prefit_errors, np.nan)
     errors = np.where(fit.errors > 0, fit.errors, np.nan)
     pulls, constraints = finite((fit.point - centres) / widths), finite(errors / widths)

@@ -36,5 +36,6 @@ class _Deviances:
 def goodness_of_fit(fit: BestFit, session: Session, toys: int) -> tuple[float, Tail]:
     problem, job = fit.problem, _Deviances(fit.point)
     (observed,) = job.of(fit.engine, problem.data[None].copy()).values.tolist()
-    runner = replace(runner_for(problem, session), context=fit.engine)
+    runner = runner_for(problem, session)
+    runner = replace(runner, context=runner.context.within(fit.engine.bounds))
     return observed, count_tails(problem, runner, job, [observed], toys)[0]

@@ -24,9 +24,14 @@ def channel_yields(fit: BestFit) -> list[ChannelYields]:
 def _yields(
     fit: BestFit, point: Floats, errors: Floats, correlation: Floats | None
 ) -> dict[str, Yields]:
-    """Errors propagate half the difference between each parameter's up and down variation."""
-    engine, steps = fit.engine, np.diag(errors)
-    variations = (engine.rates(point + steps) - engine.rates(point - steps)) / 2
+    """Each parameter varies the yields by half the difference between its two errors.
+
+    After a fit, large variations cancel one another, which they do only to first order. So there
+    the slope at the fit is used in place of that difference.
+    """
+    engine, share = fit.engine, 1.0 if correlation is None else 1e-3
+    steps = share * np.diag(errors)
+    variations = (engine.rates(point + steps) - engine.rates(point - steps)) / (2 * share)
     correlated = variations if correlation is None else correlation @ variations
     error = np.sqrt((variations * correlated).sum(axis=0).clip(0))
     values = engine.evaluate(point[None], fit.problem.data, "rates", "cells")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdsearch.engines.sampling import draw
-from sdsearch.workspace.model import Constraint, Floats, Model
+from sdsearch.workspace.model import Floats, Model
 
 Flags = NDArray[np.bool_]
 Held = int | NDArray[np.int64]
@@ -18,6 +18,8 @@ Statistic = Literal["qtilde", "q0", "two-sided"]
 
 NOTHING = -1
 """Hold no parameter."""
+BLOCK = 8192
+"""Toys fitted in one go: few enough that a small model's arrays stay in the cache."""
 POI_CEILING = 1e12
 """The POI's range in every test is from zero to this, whatever bounds the workspace gives it."""
 
@@ -97,12 +99,14 @@ class Engine(ABC):
         engine.bounds = np.array(bounds, float)
         return engine
 
+    def for_toys(self, point: Floats, mu: float) -> Self:
+        """This engine, made ready for toys like those drawn at `point` and tested at `mu`."""
+        return self
+
     def expected(self, point: Floats) -> Floats:
         """The mean of a row of data."""
-        model, constrained = self.model, self.model.constrained
-        tau = np.where(model.constraint == Constraint.POISSON, model.scale, 1.0)
-        rates = np.maximum(self.rates(point[None])[0], 0)
-        return np.concatenate([rates, (tau * point)[constrained]])
+        auxiliary = self.model.auxiliary_factors * point[self.model.constrained]
+        return np.concatenate([np.maximum(self.rates(point[None])[0], 0), auxiliary])
 
     def sample(self, point: Floats, count: int, rng: np.random.Generator) -> Floats:
         """Unconditional toys: both the counts and the auxiliary data fluctuate."""
@@ -118,7 +122,14 @@ class Engine(ABC):
         rng: np.random.Generator,
     ) -> list[Statistics]:
         """The statistic at each of `mus`, for toys drawn at `point`, a fit to `observed`."""
-        return self.statistics(statistic, mus, self.sample(point, count, rng), point)
+        blocks = [
+            self.statistics(statistic, mus, self.sample(point, min(BLOCK, count - i), rng), point)
+            for i in range(0, count, BLOCK)
+        ]
+        return [
+            Statistics(np.concatenate([s.values for s in parts]), sum(s.retried for s in parts))
+            for parts in zip(*blocks, strict=True)
+        ]
 
     def statistics(
         self, statistic: Statistic, mus: Sequence[float], data: Floats, start: Floats

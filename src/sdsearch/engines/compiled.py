@@ -1,19 +1,18 @@
 """The default engine: the Numba kernels, with retries and a search for lower minima."""
 
-from typing import NamedTuple
+from copy import copy
+from itertools import islice
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sdsearch.engines.base import NOTHING, Engine, Fits, Held
 from sdsearch.engines.lowering import lower
+from sdsearch.engines.minima import OTHER_STARTS, PILOT, Batch
 from sdsearch.kernels.evaluate import evaluate
 from sdsearch.kernels.layout import allocate
-from sdsearch.kernels.minimise import CONVERGED, VALUE, Strategy, minimise
-from sdsearch.kernels.probe import probe
+from sdsearch.kernels.minimise import Strategy
 from sdsearch.workspace.model import Floats, Model
-
-Rows = NDArray[np.intp]
 
 TOY = Strategy(tolerance=2e-6, passes=200, memory=4)
 SMALL_TOY = TOY._replace(passes=30, memory=0)
@@ -21,10 +20,8 @@ SMALL_TOY = TOY._replace(passes=30, memory=0)
 PATIENT = TOY._replace(passes=2000, memory=8)
 THOROUGH = PATIENT._replace(tolerance=1e-9)
 
-PILOT, SAFE_MARGIN = 256, 0.3
-"""If this many rows all keep this margin (see `kernels.probe`), the rest need no probe."""
-REFITS, ROUNDS = 3, 4
-"""How many of a fit's suspect parameters get a refit, and how often that is repeated."""
+TRIAL_TOYS, MISSED = 256, 0.006
+"""The share of trial fits that may miss a lower minimum before other starts are used."""
 
 
 class Evaluation(NamedTuple):
@@ -44,6 +41,7 @@ class CompiledEngine(Engine):
         self.cost = terms + len(model.data) + algebra
         """Roughly the nanoseconds of one evaluation."""
         self.chunk = 2 ** int(np.clip(np.log2(2**23 / self.cost), 3, 15))
+        self._other_starts = 0
 
     def evaluate(self, points: Floats, data: Floats, *wanted: str) -> Evaluation:
         """The NLL, and the other fields named in `wanted`. The rest have no columns."""
@@ -68,100 +66,44 @@ class CompiledEngine(Engine):
     def fit(
         self, data: Floats, start: Floats, held: Held = NOTHING, *, thorough: bool = False
     ) -> Fits:
-        data = _plain(data)
-        jobs = np.empty((len(data), 2), np.int64)
-        jobs[:, 0], jobs[:, 1] = np.arange(len(data)), held
-        start = np.broadcast_to(start, (len(data), len(self.bounds)))
+        strategy = THOROUGH if thorough else TOY
+        batch = self._batch(data, start, held, thorough)
+        rough = batch.is_rough()
+        if rough and thorough:
+            batch.scatter(7, 1.0, strategy)
+        for starts in islice(batch.other_starts(), self._other_starts):
+            batch.refit(starts, strategy)
+        if rough or self._other_starts or len(batch.fits.nll) < PILOT:
+            batch.deepen(strategy)
+        return batch.fits
+
+    def _batch(self, data: Floats, start: Floats, held: Held, thorough: bool) -> Batch:
         strategy = THOROUGH if thorough else SMALL_TOY if self.cost < 200 else TOY
-        fits = self._minimise(data, jobs, start.copy(), strategy)
-        fits.retried = ~fits.converged
-        strategy = THOROUGH if thorough else PATIENT
-        self._retry(data, jobs, fits, strategy)
-        suspect = self._is_rough(data[:PILOT], fits.parameters[:PILOT])
-        if suspect and thorough:
-            self._scatter(data, jobs, fits, np.arange(len(data)), 7, 1.0, strategy)
-        if suspect or len(data) < PILOT:
-            self._deepen(data, jobs, fits, strategy if thorough else TOY)
-        return fits
+        batch = Batch(self.model, self.layout, self.bounds, _plain(data), start, held, strategy)
+        batch.retry(THOROUGH if thorough else PATIENT)
+        return batch
 
-    def _minimise(
-        self, data: Floats, jobs: NDArray[np.int64], points: Floats, strategy: Strategy
-    ) -> Fits:
-        outcome = np.empty((len(points), 2))
-        scratch = allocate(self.layout, strategy.memory)
-        minimise(self.layout, scratch, strategy, self.bounds, data, jobs, points, outcome)
-        return Fits(points, outcome[:, VALUE], outcome[:, CONVERGED] > 0, np.zeros(len(jobs), bool))
-
-    def _refit(
-        self,
-        data: Floats,
-        jobs: NDArray[np.int64],
-        fits: Fits,
-        rows: Rows,
-        starts: Floats,
-        strategy: Strategy,
-    ) -> Rows:
-        """Fit `rows` from other starts, keep what is better, and return the rows that gained."""
-        starts = starts.clip(*self.bounds.T)
-        holding = np.flatnonzero(jobs[rows, 1] != NOTHING)
-        held = jobs[rows[holding], 1]
-        starts[holding, held] = fits.parameters[rows[holding], held]
-        return fits.improve(rows, self._minimise(data, jobs[rows], starts, strategy))
-
-    def _retry(self, data: Floats, jobs: NDArray[np.int64], fits: Fits, strategy: Strategy) -> None:
-        """Failed fits go on with more patience, then start at the defaults, then anywhere."""
-        if len(rows := np.flatnonzero(~fits.converged)):
-            self._refit(data, jobs, fits, rows, fits.parameters[rows], strategy)
-        if len(rows := np.flatnonzero(~fits.converged)):
-            self._refit(data, jobs, fits, rows, np.tile(self.model.init, (len(rows), 1)), strategy)
-        for spread in (0.3, 1.0, 2.0):
-            if len(rows := np.flatnonzero(~fits.converged)):
-                self._scatter(data, jobs, fits, rows, 16, spread, strategy)
-
-    def _scatter(
-        self,
-        data: Floats,
-        jobs: NDArray[np.int64],
-        fits: Fits,
-        rows: Rows,
-        count: int,
-        spread: float,
-        strategy: Strategy,
-    ) -> None:
-        """Refit from `count` scattered starts, which are the same for every row."""
-        model = self.model
-        noise = spread * np.random.default_rng(count).standard_normal((count, len(model.init)))
-        factors = np.where(model.init == 0, 1, model.init) * np.exp(noise * model.width.clip(0, 1))
-        starts = np.where(
-            np.isin(model.types, ("histosys", "normsys")), model.init + noise, factors
-        )
-        self._refit(data, jobs, fits, rows.repeat(count), np.tile(starts, (len(rows), 1)), strategy)
-
-    def _probe(self, data: Floats, points: Floats) -> tuple[Floats, Floats]:
-        margins, places = np.empty((2, len(points), len(self.layout.interpolated)))
-        probe(self.layout, allocate(self.layout, 0), data, points, margins, places)
-        margins[:, ~self.free[self.layout.interpolated]] = 1
-        return margins, places
-
-    def _is_rough(self, data: Floats, points: Floats) -> bool:
-        return bool((self._probe(data, points)[0] < SAFE_MARGIN).any())
-
-    def _deepen(
-        self, data: Floats, jobs: NDArray[np.int64], fits: Fits, strategy: Strategy
-    ) -> None:
-        """Refit from wherever the probe finds that a lower minimum is possible."""
-        rows = np.arange(len(data))
-        for _ in range(ROUNDS):
-            margins, places = self._probe(data[rows], fits.parameters[rows])
-            suspects = np.flatnonzero((margins < 0).any(axis=1))
-            worst = np.argsort(margins[suspects], axis=1)[:, :REFITS]
-            which, rank = np.nonzero(np.take_along_axis(margins[suspects], worst, axis=1) < 0)
-            if not len(which):
-                return
-            column, which = worst[which, rank], suspects[which]
-            starts = fits.parameters[rows[which]]
-            starts[np.arange(len(which)), self.layout.interpolated[column]] = places[which, column]
-            rows = self._refit(data, jobs, fits, rows[which], starts, strategy)
+    def for_toys(self, point: Floats, mu: float) -> Self:
+        """Fits trial toys from every other start, and keeps as many starts as mattered."""
+        data = self.sample(point, min(TRIAL_TOYS, 2 * self.chunk), np.random.default_rng(0))
+        start, histories = point, []
+        for held in (NOTHING, self.model.poi):
+            batch = self._batch(data, start, held, thorough=False)
+            if batch.is_rough():
+                batch.deepen(TOY)
+                histories.append([batch.fits.nll.copy()])
+                for starts in batch.other_starts():
+                    batch.refit(starts, TOY)
+                    histories[-1].append(batch.fits.nll.copy())
+            start = batch.fits.parameters.copy()
+            start[:, self.model.poi] = mu
+        engine = copy(self)
+        if histories:
+            nll = np.concatenate(histories, axis=1)
+            missed = (nll > nll[-1] + 1e-3).sum(axis=1) / (2 * len(data))
+            needed = int(np.argmax(missed <= MISSED))
+            engine._other_starts = needed if needed < 2 else OTHER_STARTS
+        return engine
 
 
 def _plain(rows: Floats) -> Floats:

@@ -125,6 +125,10 @@ class Problem:
         self.checked(fit, f"the data at {self.poi_name} = {mu:.4g}")
         return self.at(fit.parameters[0], mu)
 
+    @cached_property
+    def toy_engine(self) -> Engine:
+        return self.engine.for_toys(self.best.parameters[0], self.mu_hat + 2 * self.scale)
+
     def statistic(self, statistic: Statistic, mus: ArrayLike) -> Floats:
         """The observed test statistic at each POI value."""
         mus = np.atleast_1d(np.asarray(mus, float))

@@ -6,7 +6,7 @@ from sdsearch.workspace.model import Floats
 
 
 def draw(means: Floats, widths: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """`count` rows, with a normal column where the width is positive and a Poisson one elsewhere."""
+    """`count` rows. A column is normal where its width is positive, and Poisson elsewhere."""
     data = np.empty((len(means), count))
     normal = np.flatnonzero(widths > 0)
     if count < 512:

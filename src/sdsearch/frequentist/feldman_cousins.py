@@ -111,7 +111,7 @@ class _Construction:
             if not near.any():
                 raise self._problem.error(
                     "the interval needs more toys than --max-toys allows to reach a precision of "
-                    f"{self._settings.precision:g}. Raise one of them, or fix the count with --toys."
+                    f"{self._settings.precision:g}. Raise one of them, or give --toys."
                 )
             count = min(self._runner.round_up(4 * toys[near].min()), self._settings.max_toys)
             wanted |= dict.fromkeys(mus[near & (toys < count)].tolist(), count)

@@ -58,7 +58,7 @@ class JointToys:
         self._normals = len(keys)
         self._views = [
             _View(
-                problem.engine,
+                problem.toy_engine,
                 points[i],
                 means[i],
                 atoms[i].T.copy(),

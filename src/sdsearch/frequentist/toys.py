@@ -47,7 +47,7 @@ def toy_statistics(problem: Problem, statistic: Statistic, mu: float) -> ToyStat
 
 
 def runner_for(problem: Problem, session: Session) -> Runner:
-    engine = problem.engine
+    engine = problem.toy_engine
     return Runner(
         session, engine, problem.key, problem.workspace.name, problem.settings.seed,
         engine.chunk, serial=not engine.threadsafe,

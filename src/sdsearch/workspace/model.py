@@ -66,6 +66,11 @@ class Model:
         return np.where(self.constraint == Constraint.NONE, np.inf, width)
 
     @property
+    def auxiliary_factors(self) -> Floats:
+        """The mean of each auxiliary datum is this times its parameter."""
+        return np.where(self.constraint == Constraint.POISSON, self.scale, 1.0)[self.constrained]
+
+    @property
     def data_widths(self) -> Floats:
         """The standard deviation of each normal datum, and zero for each Poisson one."""
         widths = np.where(self.constraint == Constraint.NORMAL, self.scale, 0)[self.constrained]

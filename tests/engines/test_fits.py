@@ -1,0 +1,135 @@
+import json
+
+import numpy as np
+import pyhf
+import pytest
+from builders import EXAMPLE, counting, histosys, modifier, normsys, problem, random_workspace
+
+import sdsearch
+from sdsearch.workspace.load import load
+
+
+def toys(case, mu, count, seed=0):
+    point = case.generating_point(mu)
+    return point, case.engine.sample(point, count, np.random.default_rng(seed))
+
+
+@pytest.fixture
+def tight_pyhf():
+    before = pyhf.get_backend()
+    pyhf.set_backend("numpy", pyhf.optimize.minuit_optimizer(tolerance=1e-4, strategy=2))
+    yield
+    pyhf.set_backend(*before)
+
+
+@pytest.mark.parametrize("source", [EXAMPLE, random_workspace(3), random_workspace(11)])
+def test_statistics_agree_with_pyhf_toy_by_toy(source, tight_pyhf):
+    case = problem(source)
+    pdf, mu = pyhf.Workspace(case.workspace.spec).model(), 1.5 * case.scale
+    statistics = pyhf.infer.test_statistics
+    for truth in (0, mu):
+        point, data = toys(case, truth, 3)
+        setup = (
+            pdf,
+            pdf.config.suggested_init(),
+            pdf.config.suggested_bounds(),
+            case.model.fixed.tolist(),
+        )
+        for name, at, theirs in (("qtilde", mu, statistics.qmu_tilde), ("q0", 0.0, statistics.q0)):
+            (ours,) = case.engine.statistics(name, [at], data, point)
+            expected = [theirs(at, row, *setup) for row in data]
+            np.testing.assert_allclose(ours.values, expected, atol=1e-4, rtol=0)
+
+
+def test_both_engines_give_the_same_statistics_on_the_same_toys():
+    ours, theirs = problem(EXAMPLE), problem(EXAMPLE, engine="pyhf")
+    point, data = toys(ours, 0.5, 25)
+    a, b = (
+        case.engine.statistics("qtilde", [1.0], data, point)[0].values for case in (ours, theirs)
+    )
+    assert (a > 0).sum() > 10
+    np.testing.assert_allclose(a, b, atol=1e-4, rtol=0)
+
+
+def test_a_fit_does_not_depend_on_its_neighbours():
+    case = problem(random_workspace(5))
+    point, data = toys(case, 1, 40)
+    together = case.engine.fit(data, point).nll
+    assert together[::-1].tolist() == case.engine.fit(data[::-1], point).nll.tolist()
+
+
+@pytest.mark.parametrize(
+    "shift",
+    [
+        normsys("a", 3.7, 0.01),
+        normsys("a", 1.8, 1.9),
+        histosys("a", [11.0], [10.0]),
+        histosys("a", [1.0], [2.0]),
+        histosys("a", [12.0], [-3.0]),
+    ],
+    ids=["steep", "both up", "both up, additive", "both down", "through zero"],
+)
+def test_the_global_minimum_is_found_where_the_nll_has_several_or_a_corner(shift):
+    engine = problem(counting(5.0, 5, shift, signal=0.5)).engine
+    rng, start = np.random.default_rng(0), np.where(np.arange(2) == engine.model.poi, 1.0, 0.0)
+    data = np.column_stack([rng.integers(0, 14, 300), rng.normal(size=300)])
+    grid = np.tile(start, (20_001, 1))
+    grid[:, 1 - engine.model.poi] = np.linspace(-5, 5, len(grid))
+    lowest = np.array([engine.nll(grid, row).min() for row in data])
+    fits = engine.fit(data, start, engine.model.poi)
+    assert fits.converged.all()
+    assert (fits.nll > lowest + 1e-3).mean() <= 0.005
+    assert (fits.nll > lowest - 5e-3).all()
+
+
+def test_a_minimum_on_the_corner_of_an_empty_bin_is_exact():
+    engine = problem(counting(1.0, 0, histosys("a", [3.0], [-1.0]))).engine
+    fit = engine.fit(np.array([0.0, 0.0]), np.array([0.0, 0.0]), engine.model.poi)
+    assert fit.parameters[0, 0] == pytest.approx(-0.5, abs=1e-5)
+    assert fit.nll[0] == pytest.approx(0.125, abs=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3, 1e5])
+@pytest.mark.parametrize("seed", range(4))
+def test_fits_converge_at_any_count(seed, scale):
+    spec = random_workspace(seed, size=0.4)
+    for channel in spec["channels"]:
+        for sample in channel["samples"]:
+            shapes = [m["data"] for m in sample["modifiers"] if m["type"] == "histosys"]
+            errors = [m["data"] for m in sample["modifiers"] if isinstance(m["data"], list)]
+            for values in [sample["data"], *errors, *(v for s in shapes for v in s.values())]:
+                values[:] = [value * scale for value in values]
+    for entry in spec["observations"]:
+        entry["data"] = [round(count * scale) for count in entry["data"]]
+    case = problem(spec)
+    point, data = toys(case, 0, 500)
+    (result,) = case.toy_engine.statistics("qtilde", [case.mu_hat + 2 * case.scale], data, point)
+    assert not np.isnan(result.values).any()
+
+
+def test_degenerate_free_factors_do_not_disturb_the_fit():
+    twice = counting(
+        [5.0, 50.0], [9, 40], *(modifier(n, "normfactor") for n in "ab"), signal=[3, 0]
+    )
+    once = counting([5.0, 50.0], [9, 40], modifier("a", "normfactor"), signal=[3, 0])
+    a, b = (sdsearch.limits(spec, calctype="asymptotics") for spec in (twice, once))
+    assert a.observed == pytest.approx(b.observed, rel=1e-4)
+
+
+def published(folder, name):
+    if name == "sbottom":
+        options = {"points": ["sbottom_1500_205_60"], "poi": "mu_Sig"}
+        return load(
+            folder / "sbottom_A_bkg.json", patchset=folder / "sbottom_A.patchset.json", **options
+        )
+    return json.loads((folder / f"{name}.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("dilepton_3sr", 50_000), ("pyhf_xml", 50_000), ("sbottom", 10_000), ("1lbb_700_250", 1000)],
+)
+def test_no_toy_of_a_published_model_fails(shared, name, count):
+    case = problem(published(shared / "workspaces", name))
+    point, data = toys(case, 0, count)
+    assert not np.isnan(case.toy_engine.statistics("qtilde", [1.0], data, point)[0].values).any()

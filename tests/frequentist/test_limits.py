@@ -1,0 +1,181 @@
+import numpy as np
+import pytest
+from builders import (
+    EXAMPLE,
+    assert_limits,
+    counting,
+    exact_band,
+    exact_limit,
+    histosys,
+    modifier,
+    normsys,
+    numbers,
+)
+
+import sdsearch
+from sdsearch.engines.compiled import CompiledEngine
+
+
+@pytest.mark.parametrize(("b", "n"), [(3, 0), (3, 3), (3, 8), (0.7, 0), (0.02, 0), (40, 31)])
+def test_exact_poisson_limits_with_their_ties(b, n):
+    result = sdsearch.limits(counting(b, n))
+    assert_limits(result, exact_limit(b, n), exact_band(b))
+    assert result.expected == sorted(result.expected)
+    assert result.failed_toys == 0
+
+
+@pytest.mark.parametrize("cl", [0.68, 0.9, 0.99])
+def test_other_confidence_levels(cl):
+    result = sdsearch.limits(counting(3, 2), cl=cl)
+    assert_limits(
+        result.model_copy(
+            update={"expected": result.expected[:3], "expected_error": result.expected_error[:3]}
+        ),
+        exact_limit(3, 2, cl),
+        exact_band(3, cl)[:3],
+    )
+
+
+@pytest.mark.parametrize("signal", [1e-4, 5e4])
+def test_limits_far_from_one_and_beyond_the_bound_are_found(signal):
+    result = sdsearch.limits(counting(3, 3, signal=signal))
+    assert_limits(result, exact_limit(3, 3) / signal, np.divide(exact_band(3), signal))
+
+
+def test_a_steep_curve_far_from_zero_is_resolved():
+    """The crossing is 0.2 % above the best fit, deep inside one step of the first lattice."""
+    result = sdsearch.limits(counting(10, 1_000_000, signal=1e6))
+    assert result.observed == pytest.approx((1e6 - 10 + 1.645e3) / 1e6, abs=3e-4)
+
+
+@pytest.mark.parametrize("precision", [0.03, 0.004])
+def test_the_precision_is_met(precision):
+    result = sdsearch.limits(EXAMPLE, precision=precision)
+    assert result.observed_error <= precision * result.observed
+    allowed = precision * np.array([3, 3, 1, 3, 3]) * result.expected
+    assert (result.expected_error <= allowed).all()
+    assert result.observed_events == pytest.approx(10 * result.observed)
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [(EXAMPLE, {}), (counting(3, 1), {}), (EXAMPLE, {"toys": 5000})],
+    ids=["smooth", "ties", "fixed count"],
+)
+def test_quoted_errors_match_the_scatter_over_thirty_seeds(source, options):
+    results = [sdsearch.limits(source, seed=seed, **options) for seed in range(30)]
+    values = np.array([[r.observed, *r.expected] for r in results])
+    errors = np.array([[r.observed_error, *r.expected_error] for r in results])
+    ratios = values.std(axis=0, ddof=1) / np.sqrt((errors**2).mean(axis=0))
+    # The standard deviation of 30 values is itself uncertain by 13 %.
+    assert np.abs(ratios - 1).max() < 3.5 * 0.13
+    assert abs(ratios.mean() - 1) < 0.2
+
+
+def test_the_numbers_do_not_depend_on_jobs_but_do_on_the_seed():
+    one, three = (sdsearch.limits(EXAMPLE, precision=0.03, jobs=jobs) for jobs in (1, 3))
+    assert numbers(one) == numbers(three)
+    assert sdsearch.limits(EXAMPLE, precision=0.03, seed=2).observed != one.observed
+
+
+def test_an_explicit_grid_uses_exactly_the_asked_toys():
+    grid = np.linspace(0, 14, 15).tolist()
+    result = sdsearch.limits(counting(3, 3), scan=grid, toys=30_000, toys_b=20_001)
+    assert [(p.mu, p.toys_sb, p.toys_b) for p in result.scan] == [
+        (mu, 30_000, 20_001) for mu in grid[1:]
+    ]
+    assert result.toys == 14 * 50_001
+    assert_limits(result, exact_limit(3, 3), exact_band(3), relative=0.003)
+
+
+def test_a_counted_grid_grows_until_it_holds_every_limit():
+    result = sdsearch.limits(counting(0.02, 0), scan=8, toys=20_000)
+    assert_limits(result, exact_limit(0.02, 0), exact_band(0.02), relative=0.01)
+
+
+@pytest.mark.parametrize(("grid", "side"), [([1, 2, 3], "above"), ([20, 30, 40], "below")])
+def test_the_edge_of_a_grid_is_never_a_limit(grid, side):
+    with pytest.raises(sdsearch.NoResultError, match=f"lies {side} the scan"):
+        sdsearch.limits(counting(3, 3), scan=grid, toys=5000)
+
+
+def test_too_few_toys_give_no_number():
+    few = sdsearch.limits(EXAMPLE, toys=300)
+    assert few.expected[0] is None
+    assert few.expected[2] is not None
+    with pytest.raises(sdsearch.NoResultError, match="too few toys"):
+        sdsearch.limits(EXAMPLE, toys=5)
+
+
+def test_a_deficit_that_toys_cannot_reach_is_refused_with_remedies():
+    with pytest.raises(sdsearch.NoResultError, match="--max-toys"):
+        sdsearch.limits(counting(30, 0), max_toys=100_000)
+
+
+def test_a_median_on_a_step_is_one_of_its_sides():
+    result = sdsearch.limits(counting(np.log(2), 0), precision=0.02)
+    sides = np.array([exact_limit(np.log(2), n) for n in (0, 1)])
+    assert np.abs(result.expected[2] / sides - 1).min() < 0.06
+
+
+def test_a_signal_that_a_free_factor_mimics_has_no_limit():
+    spec = counting(5, 5, modifier("k", "normfactor"))
+    spec["measurements"][0]["config"]["parameters"] = [{"name": "k", "bounds": [[-1e14, 1e14]]}]
+    with pytest.raises(sdsearch.NoResultError, match="no value of mu"):
+        sdsearch.limits(spec)
+
+
+def test_an_event_in_a_bin_without_background_gives_the_exact_limit():
+    """CLb is 1, and CLs is the chance of at most one event."""
+    result = sdsearch.limits(counting(0.0, 1))
+    assert_limits(result, exact_limit(0, 1), exact_band(0))
+
+
+def test_an_empty_bin_adds_nothing_and_a_negative_rate_earns_nothing():
+    plain = counting([7.0, 3.0], [8, 2], normsys("a", 1.1, 0.9), signal=[2, 1])
+    empty = counting([7.0, 0, 3.0], [8, 1e-8, 2], normsys("a", 1.1, 0.9), signal=[2, 0, 1])
+    a, b = (sdsearch.limits(spec, calctype="asymptotics").observed for spec in (plain, empty))
+    assert a == pytest.approx(b, rel=1e-6)
+    negative = counting([9.0, 0.6], [7, 0], histosys("a", [9.5, 1.9], [8.5, -0.7]), signal=[2, 1])
+    a, b = (sdsearch.cls(negative, calctype="asymptotics", engine=e) for e in ("compiled", "pyhf"))
+    assert a.CLs_obs == pytest.approx(b.CLs_obs, rel=2e-3)
+
+
+def test_non_integer_data_act_as_the_count_below_and_say_so():
+    result = sdsearch.limits(counting(1.6, 1.6))
+    assert_limits(result, exact_limit(1.6, 1), exact_band(1.6))
+    assert "--asimov" in result.notes[0]
+    assert not sdsearch.limits(counting(1.6, 1e-8), precision=0.05).notes
+
+
+@pytest.mark.parametrize(("every", "refused"), [(20_000, False), (50, True)])
+def test_failed_toys_are_counted_and_stop_a_result_that_they_could_move(
+    monkeypatch, every, refused
+):
+    fit = CompiledEngine.fit
+
+    def unreliable(self, data, *args, **kwargs):
+        fits = fit(self, data, *args, **kwargs)
+        fits.converged[np.atleast_2d(data)[:, -1] * 1e9 // 1 % every == 1] = False
+        return fits
+
+    monkeypatch.setattr(CompiledEngine, "fit", unreliable)
+    spec = counting(10, 10, normsys("a", 1.1, 0.9))
+    if refused:
+        with pytest.raises(sdsearch.NoResultError, match="could move the result"):
+            sdsearch.limits(spec)
+    else:
+        result = sdsearch.limits(spec)
+        assert 0 < result.failed_toys < result.toys / 5000
+
+
+@pytest.mark.parametrize(
+    ("name", "observed", "band"),
+    [
+        ("counting_1000", 0.846, [0.570, 0.740, 1.018, 1.436, 1.986]),
+        ("counting_2500", 0.686, [0.331, 0.409, 0.553, 0.785, 1.107]),
+    ],
+)
+def test_reference_toy_limits(shared, name, observed, band):
+    result = sdsearch.limits(shared / f"workspaces/{name}.json", precision=0.004)
+    assert_limits(result, observed, band, relative=np.array([5, 15, 5, 5, 5, 15]) / 1000)

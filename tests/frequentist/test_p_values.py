@@ -1,0 +1,107 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from builders import assert_within, counting, normsys
+from scipy.stats import norm, poisson
+
+import sdsearch
+
+
+def test_cls_of_a_poisson_count():
+    result = sdsearch.cls(counting(3, 2), test_poi=4)
+    counts = [2, *poisson.ppf(norm.cdf([-2, -1, 0, 1, 2]), 3)]
+    exact = np.where(np.array(counts) < 7, poisson.cdf(counts, 7) / poisson.cdf(counts, 3), 1)
+    assert_within(
+        [result.CLs_obs, *result.CLs_exp], [result.CLs_obs_error, *result.CLs_exp_error], exact
+    )
+    assert result.CLs_obs_error <= 0.01 * result.CLs_obs
+    assert result.CLs_obs == pytest.approx(result.CLsb / result.CLb)
+
+
+def test_cls_is_one_at_zero_and_a_bound_where_no_toy_reaches():
+    assert sdsearch.cls(counting(3, 1), test_poi=0).CLs_obs == 1
+    far = sdsearch.cls(counting(3, 3), test_poi=60, toys=1000)
+    assert far.upper_bound
+    assert far.CLsb == pytest.approx(1 - 0.05 ** (1 / 1000))
+
+
+def test_the_pyhf_engine_runs_its_toy_calculator():
+    spec = counting(6, 5, normsys("a", 1.2, 0.8), signal=3)
+    state = np.random.get_state()[1].copy()  # noqa: NPY002
+    theirs, ours = sdsearch.cls(spec, engine="pyhf", toys=150), sdsearch.cls(spec)
+    assert_within(theirs.CLs_obs, theirs.CLs_obs_error, ours.CLs_obs)
+    assert (theirs.toys, theirs.failed_toys) == (300, 0)
+    assert theirs.q_obs == pytest.approx(ours.q_obs, abs=1e-5)
+    assert (np.random.get_state()[1] == state).all()  # noqa: NPY002
+    again = [sdsearch.cls(spec, engine="pyhf", toys=12, jobs=jobs).CLsb for jobs in (1, 2)]
+    assert again[0] == again[1]
+
+
+@pytest.mark.parametrize("n", [4, 8])
+def test_p0_of_a_poisson_count(n):
+    result = sdsearch.p0(counting(3, n))
+    assert result.toys == 200_000
+    assert_within(result.p0, result.p0_error, poisson.sf(n - 1, 3))
+    assert result.significance == pytest.approx(norm.isf(result.p0))
+
+
+@pytest.mark.parametrize("n", [0, 3])
+def test_p0_without_an_excess_is_one(n):
+    result = sdsearch.p0(counting(3, n))
+    assert (result.p0, result.significance, result.upper_bound) == (1, 0, False)
+
+
+def test_p0_beyond_the_toys_is_a_bound():
+    result = sdsearch.p0(counting(3, 40), toys=10_000)
+    assert (result.upper_bound, result.p0_error) == (True, None)
+    assert result.p0 == pytest.approx(2.9957e-4, rel=1e-3)
+
+
+def test_p0_names_a_bin_whose_events_need_the_signal():
+    with pytest.raises(sdsearch.NoResultError, match="channel 'SR', bin 1"):
+        sdsearch.p0(counting([3.0, 0.0], [3, 1], signal=[1, 1]))
+
+
+def test_the_memory_of_p0_does_not_grow_with_its_toys():
+    sdsearch.p0(counting(3, 14), toys=10)
+    tracemalloc.start()
+    result = sdsearch.p0(counting(3, 14), toys=10_000_000, jobs=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6
+    assert_within(result.p0, result.p0_error, poisson.sf(13, 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "q", "clsb", "clb", "p0"),
+    [
+        ("counting_1000", 5.93776, 0.0071, 0.292, 1),
+        ("counting_2500", 6.90453, 0.0053, 0.732, 0.2646),
+    ],
+)
+def test_reference_toy_values(shared, name, q, clsb, clb, p0):
+    path, toys = shared / f"workspaces/{name}.json", 500_000
+    test, excess = sdsearch.cls(path, toys=toys), sdsearch.p0(path, toys=toys)
+    assert test.q_obs == pytest.approx(q, abs=1e-5)
+    expected = np.array([clsb, clb, p0])
+    assert_within(
+        [test.CLsb, test.CLb, excess.p0], np.sqrt(2 * expected * (1 - expected) / toys), expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("n", "lower", "upper"), [(6, 0.15, 8.47), (10, 2.63, 13.50), (4, 0, 5.60)]
+)
+def test_feldman_cousins_intervals_for_a_background_of_three(n, lower, upper):
+    """The values are those of Feldman and Cousins's Table IV, which has two decimals."""
+    result = sdsearch.interval(counting(3, n), cl=0.9, precision=0.003)
+    errors = np.hypot([result.lower_error, result.upper_error], 0.005)
+    assert_within([result.lower, result.upper], errors, [lower, upper])
+    assert result.upper_error < 0.003 * upper
+
+
+def test_feldman_cousins_interval_in_the_gaussian_limit():
+    result = sdsearch.interval(counting(1e6, 1_010_000, signal=1000), cl=0.6827)
+    errors = [result.lower_error, result.upper_error]
+    assert_within([result.lower, result.upper], errors, [10 - 1.005, 10 + 1.005])
