@@ -6,7 +6,7 @@ import codecs
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -85,6 +85,8 @@ class ManifestEntry(_Stored):
     """Signal events at POI = 1."""
     regions: list[Region]
     """In the order of the file's channels."""
+    signal: dict[str, list[float]]
+    """The signal sample's yields as built, by channel: shows whether an edit has rescaled it."""
     digest: str
 
     def is_unedited(self, content: bytes) -> bool:
@@ -145,6 +147,17 @@ class StoredTemplates(_Stored):
     format_version: int = FORMAT_VERSION
     blind: bool = False
     spectra: list[Spectrum]
+
+
+def signal_by_channel(spec: dict[str, Any]) -> dict[str, list[float]]:
+    """The yields of the sample that a build calls the signal."""
+    scaling = {"name": POI, "type": "normfactor", "data": None}
+    return {
+        channel["name"]: sample["data"]
+        for channel in spec["channels"]
+        for sample in channel["samples"]
+        if sample["name"] == SIGNAL and scaling in sample["modifiers"]
+    }
 
 
 def text_digest(content: bytes) -> str:

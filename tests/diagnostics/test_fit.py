@@ -56,9 +56,8 @@ def test_fit_and_ranking_agree_with_minuit():
     model, backend = workspace.model(), pyhf.get_backend()
     pyhf.set_backend("numpy", pyhf.optimize.minuit_optimizer(tolerance=1e-4, strategy=2))
     try:
-        values, errors = pyhf.infer.mle.fit(
-            workspace.data(model), model, return_uncertainties=True
-        ).T
+        values, fit = pyhf.infer.mle.fit(workspace.data(model), model, return_result_obj=True)
+        errors = np.sqrt(np.diag(fit.hess_inv))  # Minuit's own errors are bent by its bounds.
         index = model.config.par_names.index(result.impacts[0].name)
         start, fixed = values.copy(), model.config.suggested_fixed()
         start[index], fixed[index] = start[index] + errors[index], True

@@ -39,7 +39,7 @@ def test_nested_regions_see_one_experiment(tmp_path, options):
     )
     assert (control == control[0]).all()
     assert (np.diff(signal, axis=0) <= 0).all()
-    assert (seen[1] == seen[2])[:, : cases[1].model.n_bins].all()  # Both are m > 800.
+    assert (signal[1] == signal[2]).all()  # Both are m > 800.
     assert np.corrcoef(signal)[0, 3] == pytest.approx(
         (signal[3].mean() / signal[0].mean()) ** 0.5, abs=0.03
     )

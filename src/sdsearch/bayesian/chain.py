@@ -106,7 +106,7 @@ def _first_walkers(
 ) -> Floats:
     """Spread along the POI's profile, and around the nuisances' modes there."""
     rows = guide.extend(data[None])
-    best = guide.engine.fit(rows, start, thorough=True)
+    best = guide.engine.fit(rows, start, effort="thorough")
     (far,), (near,) = guide.reach(rows, best, 10.0), guide.reach(rows, best, 1.0)
     if not (best.converged[0] and far < 1000 * near):
         raise NoResultError(

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from sdsearch.diagnostics.covariance import hessian, invert
 from sdsearch.engines.base import POI_CEILING
+from sdsearch.engines.covariance import invert
 from sdsearch.engines.problem import Problem
 from sdsearch.workspace.model import Floats
 
@@ -19,10 +19,10 @@ class BestFit:
         bounds[problem.poi] = problem.model.lower[problem.poi], POI_CEILING
         self.engine = engine = problem.compiled.within(bounds)
         start = problem.best.parameters.clip(*bounds.T)
-        fit = problem.checked(engine.fit(problem.data, start, thorough=True), "the data")
+        fit = problem.checked(engine.fit(problem.data, start, effort="thorough"), "the data")
         self.point, self.nll = fit.parameters[0], float(fit.nll[0])
         self.at_bound = engine.free & (self.point[:, None] == bounds).any(axis=1)
-        self.hessian = hessian(engine, problem.data, self.point, problem.scale)
+        self.hessian = engine.hessian(problem.data, self.point, problem.scale)
         self.covariance = invert(self.hessian, engine.free, self.at_bound)
 
     @cached_property

@@ -74,7 +74,7 @@ def _profile(fit: BestFit) -> Profile:
     low = max(fit.point[poi] - reach, fit.engine.bounds[poi, 0])
     mus = np.union1d(np.linspace(low, fit.point[poi] + reach, 31), fit.point[poi])
     points = problem.at(fit.point, mus)
-    fits = fit.engine.fit(np.tile(problem.data, (len(mus), 1)), points, poi, thorough=True)
+    fits = fit.engine.fit(np.tile(problem.data, (len(mus), 1)), points, poi, effort="thorough")
     curves = np.where(fits.converged, fits.nll, np.nan), fit.engine.nll(points, problem.data)
     profile, projection = (finite((curve - fit.nll).clip(0)) for curve in curves)
     return Profile(mu=mus.tolist(), profile=profile, projection=projection)

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from sdsearch.diagnostics.bestfit import BestFit, finite
-from sdsearch.diagnostics.covariance import invert
+from sdsearch.engines.covariance import invert
 from sdsearch.errors import InputError
 from sdsearch.results.diagnostics import GroupImpact, Impact
 
@@ -35,7 +35,7 @@ def rank(fit: BestFit) -> list[Impact]:
         held, starts = indices[rows // 4], np.tile(fit.point, (len(rows), 1))
         starts[np.arange(len(rows)), held] += moves[rows]
         data = np.tile(fit.problem.data, (len(rows), 1))
-        fits = fit.engine.fit(data, starts.clip(*fit.engine.bounds.T), held)
+        fits = fit.engine.fit(data, starts.clip(*fit.engine.bounds.T), held, effort="tight")
         shifts[rows] = np.where(fits.converged, fits.parameters[:, poi] - fit.point[poi], np.nan)
     table = shifts.reshape(-1, 4)
     order = np.argsort(-np.nan_to_num(np.abs(table[:, 2:])).max(axis=1), kind="stable")

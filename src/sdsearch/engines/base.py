@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdsearch.engines.sampling import draw
+from sdsearch.engines.starts import Effort, Starts
 from sdsearch.workspace.model import Floats, Model
 
 Flags = NDArray[np.bool_]
@@ -82,12 +83,9 @@ class Engine(ABC):
 
     @abstractmethod
     def fit(
-        self, data: Floats, start: Floats, held: Held = NOTHING, *, thorough: bool = False
+        self, data: Floats, start: Floats, held: Held = NOTHING, *, effort: Effort = "toy"
     ) -> Fits:
-        """Minimise the NLL of each row, with parameter `held` kept at its start.
-
-        A thorough fit, meant for the observed data, is tighter and tries more starts.
-        """
+        """Minimise the NLL of each row, with parameter `held` kept at its start."""
 
     @property
     def free(self) -> Flags:
@@ -122,8 +120,9 @@ class Engine(ABC):
         rng: np.random.Generator,
     ) -> list[Statistics]:
         """The statistic at each of `mus`, for toys drawn at `point`, a fit to `observed`."""
+        starts = self.starts(point)
         blocks = [
-            self.statistics(statistic, mus, self.sample(point, min(BLOCK, count - i), rng), point)
+            self.statistics(statistic, mus, self.sample(point, min(BLOCK, count - i), rng), starts)
             for i in range(0, count, BLOCK)
         ]
         return [
@@ -131,19 +130,24 @@ class Engine(ABC):
             for parts in zip(*blocks, strict=True)
         ]
 
+    def starts(self, point: Floats) -> Starts:
+        return Starts(point, self.model.poi)
+
     def statistics(
-        self, statistic: Statistic, mus: Sequence[float], data: Floats, start: Floats
+        self, statistic: Statistic, mus: Sequence[float], data: Floats, start: Floats | Starts
     ) -> list[Statistics]:
         """Twice the profile likelihood ratio at each of `mus`, which share the free fit."""
-        free = self.fit(data, start)
-        return [self._ratio(statistic, mu, data, free) for mu in mus]
+        starts = start if isinstance(start, Starts) else self.starts(start)
+        free = self.fit(data, starts.free(data), effort=starts.effort)
+        return [self._ratio(statistic, mu, data, free, starts) for mu in mus]
 
-    def _ratio(self, statistic: Statistic, mu: float, data: Floats, free: Fits) -> Statistics:
+    def _ratio(
+        self, statistic: Statistic, mu: float, data: Floats, free: Fits, starts: Starts
+    ) -> Statistics:
         poi = self.model.poi
         rows = np.flatnonzero(is_tested(statistic, free.parameters[:, poi], mu) | ~free.converged)
         data, start = data.take(rows, axis=0), free.parameters.take(rows, axis=0)
-        start[:, poi] = mu
-        fixed = self.fit(data, start, poi)
+        fixed = self.fit(data, starts.conditional(start, mu), poi, effort=starts.effort)
         ratio = 2 * (fixed.nll - free.nll[rows])
         ratio[~fixed.converged] = np.nan
         doubtful = np.flatnonzero((ratio < -1e-5) | ~free.converged[rows])

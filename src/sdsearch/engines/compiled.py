@@ -7,21 +7,29 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sdsearch.engines.base import NOTHING, Engine, Fits, Held
+from sdsearch.engines.covariance import invert
 from sdsearch.engines.lowering import lower
 from sdsearch.engines.minima import OTHER_STARTS, PILOT, Batch
+from sdsearch.engines.starts import Effort, LinearStarts, Starts
 from sdsearch.kernels.evaluate import evaluate
 from sdsearch.kernels.layout import allocate
 from sdsearch.kernels.minimise import Strategy
 from sdsearch.workspace.model import Floats, Model
 
+SMALL = 200
+"""The greatest `CompiledEngine.cost` of a small model."""
 TOY = Strategy(tolerance=2e-6, passes=200, memory=4)
 SMALL_TOY = TOY._replace(passes=30, memory=0)
 """On small models remembering steps costs more than it saves; a slow fit is just retried."""
 PATIENT = TOY._replace(passes=2000, memory=8)
-THOROUGH = PATIENT._replace(tolerance=1e-9)
+TIGHT = PATIENT._replace(tolerance=1e-11)
 
 TRIAL_TOYS, MISSED = 256, 0.006
 """The share of trial fits that may miss a lower minimum before other starts are used."""
+
+# Freeing one large block raises glibc's threshold for returning memory to the system. Without
+# that, every batch's arrays are paged in afresh, which costs a small model a fifth of its speed.
+np.empty(2**21)
 
 
 class Evaluation(NamedTuple):
@@ -64,12 +72,12 @@ class CompiledEngine(Engine):
         return self.evaluate(points, self.model.data, "rates").rates
 
     def fit(
-        self, data: Floats, start: Floats, held: Held = NOTHING, *, thorough: bool = False
+        self, data: Floats, start: Floats, held: Held = NOTHING, *, effort: Effort = "toy"
     ) -> Fits:
-        strategy = THOROUGH if thorough else TOY
-        batch = self._batch(data, start, held, thorough)
+        strategy = TOY if effort in ("warm", "toy") else TIGHT
+        batch = self._batch(data, start, held, effort)
         rough = batch.is_rough()
-        if rough and thorough:
+        if rough and effort == "thorough":
             batch.scatter(7, 1.0, strategy)
         for starts in islice(batch.other_starts(), self._other_starts):
             batch.refit(starts, strategy)
@@ -77,18 +85,43 @@ class CompiledEngine(Engine):
             batch.deepen(strategy)
         return batch.fits
 
-    def _batch(self, data: Floats, start: Floats, held: Held, thorough: bool) -> Batch:
-        strategy = THOROUGH if thorough else SMALL_TOY if self.cost < 200 else TOY
-        batch = Batch(self.model, self.layout, self.bounds, _plain(data), start, held, strategy)
-        batch.retry(THOROUGH if thorough else PATIENT)
+    def _batch(self, data: Floats, start: Floats, held: Held, effort: Effort = "toy") -> Batch:
+        first = second = TIGHT
+        if effort in ("warm", "toy"):
+            first = (SMALL_TOY if self.cost < SMALL else TOY)._replace(warm=effort == "warm")
+            second = PATIENT
+        batch = Batch(self.model, self.layout, self.bounds, _plain(data), start, held, first)
+        batch.retry(second)
         return batch
+
+    def hessian(self, data: Floats, point: Floats, poi_scale: float) -> Floats:
+        """Central differences of the analytic gradient."""
+        sizes = np.minimum(self.model.width, np.maximum(np.abs(point), 0.1))
+        sizes[self.model.poi] = max(poi_scale, abs(point[self.model.poi]))
+        steps = np.diag(1e-5 * sizes)
+        up, down = (self.evaluate(point + s * steps, data, "gradient").gradient for s in (1, -1))
+        matrix = (up - down) / (2e-5 * sizes[:, None])
+        return (matrix + matrix.T) / 2
+
+    def starts(self, point: Floats) -> Starts:
+        """Linear forecasts suit small models with a few events or more in every bin."""
+        poi, free = self.model.poi, self.free
+        if self.cost >= SMALL or (mean := self.expected(point))[: self.model.n_bins].min() < 1:
+            return super().starts(point)
+        covariance = invert(self.hessian(mean, point, 1e-3), free, np.zeros_like(free))
+        if not (covariance.diagonal()[free] > 0).all():
+            return super().starts(point)
+        # The gradient is linear in the data, and zero at their mean.
+        pulls = self.evaluate(np.tile(point, (len(mean), 1)), mean + np.eye(len(mean)), "gradient")
+        drift = covariance[poi] / covariance[poi, poi]
+        return LinearStarts(point, poi, mean, -pulls.gradient @ covariance, drift)
 
     def for_toys(self, point: Floats, mu: float) -> Self:
         """Fits trial toys from every other start, and keeps as many starts as mattered."""
         data = self.sample(point, min(TRIAL_TOYS, 2 * self.chunk), np.random.default_rng(0))
         start, histories = point, []
         for held in (NOTHING, self.model.poi):
-            batch = self._batch(data, start, held, thorough=False)
+            batch = self._batch(data, start, held)
             if batch.is_rough():
                 batch.deepen(TOY)
                 histories.append([batch.fits.nll.copy()])

@@ -13,7 +13,7 @@ from sdsearch.workspace.model import PER_BIN_TYPES, Floats, Model
 
 Rows = NDArray[np.intp]
 
-PILOT, SAFE_MARGIN = 256, 0.3
+PILOT, SAFE_MARGIN = 128, 0.4
 """If this many rows all keep this margin (see `kernels.probe`), the model counts as convex."""
 REFITS, ROUNDS = 3, 4
 """How many of a fit's suspect parameters get a refit, and how often that is repeated."""

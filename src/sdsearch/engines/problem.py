@@ -65,7 +65,7 @@ class Problem:
             data = self.model.data.copy()
             for name in self.model.bins.keys() - regions:
                 data[self.model.bins[name]] = 0
-            fit = engine.fit(data, point, self.poi, thorough=True)
+            fit = engine.fit(data, point, self.poi, effort="thorough")
             point = self.checked(fit, "the control regions").parameters[0]
         return self.engine.expected(point)
 
@@ -88,11 +88,15 @@ class Problem:
     def best(self) -> Fits:
         """The free fit to the data, with the POI at or above zero."""
         start = self.at(self.model.init, self.scale)
-        fit = self.checked(self.engine.fit(self.data, start, thorough=True), "the data")
+        fit = self.checked(self.engine.fit(self.data, start, effort="thorough"), "the data")
         # Another basin may be lower at no signal; release the POI from there too.
-        null = self.engine.fit(self.data, self.at(fit.parameters[0], 0), self.poi, thorough=True)
+        null = self.engine.fit(
+            self.data, self.at(fit.parameters[0], 0), self.poi, effort="thorough"
+        )
         if null.converged[0] and null.nll[0] < fit.nll[0] - 1e-5:
-            fit.improve(np.arange(1), self.engine.fit(self.data, null.parameters, thorough=True))
+            fit.improve(
+                np.arange(1), self.engine.fit(self.data, null.parameters, effort="thorough")
+            )
         return fit
 
     @property
@@ -110,7 +114,7 @@ class Problem:
     def conditional(self, data: Floats, start: Floats, mus: Floats) -> Fits:
         """Thorough fits to one data set. The NLL is infinite where the data are impossible."""
         rows = np.tile(data, (len(mus), 1))
-        fits = self.engine.fit(rows, self.at(start, mus), self.poi, thorough=True)
+        fits = self.engine.fit(rows, self.at(start, mus), self.poi, effort="thorough")
         fits.nll[np.isnan(fits.nll)] = np.inf
         failed = np.flatnonzero(~fits.converged & np.isfinite(fits.nll))
         if len(failed):

@@ -12,6 +12,7 @@ import pyhf
 from scipy.special import gammaln, xlogy
 
 from sdsearch.engines.base import NOTHING, Engine, Fits, Held, Statistic, Statistics
+from sdsearch.engines.starts import Effort
 from sdsearch.workspace.model import Floats, Model, Spec
 
 _pyhf_state = threading.RLock()
@@ -103,7 +104,7 @@ class PyhfEngine(Engine):
         return start.clip(*self.bounds.T).tolist(), self.bounds.tolist(), fixed.tolist()
 
     def fit(
-        self, data: Floats, start: Floats, held: Held = NOTHING, *, thorough: bool = False
+        self, data: Floats, start: Floats, held: Held = NOTHING, *, effort: Effort = "toy"
     ) -> Fits:
         data = np.atleast_2d(data)
         points = np.array(np.broadcast_to(start, (len(data), len(self.bounds))))

@@ -1,37 +1,38 @@
 """Draws rows of Poisson and normal data."""
 
-import numpy as np
+from functools import lru_cache
 
+import numpy as np
+from numpy.typing import NDArray
+
+from sdsearch.kernels.inversion import invert
 from sdsearch.workspace.model import Floats
+
+TABULATED_TOYS, TABULATED_MEAN = 2048, 1e8
+"""Tables pay off from this many toys, and up to this mean."""
 
 
 def draw(means: Floats, widths: Floats, count: int, rng: np.random.Generator) -> Floats:
     """`count` rows. A column is normal where its width is positive, and Poisson elsewhere."""
     data = np.empty((len(means), count))
-    normal = np.flatnonzero(widths > 0)
-    if count < 512:
-        data[normal] = rng.normal(means[normal], widths[normal], (count, len(normal))).T
-        data[widths == 0] = rng.poisson(means[widths == 0], (count, len(means) - len(normal))).T
-        return data.T.copy()
-    for column, mean, width in zip(data, means, widths, strict=True):
+    for column, mean, width in zip(data, means.tolist(), widths.tolist(), strict=True):
         if width:
             rng.standard_normal(out=column)
             column *= width
             column += mean
+        elif count >= TABULATED_TOYS and mean <= TABULATED_MEAN:
+            invert(*_poisson_table(mean), rng.random(out=column))
         else:
-            column[:] = _poisson(mean, count, rng)
+            column[:] = rng.poisson(mean, count)
     return data.T.copy()
 
 
-def _poisson(mean: float, count: int, rng: np.random.Generator) -> Floats:
-    """Where values repeat, it is three times faster to draw how often each occurs and shuffle."""
+@lru_cache(64)
+def _poisson_table(mean: float) -> tuple[Floats, NDArray[np.int32], float]:
     reach = 9 * mean**0.5 + 20  # Leaves out a probability below 1e-18.
-    if mean <= 0 or 20 * reach > count:
-        return rng.poisson(mean, count).astype(float)
     values = np.arange(max(int(mean - reach), 0), int(mean + reach), dtype=float)
-    pmf = np.cumprod(np.concatenate([[1], mean / values[1:]]))
-    # NumPy gives the last value whatever rounding leaves over, so make that the likeliest.
-    order = np.argsort(pmf)
-    drawn = np.repeat(values[order], rng.multinomial(count, pmf[order] / pmf.sum()))
-    rng.shuffle(drawn)
-    return drawn
+    cdf = np.cumprod(np.concatenate([[1], mean / values[1:]])).cumsum()
+    cdf /= cdf[-1]
+    cells = 2 ** max(10, len(cdf).bit_length())
+    guide = np.searchsorted(cdf, np.arange(cells) / cells, "right").astype(np.int32)
+    return cdf, guide, float(values[0])

@@ -1,5 +1,6 @@
 """Where one curve of CLs crosses its level between two tested POI values, and how surely."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +23,7 @@ class Crossing:
     high: Estimate
     curve: int
     level: float
+    tested: Sequence[Estimate]
 
     @cached_property
     def _z(self) -> Floats:
@@ -47,18 +49,35 @@ class Crossing:
 
     @cached_property
     def slope(self) -> float:
-        """dz/dmu. With few toys the measured one is noisy, and it is pulled towards z/mu."""
-        rise = self._z[1] - self._z[0]
-        measured, usual = rise / (self.high.mu - self.low.mu), self._z[2] / self.mu
-        noise = (self._errors[:, 0] ** 2).sum() / rise**2
+        """dz/dmu, fitted to all the tested values nearby.
+
+        The two ends alone would give a noisy slope, and a search that stops when the error looks
+        small would then favour steep ones. What noise is left is damped by a pull towards z/mu.
+        """
+        curve, width = self.curve, self.high.mu - self.low.mu
+        others = [
+            point
+            for point in self.tested
+            if self.low.mu - 2 * width < point.mu < self.high.mu + 2 * width
+            and point.mu not in (self.low.mu, self.high.mu)
+            and point.counts[1] == self.low.counts[1]
+            and 0 < point.cls[curve] < 1
+        ]
+        points = [self.low, self.high, *others]
+        z = np.array([*self._z[:2], *(linearised(np.log(p.cls[curve])) for p in others)])
+        weights = (_z_per_log(z) * [max(p.errors[0][curve], 1e-4) for p in points]) ** -2
+        offsets = np.array([point.mu for point in points])
+        offsets -= np.average(offsets, weights=weights)
+        leverage = weights @ offsets**2
+        usual = self._z[2] / self.mu
+        measured = max(weights @ (offsets * z) / leverage, 0.1 * usual)
+        noise = 1 / (leverage * measured**2)
         return float(usual * (measured / usual) ** (0.25 / (0.25 + noise)))
 
     def _error(self, errors: Floats) -> float:
-        """The two ends have their own s+b toys, and share as many b toys as the smaller has."""
+        """The two ends have their own s+b toys, and the same b toys."""
         sb, b = (errors * self._weights[:, None]).T
-        few, many = sorted([self.low.counts[1], self.high.counts[1]])
-        variance = (sb**2).sum() + (b**2).sum() + 2 * b.prod() * (few / many) ** 0.5
-        return float(np.sqrt(variance) / self.slope)
+        return float(np.sqrt((sb**2).sum() + b.sum() ** 2) / self.slope)
 
     @property
     def error(self) -> float:

@@ -176,6 +176,7 @@ class Ensembles:
         settings, have, need = self.problem.settings, np.array(point.counts), np.array(needed)
         limit = np.array([settings.max_toys, settings.toys_b or settings.max_toys])
         sure = point.tails[0][curve] * have[0] > 10 or have[0] >= 2**20
+        sure &= curve == 0 or have[1] >= STEP_TOYS  # Until then the quantile may be on a step.
         if ((need > limit) & ((have >= limit) | (sure & (need > 4 * limit)))).any():
             raise self.problem.error(
                 f"{what} needs more than the {limit[np.argmax(need / limit)]:,} toys allowed to "

@@ -65,7 +65,12 @@ class Search:
         if not allowed:
             self._go_beyond(points, curve, up=False)
             return None
-        crossing = Crossing(points[first_excluded - 1], high, curve, self._level)
+        low = points[first_excluded - 1]
+        if low.counts[1] != high.counts[1]:  # Other b toys could put a quantile on another step.
+            for end in (low, high):
+                self._want(end.mu, (end.counts[0], max(low.counts[1], high.counts[1])))
+            return None
+        crossing = Crossing(low, high, curve, self._level, points)
         if not (self._may_move and self._narrow(crossing)) and not self._fixed:
             self._sharpen(crossing)
         return crossing
@@ -114,10 +119,13 @@ class Search:
 
     def _top_up(self, point: Estimate, needed: ArrayLike, curve: int) -> bool:
         counts = self._ensembles.grown(point, needed, f"the {CURVES[curve]} limit", curve)
-        if counts != point.counts:
-            sb, b = self._wanted.get(point.mu, counts)
-            self._wanted[point.mu] = (max(sb, counts[0]), max(b, counts[1]))
+        self._want(point.mu, counts)
         return counts != point.counts
+
+    def _want(self, mu: float, counts: Counts) -> None:
+        if all((point.mu, point.counts) != (mu, counts) for point in self._ensembles.estimates):
+            sb, b = self._wanted.get(mu, counts)
+            self._wanted[mu] = (max(sb, counts[0]), max(b, counts[1]))
 
     def _add_neighbours(self, mu: float, step: float) -> None:
         below = np.floor(np.log2(mu) / step) * step

@@ -26,6 +26,7 @@ from sdsearch.templates import (
     Manifest,
     ManifestEntry,
     Templates,
+    signal_by_channel,
     text_digest,
 )
 
@@ -99,6 +100,7 @@ def _render(config: Config, base: Path) -> tuple[dict[str, bytes], Manifest, lis
             mass=point.mass,
             signal_yield=point.signal_yield,
             regions=regions,
+            signal=signal_by_channel(spec),
             digest=text_digest(files[name]),
         )
     files[TEMPLATES_FILE] = (to_json(spectra.model_dump()) + "\n").encode()

@@ -11,15 +11,15 @@ from sdsearch.kernels.newton import solve
 
 
 @inlined
-def weigh(m: Layout, w: Work, fresh: Lanes) -> None:
+def weigh(m: Layout, w: Work, fresh: Lanes, warm: bool) -> None:
     """Set each Poisson term's second derivative from its dual, the count/rate last forecast.
 
-    The forecast is steadier than the value at a trial point, as in primal-dual methods. It starts
-    at 1, which gives Fisher's scoring.
+    The forecast is steadier than the value at a trial point, as in primal-dual methods. From a cold
+    start it is 1, which gives Fisher's scoring.
     """
     for i in range(m.n_bins + len(m.poisson)):
         dual = smaller(larger(w.dual[i], 0.25 * w.ratio[i]), 4.0 * w.ratio[i])
-        w.dual[i] = where(fresh, 1.0, dual)
+        w.dual[i] = where(fresh, w.ratio[i] if warm else splat(1.0), dual)
         w.weight[i] = w.dual[i] * w.inverse[i]
 
 

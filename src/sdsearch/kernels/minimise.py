@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sdsearch.kernels import corner, linesearch
 from sdsearch.kernels.direction import descend, forecast, remember, weigh
 from sdsearch.kernels.jit import inlined, kernel
-from sdsearch.kernels.lanes import WIDTH, bits, larger, scalars, splat, where
+from sdsearch.kernels.lanes import WIDTH, Lanes, bits, larger, scalars, smaller, splat, where
 from sdsearch.kernels.layout import Floats, Layout, Work, carve
 from sdsearch.kernels.likelihood import differentiate, nll
 from sdsearch.kernels.transfer import gather, scatter
@@ -24,11 +24,13 @@ FAR = 0.5
 
 class Strategy(NamedTuple):
     tolerance: float
-    """Converged when a full step promises less than half of this. That half is then deducted."""
+    """About the error allowed in twice the NLL."""
     passes: int
     """The most evaluations that a fit may use."""
     memory: int
     """How many steps L-BFGS remembers: zero or a power of two."""
+    warm: bool = False
+    """Whether the starts are already close to the minima."""
 
 
 @kernel
@@ -68,18 +70,28 @@ def minimise(
         w.state[PASSES] += 1.0
         value, decrease = where(fresh, np.inf, value), where(fresh, np.inf, decrease)
         softness = where(fresh, corner.FIRST_SOFTNESS, softness)
+        if strategy.warm:  # A forecast start can lie outside the bounds.
+            for p in range(m.n_parameters):
+                w.x[p] = smaller(larger(w.x[p], bounds[p, 0]), bounds[p, 1])
 
         trial = nll(m, w)
-        weigh(m, w, fresh)
+        weigh(m, w, fresh, strategy.warm)
         gap = corner.soften(m, w, softness)
         trial -= gap
         differentiate(m, w)
-        noise = 1e-11 + 1e-13 * larger(value, -value)
+        noise = 1e-10 + 1e-13 * larger(value, -value)
         accepted = (trial < np.inf) & (fresh | (trial <= value - 1e-4 * promise + noise))
         if strategy.memory:
             newest = (newest + 1) & (strategy.memory - 1)
-            remember(m, w, strategy.memory, newest, accepted & (promise < NEAR), value == np.inf)
-        least = where(decrease > FAR, 1.0, 0.2)
+            remember(
+                m,
+                w,
+                strategy.memory,
+                newest,
+                accepted & (promise < NEAR) & (promise > noise),
+                value == np.inf,
+            )
+        least = splat(0.2) if strategy.warm else where(decrease > FAR, 1.0, 0.2)
         offered = descend(
             m, w, bounds, w.state[PINNED], accepted & active, least, strategy.memory, newest
         )
@@ -88,10 +100,12 @@ def minimise(
         shorter = linesearch.shorten(length, reach, promise, trial - value)
         first_bound, opening = linesearch.begin(m, w, bounds, accepted)
         reach, length = where(accepted, first_bound, reach), where(accepted, opening, shorter)
+        # Near a corner the last decrease says nothing about the rate of convergence.
+        previous = where(softness < corner.FIRST_SOFTNESS, 0.0, smaller(decrease, 1.0))
+        settled = accepted & ~fresh & _is_settled(offered, previous, strategy.tolerance)
         value, decrease = where(accepted, trial, value), where(accepted, offered, decrease)
         promise = linesearch.advance(m, w, bounds, length)
 
-        settled = accepted & ~fresh & (larger(decrease, -decrease) < strategy.tolerance)
         converged = settled & (gap < strategy.tolerance)
         hopeless = (fresh & ~accepted) | (w.state[PASSES] >= float(strategy.passes))
         finished = bits(active & (converged | hopeless))
@@ -100,6 +114,14 @@ def minimise(
         if bits(settled & ~converged):
             softness = corner.harden(m, w, softness, settled)
             value = where(settled, np.inf, value)
+
+
+@inlined
+def _is_settled(decrease: Lanes, previous: Lanes, tolerance: float) -> Lanes:
+    """The promised decrease is deducted, and errs by the rate of convergence times itself."""
+    size = larger(decrease, -decrease)
+    quick = (size < 25 * tolerance) & (size * size * size < 2 * tolerance**2 * previous)
+    return (size < tolerance) | quick
 
 
 @inlined
@@ -126,5 +148,5 @@ def _unload(m: Layout, w: Work, lane: int, points: Floats, outcome: Floats) -> i
     state[JOB * WIDTH + lane] = -1.0
     gather(w.state, lane, outcome, job)
     if state[VALUE * WIDTH + lane] < np.inf:
-        gather(w.x if state[CONVERGED * WIDTH + lane] else w.base, lane, points, job)
+        gather(w.base, lane, points, job)
     return 1

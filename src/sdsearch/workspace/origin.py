@@ -5,11 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from sdsearch.errors import InputError
-from sdsearch.templates import POI, SIGNAL, Manifest, ManifestEntry, read_manifest
+from sdsearch.templates import POI, Manifest, read_manifest, signal_by_channel
 from sdsearch.workspace.checks import Checked
 from sdsearch.workspace.document import Document
 from sdsearch.workspace.locate import mass_in_name
-from sdsearch.workspace.model import Spec
 from sdsearch.workspace.problems import Findings
 
 _Signal = dict[str, list[float]]
@@ -39,7 +38,7 @@ class Origins:
             )
         if checked.spec["measurements"][0]["config"]["poi"] != POI:
             return entry.mass, None
-        scale = _scale(_signal(checked.spec), _built_signal(entry, document), checked)
+        scale = _scale(signal_by_channel(checked.spec), entry.signal, checked)
         if scale is None:
             findings.notes.append(
                 f"After the edits the number of signal events at {POI} = 1 is not known, so "
@@ -62,21 +61,6 @@ class Origins:
                     raise
                 return None  # someone else's manifest.json, beside a file that we did not build
         return self._manifests[path.parent]
-
-
-def _signal(spec: Spec) -> _Signal:
-    scaling = {"name": POI, "type": "normfactor", "data": None}
-    return {
-        channel["name"]: sample["data"]
-        for channel in spec["channels"]
-        for sample in channel["samples"]
-        if sample["name"] == SIGNAL and scaling in sample["modifiers"]
-    }
-
-
-def _built_signal(entry: ManifestEntry, document: Document) -> _Signal:
-    """Empty if it is not known."""
-    return _signal(document.value) if entry.is_unedited(document.content) else {}
 
 
 def _scale(now: _Signal, built: _Signal, checked: Checked) -> float | None:

@@ -1,24 +1,13 @@
-"""Errors and correlations from the Hessian at a fit."""
+"""Inverts a Hessian that may be singular."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sdsearch.engines.base import Flags
-from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.workspace.model import Floats
 
 SINGULAR = 1e-9
 """An eigenvalue of the Hessian, scaled to a unit diagonal, below which a direction is flat."""
-
-
-def hessian(engine: CompiledEngine, data: Floats, point: Floats, poi_scale: float) -> Floats:
-    """Central differences of the analytic gradient."""
-    sizes = np.minimum(engine.model.width, np.maximum(np.abs(point), 0.1))
-    sizes[engine.model.poi] = max(poi_scale, abs(point[engine.model.poi]))
-    steps = np.diag(1e-5 * sizes)
-    up, down = (engine.evaluate(point + s * steps, data, "gradient").gradient for s in (1, -1))
-    matrix = (up - down) / (2e-5 * sizes[:, None])
-    return (matrix + matrix.T) / 2
 
 
 def invert(matrix: Floats, free: Flags, at_bound: Flags) -> Floats:
