@@ -40,7 +40,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch path to write; it replaces `path` only if the block succeeds."""
     scratch = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         scratch.replace(path)
     except BaseException as error:

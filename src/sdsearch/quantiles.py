@@ -1,6 +1,5 @@
 """Quantiles of toys that may tie, and their MC errors."""
 
-from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
@@ -22,16 +21,15 @@ def quantile_rank(count: int, level: ArrayLike) -> NDArray[np.intp]:
     return np.ceil(np.multiply(level, count)).astype(np.intp) - 1
 
 
-def quantile_spread(
-    ordered: Floats, level: float, transform: Callable[[Floats], Floats] = np.asarray
-) -> float:
-    """The bootstrap error of a transformed quantile, in closed form (Maritz and Jarrett).
+def quantile_spread(ordered: Floats, level: float, count: int) -> float:
+    """The bootstrap error of a quantile of `count` toys, in closed form (Maritz and Jarrett).
 
-    It is zero inside a run of ties, and large where the quantile may jump between two runs.
+    `ordered` holds those toys, or evenly spaced ones among them. The error is zero inside a run
+    of ties, and large where the quantile may jump between two runs.
     """
-    centre, width = level * len(ordered) - 0.5, (len(ordered) * level * (1 - level)) ** 0.5
+    centre, width = level * len(ordered) - 0.5, len(ordered) * (level * (1 - level) / count) ** 0.5
     ranks = np.arange(int(centre - 5 * width), int(centre + 5 * width) + 2)
     weights = np.exp(-0.5 * ((ranks - centre) / width) ** 2)
-    values = transform(ordered[ranks.clip(0, len(ordered) - 1)])
+    values = ordered[ranks.clip(0, len(ordered) - 1)]
     mean = np.average(values, weights=weights)
     return float(np.sqrt(np.average((values - mean) ** 2, weights=weights)))

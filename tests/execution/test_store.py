@@ -73,7 +73,7 @@ def test_stale_toys_are_never_reused(tmp_path, computed, monkeypatch):
 
 @pytest.mark.parametrize("damage", ["flipped", "cut", "empty", "swapped"])
 def test_a_damaged_chunk_is_recomputed(tmp_path, computed, damage):
-    first = sdsearch.cls(SPEC, toys=2048, store=tmp_path)
+    first = sdsearch.cls(SPEC, toys=4096, store=tmp_path)
     computed()
     victim, other = chunks(tmp_path)
     good = victim.read_bytes()
@@ -81,8 +81,8 @@ def test_a_damaged_chunk_is_recomputed(tmp_path, computed, damage):
     victim.write_bytes(
         {"flipped": flipped, "cut": good[:-8], "empty": b"", "swapped": other.read_bytes()}[damage]
     )
-    assert sdsearch.cls(SPEC, toys=2048, store=tmp_path) == first
-    assert (computed(), victim.read_bytes()) == (2048, good)
+    assert sdsearch.cls(SPEC, toys=4096, store=tmp_path) == first
+    assert (computed(), victim.read_bytes()) == (4096, good)
 
 
 def test_a_full_disk_stops_the_run_and_loses_no_stored_toy(tmp_path, computed, monkeypatch):

@@ -41,7 +41,7 @@ def test_the_recorded_yield_never_outlives_a_change_of_signal(build):
     assert load(path, patches=[[put("/observations/1/data/0", 3)]]).signal_yield == 10
     assert load(path, poi="beta_A").signal_yield is None
     workspace = load(save(path, edited(doubled, spec=spec)))
-    assert workspace.signal_yield in (None, pytest.approx(20))
+    assert workspace.signal_yield == pytest.approx(20)
     assert (workspace.mass, len(workspace.notes)) == (1000, 1)
 
 

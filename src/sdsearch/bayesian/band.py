@@ -63,7 +63,7 @@ def expected_band(
                 "the band. Use --toys 0 for the observed limit alone."
             )
         band = limits[quantile_rank(len(limits), BAND_LEVELS)]
-        errors = np.array([quantile_spread(limits, level) for level in BAND_LEVELS])
+        errors = np.array([quantile_spread(limits, level, len(limits)) for level in BAND_LEVELS])
         excess = ((errors / (settings.precision * BAND_LOOSENESS * band)) ** 2).max()
         if not adaptive or excess <= 1 or count >= DEFAULT_TOYS:
             break

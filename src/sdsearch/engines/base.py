@@ -19,8 +19,8 @@ Statistic = Literal["qtilde", "q0", "two-sided"]
 
 NOTHING = -1
 """Hold no parameter."""
-BLOCK = 8192
-"""Toys fitted in one go: few enough that a small model's arrays stay in the cache."""
+FORECAST_TOYS = 4096
+"""Fewer toys than this would not repay the work of forecasting their fits."""
 POI_CEILING = 1e12
 """The POI's range in every test is from zero to this, whatever bounds the workspace gives it."""
 
@@ -120,24 +120,16 @@ class Engine(ABC):
         rng: np.random.Generator,
     ) -> list[Statistics]:
         """The statistic at each of `mus`, for toys drawn at `point`, a fit to `observed`."""
-        starts = self.starts(point)
-        blocks = [
-            self.statistics(statistic, mus, self.sample(point, min(BLOCK, count - i), rng), starts)
-            for i in range(0, count, BLOCK)
-        ]
-        return [
-            Statistics(np.concatenate([s.values for s in parts]), sum(s.retried for s in parts))
-            for parts in zip(*blocks, strict=True)
-        ]
+        return self.statistics(statistic, mus, self.sample(point, count, rng), point)
 
     def starts(self, point: Floats) -> Starts:
         return Starts(point, self.model.poi)
 
     def statistics(
-        self, statistic: Statistic, mus: Sequence[float], data: Floats, start: Floats | Starts
+        self, statistic: Statistic, mus: Sequence[float], data: Floats, start: Floats
     ) -> list[Statistics]:
         """Twice the profile likelihood ratio at each of `mus`, which share the free fit."""
-        starts = start if isinstance(start, Starts) else self.starts(start)
+        starts = self.starts(start) if len(data) >= FORECAST_TOYS else Starts(start, self.model.poi)
         free = self.fit(data, starts.free(data), effort=starts.effort)
         return [self._ratio(statistic, mu, data, free, starts) for mu in mus]
 

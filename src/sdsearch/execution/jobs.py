@@ -67,8 +67,7 @@ def generator(seed: int, stream: str, index: int = 0) -> np.random.Generator:
 
 def chunk_sizes(largest: int) -> Iterator[int]:
     """Small at first, for short runs, and doubling up to `largest`."""
-    size = max(largest // 16, min(largest, 8))
-    yield size
+    size = max(largest // 8, min(largest, 8))
     while True:
         yield size
         yield size

@@ -1,5 +1,6 @@
 """Gets the toys that an analysis asks for: from memory, from the store, or from the workers."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager
@@ -125,20 +126,22 @@ class Runner:
         window = 1 if self.serial and workers is session.threads else workers.window
         session.progress.begin(self.label, sum(task.count * len(names) for task, names in tasks))
         # The longest first, so that no core waits for the last one.
-        tasks.sort(key=lambda item: item[0].count * len(item[1]))
-        running: dict[Future[list[Chunk]], tuple[Task, list[str]]] = {}
+        tasks.sort(key=lambda item: -item[0].count * len(item[1]))
+        count = -(-len(tasks) // workers.bundle(len(tasks)))
+        bundles = deque(tasks[first::count] for first in range(count))
+        running: dict[Future[list[Chunk]], list[tuple[Task, list[str]]]] = {}
         try:
-            while tasks or running:
-                while tasks and len(running) < window:
-                    running[self._submit(tasks[-1][0])] = tasks[-1]
-                    tasks.pop()
+            while bundles or running:
+                while bundles and len(running) < window:
+                    bundle = bundles.popleft()
+                    running[self._submit([task for task, _ in bundle])] = bundle
                 for future in wait(running, 0.5, FIRST_COMPLETED).done:
-                    task, names = running.pop(future)
-                    for name, chunk in zip(names, workers.result(future), strict=True):
+                    parts = [(task, name) for task, names in running.pop(future) for name in names]
+                    for (task, name), chunk in zip(parts, workers.result(future), strict=True):
                         self._known[name] = chunk
                         if session.store:
                             session.store.put(name, chunk)
-                    session.progress.advance(task.count * len(names))
+                        session.progress.advance(task.count)
         finally:
             for future in running:
                 future.cancel()

@@ -33,7 +33,7 @@ class ToyStore:
         self.root = Path(output_dir) / "toys" / f"v{FORMAT_VERSION}"
 
     def _path(self, name: str) -> Path:
-        return self.root / name[:1] / f"{name}.toys"
+        return self.root / f"{name[:1]}/{name}.toys"
 
     def get(self, name: str) -> Chunk | None:
         """None if the chunk is absent or damaged."""

@@ -11,12 +11,17 @@ from sdsearch.execution.jobs import Chunk, Task, code_digest
 
 log = logging.getLogger(__name__)
 
-Submit = Callable[[Task], "Future[list[Chunk]]"]
+Submit = Callable[[list[Task]], "Future[list[Chunk]]"]
 CONNECT_SECONDS = 10
+MOST_BUNDLED = 32
 
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _run(tasks: list[Task], context: Any) -> list[Chunk]:
+    return [chunk for task in tasks for chunk in task.run(context)]
 
 
 class Threads:
@@ -28,7 +33,11 @@ class Threads:
         """How many tasks to keep submitted."""
 
     def bind(self, context: Any) -> Submit:
-        return lambda task: self.pool.submit(task.run, context)
+        return lambda tasks: self.pool.submit(_run, tasks, context)
+
+    def bundle(self, tasks: int) -> int:
+        """How many of so many tasks to submit as one."""
+        return 1
 
     def result(self, future: "Future[list[Chunk]]") -> list[Chunk]:
         return future.result()
@@ -55,7 +64,7 @@ class Cluster:
                 "which looks like tcp://host:8786, and that the scheduler is running."
             ) from error
         self._executor = self._client.get_executor(pure=False)
-        threads = sum(self._client.nthreads().values())
+        threads = self._threads()
         self.window = max(1024, 4 * threads)
         if not threads:
             log.warning("The Dask scheduler has no workers yet. Waiting for some to join.")
@@ -63,7 +72,14 @@ class Cluster:
     def bind(self, context: Any) -> Submit:
         # As a task, and not scattered, so that Dask can make it again if its worker dies.
         shared = self._client.submit(_Box(context), pure=False)
-        return lambda task: self._executor.submit(_Remote(task, code_digest()), shared)
+        return lambda tasks: self._executor.submit(_Remote(tasks, code_digest()), shared)
+
+    def bundle(self, tasks: int) -> int:
+        """Each submission costs the scheduler milliseconds, so make only a few per thread."""
+        return max(1, min(MOST_BUNDLED, tasks // (4 * max(self._threads(), 1))))
+
+    def _threads(self) -> int:
+        return sum(self._client.nthreads().values())
 
     def result(self, future: "Future[list[Chunk]]") -> list[Chunk]:
         try:
@@ -93,8 +109,8 @@ class _Box:
 
 
 class _Remote:
-    def __init__(self, task: Task, code: str) -> None:
-        self._task, self._code = task, code
+    def __init__(self, tasks: list[Task], code: str) -> None:
+        self._tasks, self._code = tasks, code
 
     def __call__(self, context: Any) -> list[Chunk]:
         if code_digest() != self._code:
@@ -102,4 +118,4 @@ class _Remote:
                 f"A Dask worker runs {code_digest()}, but this process runs {self._code}, so "
                 "their toys could differ. Install the same versions on all of them."
             )
-        return self._task.run(context)
+        return _run(self._tasks, context)

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
-from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.toys import failure_message, runner_for, statistic_request, tie_threshold
 from sdsearch.quantiles import BAND_LEVELS, BAND_LOOSENESS, quantile_rank, quantile_spread
@@ -20,7 +19,10 @@ from sdsearch.workspace.model import Floats
 
 Counts = tuple[int, int]
 """Of s+b toys and of b toys."""
+Sorted = NDArray[np.float32]
+"""Test statistics in rising order, with the NaN of failed toys last."""
 MEDIAN = 3
+MOST_RANKED = 2**17
 PILOT = 2048
 STEP_TOYS = 2**21
 """With this many b toys, a quantile that still may jump is taken to lie on a step."""
@@ -96,28 +98,34 @@ class Estimate:
         )
 
 
-def estimate(mu: float, q_obs: float | None, signal: Chunk, background: Chunk) -> Estimate:
+def estimate(
+    mu: float, q_obs: float | None, signal: Sorted, background: Sorted, retried: int
+) -> Estimate:
     """With no `q_obs`, the median background toy stands in for the data."""
-    sb, b = (_sorted_successes(chunk.values) for chunk in (signal, background))
-    thresholds = tie_threshold(np.append(b, np.float32(q_obs or 0)))
+    sb, b = (
+        values[: np.searchsorted(values, np.float32(np.nan))] for values in (signal, background)
+    )
+    # Of very many b toys, evenly spaced ones give the same quantiles to far within their errors.
+    shown = min(len(b), MOST_RANKED)
+    ranked = b[(2 * np.arange(shown) + 1) * len(b) // (2 * shown)]
+    thresholds = tie_threshold(np.append(ranked, np.float32(q_obs or 0)))
     clsb, clb = (1 - np.searchsorted(toys, thresholds) / len(toys) for toys in (sb, b))
     each = np.divide(clsb, clb, out=np.zeros(len(clb)), where=clb > 0).clip(max=1)
-    ordered, ranks = np.sort(each[:-1]), quantile_rank(len(b), BAND_LEVELS)
-    toys = len(b) - 1 - ranks  # A low CLs belongs to a high q.
-    floors = 0.5 / len(sb) / clb[toys]
+    ordered, ranks = np.sort(each[:-1]), quantile_rank(shown, BAND_LEVELS)
+    toys = shown - 1 - ranks  # A low CLs belongs to a high q.
     spread = [
-        quantile_spread(ordered, level, lambda cls, floor=floor: np.log(cls.clip(floor)))  # type: ignore[misc]
-        for level, floor in zip(BAND_LEVELS, floors, strict=True)
+        quantile_spread(np.log(ordered.clip(0.5 / len(sb) / tail)), level, len(b))
+        for level, tail in zip(BAND_LEVELS, clb[toys], strict=True)
     ]
-    band = np.array([b[toys], ordered[ranks], clb[toys], spread])
+    band = np.array([ranked[toys], ordered[ranks], clb[toys], spread])
     first = band[:, MEDIAN - 1] if q_obs is None else [q_obs, each[-1], clb[-1], 0]
     q, cls, tail, errors = np.column_stack([first, band])
     edges = np.linspace(0, max(1.2 * float(b[int(0.999 * len(b))]), 1.2 * q[0], 1), 41)
     return Estimate(
         mu=mu,
-        counts=(len(signal.values), len(background.values)),
-        failed=(len(signal.values) - len(sb), len(background.values) - len(b)),
-        retried=signal.retried + background.retried,
+        counts=(len(signal), len(background)),
+        failed=(len(signal) - len(sb), len(background) - len(b)),
+        retried=retried,
         q=q,
         cls=cls,
         clb=tail,
@@ -126,12 +134,7 @@ def estimate(mu: float, q_obs: float | None, signal: Chunk, background: Chunk) -
     )
 
 
-def _sorted_successes(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    ordered = np.sort(values)
-    return ordered[: np.searchsorted(ordered, np.float32(np.nan))]
-
-
-def _histogram(ordered: NDArray[np.float32], edges: Floats) -> Histogram:
+def _histogram(ordered: Sorted, edges: Floats) -> Histogram:
     below = np.searchsorted(ordered, edges[:-1].astype(np.float32))
     return Histogram(
         edges=edges.round(5).tolist(), values=np.diff(below, append=len(ordered)).tolist()
@@ -164,11 +167,16 @@ class Ensembles:
                 for drawn_at, count in zip((mu, 0.0), counts, strict=True)
             ]
         )
-        for chunk in chunks:
-            if 2 * (failed := np.count_nonzero(np.isnan(chunk.values))) > len(chunk.values):
-                raise problem.error(failure_message(failed, len(chunk.values)))
-        rows = zip(mus, observed, chunks[::2], chunks[1::2], strict=True)
-        estimates = self.runner.session.map(lambda row: estimate(*row), rows)
+        session = self.runner.session
+        session.map(lambda chunk: chunk.values.sort(), chunks)
+        for values in (chunk.values for chunk in chunks):
+            if np.isnan(values[len(values) // 2]):
+                raise problem.error(failure_message(int(np.isnan(values).sum()), len(values)))
+        rows = [
+            (mu, q, sb.values, b.values, sb.retried + b.retried)
+            for mu, q, sb, b in zip(mus, observed, chunks[::2], chunks[1::2], strict=True)
+        ]
+        estimates = session.map(lambda row: estimate(*row), rows)
         self._estimates |= zip(mus, estimates, strict=True)
 
     def grown(self, point: Estimate, needed: ArrayLike, what: str, curve: int) -> Counts:

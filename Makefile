@@ -1,0 +1,53 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SDSEARCH := $(BIN)/sdsearch
+PAPER := results/paper
+PAPER_TOYS := --scan 20 --toys 100000 --toys-b 50000 --no-store --no-plots
+
+.PHONY: run test lint paper bench clean
+
+run: $(VENV)/.run  ## Build the example's workspaces, and print and plot one limit.
+	$(SDSEARCH) build-workspaces
+	$(SDSEARCH) limits --mass 1000
+
+test: $(VENV)/.test  ## Run the tests.
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+
+lint: $(VENV)/.test  ## Check style, types and the import layers.
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+paper: $(VENV)/.run  ## Redo the whole study at the paper's toy counts, with its figures.
+	$(SDSEARCH) build-workspaces --output-dir $(PAPER)/workspaces
+	$(SDSEARCH) build-workspaces --output-dir $(PAPER)/uniform/workspaces --uniform IV
+	$(SDSEARCH) limits $(PAPER_TOYS) --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
+	$(SDSEARCH) limits $(PAPER_TOYS) --workspace-dir $(PAPER)/uniform/workspaces --output-dir $(PAPER)/uniform
+	$(SDSEARCH) p0 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
+	$(SDSEARCH) bayes --toys 12500 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
+	$(SDSEARCH) fit --mass 1000 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
+	$(SDSEARCH) plot --mass 1000 --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER) \
+		--compare $(PAPER)/uniform --compare-label "Uniform Source IV"
+
+bench: $(VENV)/.bench  ## Measure beside the peers. BENCH="toys bayes" picks some benchmarks.
+	$(BIN)/python -m benchmarks $(BENCH)
+
+clean:  ## Remove the environment and the caches. Results stay.
+	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[test,lint]"
+	touch $@ $(VENV)/.run
+
+$(VENV)/.bench: benchmarks/requirements.txt $(VENV)/.test
+	$(BIN)/pip install --quiet --requirement $<
+	touch $@
