@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Count = Annotated[int, Field(ge=0)]
+MOST_TOYS = 10**10
 
 
 class Settings(BaseModel):
@@ -14,19 +14,19 @@ class Settings(BaseModel):
 
     calctype: Literal["toybased", "asymptotics"] = "toybased"
     engine: Literal["compiled", "pyhf"] = "compiled"
-    toys: Count | None = None
+    toys: Annotated[int, Field(ge=0, le=MOST_TOYS)] | None = None
     """A fixed number of toys per hypothesis and POI value, in place of `precision`."""
-    toys_b: Annotated[int, Field(ge=1)] | None = None
+    toys_b: Annotated[int, Field(ge=1, le=MOST_TOYS)] | None = None
     """The number of background-only toys, if it differs from `toys`."""
-    precision: Annotated[float, Field(gt=0, lt=1)] = 0.01
+    precision: Annotated[float, Field(ge=1e-4, lt=1)] = 0.01
     """Relative MC error wanted on observed and median values; thrice this on band edges."""
     max_toys: Annotated[int, Field(ge=1)] = 20_000_000
     """The most toys per hypothesis and POI value that reaching `precision` may take."""
-    cl: Annotated[float, Field(gt=0, lt=1)] = 0.95
-    seed: Count = 1
+    cl: Annotated[float, Field(ge=0.5, le=0.9999999)] = 0.95
+    seed: Annotated[int, Field(ge=0)] = 1
     asimov: bool = False
     """Stay blind: replace the observed data by their expectation."""
-    inject: Annotated[float, Field(ge=0)] = 0.0
+    inject: Annotated[float, Field(ge=0, le=1e10)] = 0.0
     """The signal strength in the Asimov data."""
     control_regions: tuple[str, ...] = ()
     """Channels whose observed counts a blind analysis may fit to make the Asimov data."""

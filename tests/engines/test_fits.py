@@ -4,6 +4,7 @@ import numpy as np
 import pyhf
 import pytest
 from builders import EXAMPLE, counting, histosys, modifier, normsys, problem, random_workspace
+from nasty import nasty_workspace
 
 import sdsearch
 from sdsearch.workspace.load import load
@@ -133,3 +134,23 @@ def test_no_toy_of_a_published_model_fails(shared, name, count):
     case = problem(published(shared / "workspaces", name))
     point, data = toys(case, 0, count)
     assert not np.isnan(case.toy_engine.statistics("qtilde", [1.0], data, point)[0].values).any()
+
+
+def test_a_corner_between_large_yields_is_found():
+    engine = problem(counting(1e6, 0, histosys("a", [3e6], [-1e6]))).engine
+    fit = engine.fit(np.zeros(2), np.zeros(2), engine.model.poi)
+    assert (fit.converged[0], fit.nll[0]) == (True, pytest.approx(0.125, abs=1e-5))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_awkward_workspaces_give_results_without_failed_toys(seed):
+    spec = nasty_workspace(seed)
+    limits = sdsearch.limits(spec, calctype="asymptotics")
+    band = [value for value in limits.expected if value]
+    assert band == sorted(band)
+    case = problem(spec)
+    point, data = toys(case, limits.observed, 100)
+    assert not np.isnan(
+        case.engine.statistics("qtilde", [limits.observed], data, point)[0].values
+    ).any()
+    assert sdsearch.fit(spec, toys=0).nll <= case.best.nll[0] + 1e-6

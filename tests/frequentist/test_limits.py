@@ -179,3 +179,14 @@ def test_failed_toys_are_counted_and_stop_a_result_that_they_could_move(
 def test_reference_toy_limits(shared, name, observed, band):
     result = sdsearch.limits(shared / f"workspaces/{name}.json", precision=0.004)
     assert_limits(result, observed, band, relative=np.array([5, 15, 5, 5, 5, 15]) / 1000)
+
+
+@pytest.mark.parametrize("calctype", ["asymptotics", "toybased"])
+def test_an_open_band_edge_does_not_lose_the_other_limits(calctype):
+    """The signal vanishes at 3.3 sigma, so q never reaches what the +2 sigma edge needs."""
+    spec = counting(100, 100)
+    spec["channels"][0]["samples"][0]["modifiers"].append(histosys("a", [1.3], [0.7]))
+    result = sdsearch.limits(spec, calctype=calctype, precision=0.03)
+    assert [value is None for value in result.expected] == [False] * 4 + [True]
+    assert result.observed == pytest.approx(result.expected[2], rel=0.15)
+    assert result.notes[0].startswith("There is no +2 sigma limit")

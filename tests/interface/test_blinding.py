@@ -1,5 +1,14 @@
 import pytest
-from builders import assert_within, counting, exact_limit, modifier, numbers, sample, workspace
+from builders import (
+    WORKSPACES,
+    assert_within,
+    counting,
+    exact_limit,
+    modifier,
+    numbers,
+    sample,
+    workspace,
+)
 
 import sdsearch
 
@@ -46,3 +55,11 @@ def test_with_toys_the_asimov_limit_is_the_median():
     result = sdsearch.limits(counting(1.9, 7), asimov=True)
     assert result.observed == result.expected[2]
     assert_within(result.observed, result.observed_error, exact_limit(1.9, 2))
+
+
+def test_a_blind_fit_to_a_control_region_keeps_its_poisson_mc_term(tmp_path):
+    sdsearch.build_workspaces(output_dir=tmp_path, mc_stat="poisson")
+    options = {"mass": 1000, "asimov": True, "control_regions": ["CR"]}
+    fits = [sdsearch.fit(workspace_dir=folder, **options) for folder in (tmp_path, WORKSPACES)]
+    poisson, gaussian = ({c.name: c.data for c in fit.channels}["SR"] for fit in fits)
+    assert poisson == pytest.approx(gaussian, rel=1e-4)

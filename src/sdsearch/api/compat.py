@@ -73,8 +73,8 @@ def _discovery(problem: Problem, session: Session) -> tuple[float, list[float], 
     """p0, the same tail under a signal of strength 1, and the band of p0 under that signal."""
     q0, toys = observed_q0(problem), problem.settings.toys
     if problem.settings.calctype == "asymptotics" or not toys:
-        signal = problem.generating_point(1.0)
-        asimov = problem.conditional(problem.engine.expected(signal), signal, np.zeros(1))
+        point = problem.generating_point(1.0)
+        asimov = problem.conditional(problem.engine.expected(point), point, np.zeros(1))
         root = float(np.sqrt(2 * asimov.nll[0]))
         return ndtr(-(q0**0.5)), [ndtr(root - q0**0.5)], [ndtr(s - root) for s in SIGMAS]
     requests = [statistic_request(problem, "q0", mu, 0, toys) for mu in (0.0, 1.0)]

@@ -34,7 +34,7 @@ def limits(
 ) -> LimitResult:
     """The observed and the five expected CLs upper limits on the POI.
 
-    `scan` is for a fixed grid: its POI values, or how many to space evenly from zero.
+    `scan` is for a fixed grid: its POI values, or how many to space evenly above zero.
     """
     refuse_no_toys(settings_of(options))
     if scan is not None:

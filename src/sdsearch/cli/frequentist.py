@@ -12,8 +12,8 @@ _CLS_OPTIONS = ("toys_b", "precision", "max_toys", "cl", "calctype", "engine", "
 
 def _scan(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
     try:
-        if text is None or text.isdigit():
-            return text and int(text)
+        if text is None or text.isdecimal():
+            return None if text is None else int(text)
         if ":" not in text:
             return [float(value) for value in text.split(",")]
         start, stop, count = text.split(":")
@@ -59,10 +59,10 @@ def cls(**options: Any) -> None:
 def p0(everywhere: bool, **options: Any) -> None:
     """Compute the p-value and significance of an excess."""
     from sdsearch.api import frequentist
-    from sdsearch.cli.running import run, run_each
+    from sdsearch.cli.running import run_each, run_once
 
     if everywhere:
-        run(lambda files, **rest: [frequentist.global_p0(files, **rest)], **options)
+        run_once(frequentist.global_p0, **options)
     else:
         run_each(frequentist.p0, **options)
 

@@ -25,8 +25,8 @@ class _Count(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         number = click.FLOAT.convert(value, param, ctx)
-        if not (number.is_integer() and 0 <= number <= 1e11):
-            self.fail(f"{value} is not a whole number from 0 to 1e11.", param, ctx)
+        if not (number.is_integer() and 0 <= number <= 1e10):
+            self.fail(f"{value} is not a whole number from 0 to 1e10.", param, ctx)
         return int(number)
 
 

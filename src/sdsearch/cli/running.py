@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from sdsearch.api.sources import each
 from sdsearch.execution.runner import ShardDone
 from sdsearch.present.terminal import show, tell
 from sdsearch.results import store
@@ -14,12 +15,19 @@ from sdsearch.workspace.load import Failure
 
 
 def run_each(analysis: Callable[..., Result], **options: Any) -> None:
-    from sdsearch.api.sources import each
+    """For an analysis of one workspace at a time."""
+    _run(lambda files, **rest: each(analysis, files, **rest), **options)
 
-    run(lambda files, **rest: each(analysis, files, **rest), **options)
+
+def run_once(analysis: Callable[..., Result], **options: Any) -> None:
+    """For an analysis of all the workspaces together."""
+    try:
+        _run(lambda files, **rest: [analysis(files, **rest)], **options)
+    except ShardDone as done:
+        tell(str(done))
 
 
-def run(
+def _run(
     compute: Callable[..., Iterable[Result | Failure]],
     *,
     files: tuple[str, ...],

@@ -71,7 +71,7 @@ class _CLsCovers:
             for i, point in enumerate(points):
                 values = engine.toys("qtilde", [self.mu], point, data, count, rng)[0].values
                 reached[i] += np.count_nonzero(values >= tie_threshold(q))
-                failed += np.count_nonzero(np.isnan(values))
+                failed += int(np.isnan(values).sum())
             expected = self.level * reached[1]
             if abs(reached[0] - expected) > 3 * np.sqrt(expected + 1) + failed:
                 break

@@ -153,7 +153,7 @@ class Engine(ABC):
         values, retried = np.zeros(len(free.nll)), free.retried.copy()
         values[rows] = np.maximum(ratio, 0)
         retried[rows[fixed.retried]] = True
-        return Statistics(values, np.count_nonzero(retried))
+        return Statistics(values, int(retried.sum()))
 
 
 def is_tested(statistic: Statistic, mu_hat: Floats, mu: float | Floats) -> Flags:

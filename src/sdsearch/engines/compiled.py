@@ -54,10 +54,10 @@ class CompiledEngine(Engine):
     def evaluate(self, points: Floats, data: Floats, *wanted: str) -> Evaluation:
         """The NLL, and the other fields named in `wanted`. The rest have no columns."""
         layout = self.layout
-        sizes = Evaluation(1, layout.n_parameters, layout.n_bins, len(layout.cell_bin))  # type: ignore[arg-type]
+        sizes = (1, layout.n_parameters, layout.n_bins, len(layout.cell_bin))
         outputs = [
             np.empty((len(points), size if name in ("nll", *wanted) else 0))
-            for name, size in sizes._asdict().items()
+            for name, size in zip(Evaluation._fields, sizes, strict=True)
         ]
         if len(points):
             evaluate(

@@ -56,6 +56,9 @@ class Batch:
         """Failed fits go on with more patience, then start at the defaults, then anywhere."""
         if len(rows := np.flatnonzero(~self.fits.converged)):
             self.refit(self.fits.parameters[rows], strategy, rows)
+        # Where large yields cancel in an empty bin, its corner needs smoothing on their scale.
+        largest = np.abs(self._layout.cell_nominal).max(initial=1)
+        strategy = strategy._replace(softness=strategy.softness * float(largest) ** 2)
         if len(rows := np.flatnonzero(~self.fits.converged)):
             self.refit(np.tile(self._model.init, (len(rows), 1)), strategy, rows)
         for spread in (0.3, 1.0, 2.0):

@@ -60,11 +60,13 @@ class Problem:
             self.settings.control_regions,
         )
         if regions:
-            channels = [channel for channel in self.model.channels if channel["name"] in regions]
-            engine = CompiledEngine(replace(self.model, channels=channels))
-            data = self.model.data.copy()
+            # The MC-statistics terms belong in this fit too, at their nominal values.
+            used, data = {*regions, *self.workspace.auxiliary}, self.model.data.copy()
+            nominal = self.engine.expected(point)
             for name in self.model.bins.keys() - regions:
-                data[self.model.bins[name]] = 0
+                data[self.model.bins[name]] = nominal[self.model.bins[name]] * (name in used)
+            channels = [channel for channel in self.model.channels if channel["name"] in used]
+            engine = CompiledEngine(replace(self.model, channels=channels))
             fit = engine.fit(data, point, self.poi, effort="thorough")
             point = self.checked(fit, "the control regions").parameters[0]
         return self.engine.expected(point)

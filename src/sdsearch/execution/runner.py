@@ -18,7 +18,8 @@ from sdsearch.execution.store import ToyStore
 from sdsearch.execution.workers import Cluster, Submit, Threads, available_cores
 from sdsearch.files import sha256
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class ShardDone(SdsearchError):

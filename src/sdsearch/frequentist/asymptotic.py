@@ -12,6 +12,8 @@ from sdsearch.workspace.model import Floats
 
 TOLERANCE = 1e-5
 """Relative, on a limit."""
+OPEN = 1000
+"""A band edge this many times the lowest one counts as not existing."""
 _LARGEST_Q = 1e12
 
 
@@ -73,11 +75,14 @@ class Asymptotics:
                     for curve in np.transpose(curves)
                 ]
             )
-            if done.all():
-                return Limits(observed=roots[0], expected=roots[1:].tolist())
-            guesses = roots[done == 0]
-            if guesses.max() > POI_CEILING / 100:
+            # A band edge far beyond the others is open: the signal can shrink to nothing.
+            open_ = (done == 0) & (roots > min(OPEN * roots[1], POI_CEILING / 100))
+            open_[0] = roots[0] > POI_CEILING / 100
+            if open_[0]:
                 break
+            if not len(guesses := roots[(done == 0) & ~open_]):
+                band = [None if far else root for root, far in zip(roots, open_, strict=True)]
+                return Limits(observed=roots[0], expected=band[1:])
         raise self._problem.error(
             f"no value of {self._problem.poi_name} up to {mus[-1]:.3g} is excluded. Check that it "
             "scales a signal with events, and that no free parameter can mimic or cancel it."

@@ -1,5 +1,7 @@
 """p0: how often background alone gives an excess like the observed one."""
 
+from typing import Any
+
 from scipy.special import ndtr
 
 from sdsearch.engines.problem import Problem
@@ -29,7 +31,7 @@ def toy_count(problem: Problem) -> int:
 
 def p0_test(problem: Problem, session: Session) -> P0Result:
     q0 = observed_q0(problem)
-    observed = {"q0_obs": q0, "mu_hat": problem.mu_hat}
+    observed: dict[str, Any] = {"q0_obs": q0, "mu_hat": problem.mu_hat}
     p0 = max(float(ndtr(-(q0**0.5))), SMALLEST) if q0 else 1.0
     asymptotic = PValue(p0=p0, significance=q0**0.5)
     if problem.settings.calctype == "asymptotics":

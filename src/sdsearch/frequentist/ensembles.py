@@ -4,6 +4,7 @@ Curve 0 is the observed one, and curves 1 to 5 are the expected band.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +23,7 @@ Counts = tuple[int, int]
 Sorted = NDArray[np.float32]
 """Test statistics in rising order, with the NaN of failed toys last."""
 MEDIAN = 3
+MOST_KEPT = 10**9
 MOST_RANKED = 2**17
 PILOT = 2048
 STEP_TOYS = 2**21
@@ -157,6 +159,12 @@ class Ensembles:
 
     def require(self, wanted: dict[float, Counts]) -> None:
         problem, mus = self.problem, list(wanted)
+        kept = {point.mu: point.counts for point in self.estimates} | wanted
+        if (total := sum(map(sum, kept.values()))) > MOST_KEPT:
+            raise problem.error(
+                f"{total:,} test statistics are more than the {MOST_KEPT:,} that one result may "
+                "hold in memory. Lower --toys, or raise --precision."
+            )
         observed = problem.statistic("qtilde", mus).tolist()
         if problem.settings.asimov and not problem.settings.inject:
             observed = [None] * len(mus)
@@ -196,7 +204,7 @@ class Ensembles:
         sb, b = np.maximum(have, np.minimum(rounded, limit)).tolist()
         return sb, b
 
-    def totals(self) -> dict[str, int]:
+    def totals(self) -> dict[str, Any]:
         """The result's fields that count toys: a toy counts once for each POI value it tests."""
         return {
             "toys": sum(sum(point.counts) for point in self.estimates),

@@ -12,12 +12,16 @@ from numpy.typing import ArrayLike
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.frequentist.crossing import Crossing, is_resolved
 from sdsearch.frequentist.ensembles import GROWTH, LOOSENESS, Counts, Ensembles, Estimate
+from sdsearch.results.base import Limits
 
+REACH = 30
+"""A curve that has not crossed at this many times its asymptotic limit counts as open."""
 CURVES = ("observed", "-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma")
 
 
 class Search:
-    def __init__(self, ensembles: Ensembles) -> None:
+    def __init__(self, ensembles: Ensembles, asymptotic: Limits) -> None:
+        self._guesses = [asymptotic.observed, *asymptotic.expected]
         self._ensembles, self._problem = ensembles, ensembles.problem
         self._settings = settings = self._problem.settings
         self._level = 1 - settings.cl
@@ -27,9 +31,9 @@ class Search:
         self._wanted: dict[float, Counts] = {}
         self._may_move = self._extend = True
 
-    def around(self, guesses: Sequence[float]) -> list[Crossing | None]:
-        """Search anywhere, starting from guesses. None where the toys are too few to tell."""
-        for guess in guesses:
+    def around(self) -> list[Crossing | None]:
+        """Search anywhere, starting from the asymptotic limits. None where no limit is found."""
+        for guess in filter(None, self._guesses):
             self._add_neighbours(guess, self._step)
         return self._run()
 
@@ -55,7 +59,9 @@ class Search:
         allowed = [i for i, point in enumerate(points) if point.cls[curve] > self._level]
         first_excluded = allowed[-1] + 1 if allowed else 0
         if first_excluded == len(points):
-            self._go_beyond(points, curve, up=True)
+            guess = self._guesses[curve]
+            if guess and points[-1].mu < REACH * guess:
+                self._go_beyond(points, curve, up=True)
             return None
         high = points[first_excluded]
         if not is_resolved(high, curve, self._level):

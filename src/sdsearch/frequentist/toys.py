@@ -70,7 +70,9 @@ def failure_message(failed: int, toys: int) -> str:
 
 def toy_notes(problem: Problem) -> list[str]:
     """What a user should know about comparing these data with toys."""
-    counts = problem.data[: problem.model.n_bins]
+    counts = problem.data[: problem.model.n_bins].copy()
+    for name in problem.model.bins.keys() & problem.workspace.auxiliary:
+        counts[problem.model.bins[name]] = 0
     odd = np.flatnonzero((np.abs(counts - counts.round()) > 1e-6) & (counts < 1000))
     if problem.settings.asimov or not len(odd):
         return []

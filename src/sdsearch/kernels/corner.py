@@ -10,8 +10,6 @@ from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, bits, larger, smaller, splat, where
 from sdsearch.kernels.layout import Layout, Work
 
-FIRST_SOFTNESS = 0.1
-"""In events."""
 HARDENING = 0.2
 
 

@@ -18,12 +18,13 @@ SOURCE_DIGEST = sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).paren
 """Numba's own cache key misses a change to a callee in another file."""
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_INLINE: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
 _compiling = threading.Lock()
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A piece of a kernel, callable only from compiled code."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS, **_INLINE)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -57,7 +57,7 @@ def _define(function: Any, result: Any, operands: tuple[Any, ...], emit: Callabl
         ours = function.__module__ == __name__ or LANES in given or MASK in given
         return result(*operands) if fits and ours else None
 
-    typers = {
+    typers: dict[int, Any] = {
         1: lambda a: resolve(a),
         2: lambda a, b: resolve(a, b),
         3: lambda a, b, c: resolve(a, b, c),

@@ -1,12 +1,11 @@
 """What the kernels read (a model as flat tables) and write (rows of scratch lanes)."""
 
-from collections import namedtuple
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sdsearch.kernels.lanes import ALIGNMENT, carver
+from sdsearch.kernels.lanes import ALIGNMENT, Lanes, carver
 
 Indices = NDArray[np.uint32]
 Floats = NDArray[np.float64]
@@ -60,53 +59,66 @@ class Layout(NamedTuple):
     """The nodes left for a dense factorisation."""
 
 
-_ROWS = {
+PerParameter = Annotated[Lanes, "parameters"]
+PerBin = Annotated[Lanes, "bins"]
+PerCell = Annotated[Lanes, "cells"]
+PerCount = Annotated[Lanes, "counts"]
+"""The Poisson terms: the bins, then the Poisson constraints."""
+PerNode = Annotated[Lanes, "nodes"]
+
+
+class Work(NamedTuple):
+    """Pointers to rows of lanes. Each annotation names the number of rows."""
+
     # The point being evaluated, and the pieces of the likelihood there.
-    "x": "parameters",
-    "data": "data",
-    "inner": "parameters",
-    "above": "parameters",
-    "below": "parameters",
-    "even": "parameters",
-    "even_slope": "parameters",
-    "even_curve": "parameters",
-    "prefix": "factors",
-    "cell_scale": "cells",
-    "cell_base": "cells",
-    "cell_rate": "cells",
-    "rate": "bins",
-    "ratio": "counts",
-    "inverse": "counts",
-    "dual": "counts",
-    "weight": "counts",
-    "jacobian": "slots",
-    "gradient": "parameters",
-    "prior": "parameters",
-    "curvature": "parameters",
-    "information": "parameters",
+    x: PerParameter
+    data: Annotated[Lanes, "data"]
+    inner: PerParameter
+    above: PerParameter
+    below: PerParameter
+    even: PerParameter
+    even_slope: PerParameter
+    even_curve: PerParameter
+    prefix: Annotated[Lanes, "factors"]
+    cell_scale: PerCell
+    cell_base: PerCell
+    cell_rate: PerCell
+    rate: PerBin
+    ratio: PerCount
+    inverse: PerCount
+    dual: PerCount
+    weight: PerCount
+    jacobian: Annotated[Lanes, "slots"]
+    gradient: PerParameter
+    prior: PerParameter
+    curvature: PerParameter
+    information: PerParameter
     # The Newton system.
-    "held": "parameters",
-    "pivot": "nodes",
-    "solution": "nodes",
-    "matrix": "triangle",
-    "scaled": "nodes",
+    held: PerParameter
+    pivot: PerNode
+    solution: PerNode
+    matrix: Annotated[Lanes, "triangle"]
+    scaled: PerNode
     # The last accepted point, the direction from it, and the history of steps.
-    "base": "parameters",
-    "base_gradient": "parameters",
-    "direction": "parameters",
-    "floor": "parameters",
-    "multiplier": "bins",
-    "base_dual": "counts",
-    "steps": "history",
-    "changes": "history",
-    "rho": "memory",
-    "alpha": "memory",
-    "state": "state",
+    base: PerParameter
+    base_gradient: PerParameter
+    base_dual: PerCount
+    direction: PerParameter
+    floor: PerParameter
+    multiplier: PerBin
+    steps: Annotated[Lanes, "history"]
+    changes: Annotated[Lanes, "history"]
+    rho: Annotated[Lanes, "memory"]
+    alpha: Annotated[Lanes, "memory"]
+    state: Annotated[Lanes, "state"]
     # The probe's polynomials.
-    "powers": "powers",
-}
-Work = namedtuple("Work", list(_ROWS))  # type: ignore[misc]
+    powers: Annotated[Lanes, "powers"]
+
+
 carve = carver(Work)
+_ROWS = [
+    get_args(annotation)[1] for annotation in get_type_hints(Work, include_extras=True).values()
+]
 
 
 def allocate(layout: Layout, memory: int) -> NDArray[np.uintp]:
@@ -126,7 +138,7 @@ def allocate(layout: Layout, memory: int) -> NDArray[np.uintp]:
         "state": 5,
         "powers": 5 * layout.n_parameters,
     }
-    offsets = ALIGNMENT * np.cumsum([len(_ROWS), *(sizes[size] for size in _ROWS.values())])
+    offsets = ALIGNMENT * np.cumsum([len(_ROWS), *(sizes[size] for size in _ROWS)])
     scratch = np.zeros(offsets[-1] // 8, np.uintp)
     scratch[: len(_ROWS)] = scratch.ctypes.data // ALIGNMENT * ALIGNMENT + offsets[:-1]
     return scratch

@@ -131,11 +131,11 @@ def differentiate(m: Layout, w: Work) -> None:
             residual, scale = 1.0 - w.dual[m.cell_bin[c]], w.cell_scale[c]
             group_pull += residual * w.cell_rate[c]
             suffix = w.cell_base[c]
-            k = np.uint64(m.factor_start[c + 1])
-            while k > m.factor_start[c]:
-                k -= np.uint64(1)
-                w.jacobian[m.factor_slot[k]] += w.prefix[k] * suffix
-                suffix *= w.x[m.factor_parameter[k]]
+            f = np.uint64(m.factor_start[c + 1])
+            while f > m.factor_start[c]:
+                f -= np.uint64(1)
+                w.jacobian[m.factor_slot[f]] += w.prefix[f] * suffix
+                suffix *= w.x[m.factor_parameter[f]]
             pull = residual * scale
             for h in range(m.histosys_start[c], m.histosys_start[c + 1]):
                 p, even = m.histosys_parameter[h], m.histosys_terms[h, 1]

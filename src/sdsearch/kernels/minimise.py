@@ -29,6 +29,8 @@ class Strategy(NamedTuple):
     """The most evaluations that a fit may use."""
     memory: int
     """How many steps L-BFGS remembers: zero or a power of two."""
+    softness: float = 0.1
+    """How far the first round smooths an empty bin's corner, in events. See `corner`."""
     warm: bool = False
     """Whether the starts are already close to the minima."""
 
@@ -69,7 +71,7 @@ def minimise(
         active, fresh = w.state[JOB] >= 0.0, w.state[PASSES] == 0.0
         w.state[PASSES] += 1.0
         value, decrease = where(fresh, np.inf, value), where(fresh, np.inf, decrease)
-        softness = where(fresh, corner.FIRST_SOFTNESS, softness)
+        softness = where(fresh, strategy.softness, softness)
         if strategy.warm:  # A forecast start can lie outside the bounds.
             for p in range(m.n_parameters):
                 w.x[p] = smaller(larger(w.x[p], bounds[p, 0]), bounds[p, 1])
@@ -101,7 +103,7 @@ def minimise(
         first_bound, opening = linesearch.begin(m, w, bounds, accepted)
         reach, length = where(accepted, first_bound, reach), where(accepted, opening, shorter)
         # Near a corner the last decrease says nothing about the rate of convergence.
-        previous = where(softness < corner.FIRST_SOFTNESS, 0.0, smaller(decrease, 1.0))
+        previous = where(softness < strategy.softness, 0.0, smaller(decrease, 1.0))
         settled = accepted & ~fresh & _is_settled(offered, previous, strategy.tolerance)
         value, decrease = where(accepted, trial, value), where(accepted, offered, decrease)
         promise = linesearch.advance(m, w, bounds, length)

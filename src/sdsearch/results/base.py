@@ -8,7 +8,7 @@ SIGMAS = (-2, -1, 0, 1, 2)
 """The order of every five-value band."""
 
 Band = list[float | None]
-"""Five values in the order of `SIGMAS`; None where the toys were too few to tell."""
+"""Five values in the order of `SIGMAS`; None where a note says why there is none."""
 
 
 class Record(BaseModel):

@@ -170,6 +170,7 @@ class _Loader:
             mass=mass,
             point=point.values if point else {},
             signal_yield=signal_yield,
+            auxiliary=self._origins.auxiliary(document),
             notes=tuple(findings.notes),
             blind=self._choices.blind,
         )

@@ -22,6 +22,8 @@ class Workspace:
     point: dict[str, float | str] = field(default_factory=dict)
     signal_yield: float | None = None
     """Signal events at POI = 1 before any selection, if the generator recorded them."""
+    auxiliary: tuple[str, ...] = ()
+    """The built channels that hold a Poisson MC-statistics term and no events."""
     notes: tuple[str, ...] = ()
     blind: bool = False
     """Observed counts outside the control regions were replaced by zeros, unread."""

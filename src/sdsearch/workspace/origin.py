@@ -52,6 +52,13 @@ class Origins:
             )
         return entry.mass, scale * entry.signal_yield
 
+    def auxiliary(self, document: Document) -> tuple[str, ...]:
+        """The channels that the build made for MC statistics."""
+        path = Path(document.inputs[0].path) if document.inputs else None
+        manifest = self._manifest(path) if path else None
+        entry = manifest.workspaces.get(path.name) if manifest and path else None
+        return tuple(r.name for r in entry.regions if r.role == "auxiliary") if entry else ()
+
     def _manifest(self, path: Path) -> Manifest | None:
         if path.parent not in self._manifests:
             try:
