@@ -5,7 +5,7 @@ SDSEARCH := $(BIN)/sdsearch
 PAPER := results/paper
 PAPER_TOYS := --scan 20 --toys 100000 --toys-b 50000 --no-store --no-plots
 
-.PHONY: run test lint paper bench clean
+.PHONY: run test lint paper figures bench clean
 
 run: $(VENV)/.run  ## Build the example's workspaces, and print and plot one limit.
 	$(SDSEARCH) build-workspaces
@@ -30,6 +30,10 @@ paper: $(VENV)/.run  ## Redo the whole study at the paper's toy counts, with its
 	$(SDSEARCH) fit --mass 1000 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
 	$(SDSEARCH) plot --mass 1000 --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER) \
 		--compare $(PAPER)/uniform --compare-label "Uniform Source IV"
+	$(BIN)/python examples/paper_claims.py $(PAPER)
+
+figures:  ## Copy the figures of the last `make paper` into the docs.
+	for figure in docs/figures/*.png; do cp $(PAPER)/plots/$$(basename $$figure) $$figure; done
 
 bench: $(VENV)/.bench  ## Measure beside the peers. BENCH="toys bayes" picks some benchmarks.
 	$(BIN)/python -m benchmarks $(BENCH)

@@ -41,8 +41,10 @@ def main() -> None:
     fast, point = marginaliser_for(problem, Prior()), problem.generating_point(0)
     data = problem.engine.sample(point, 512, rng)
     toys = measure(lambda: fast.limits(data, point, rng)[0], 5)
-    exact = fast._attempt(data[:100], point, Effort(2048, 33, 13.0), rng)
-    accuracy = float(np.sqrt(np.mean((toys.value[:100] / exact - 1) ** 2)))
+    exact = fast._attempt(data[:100], point, Effort(2048, 33, 13.0, 0.005), rng)
+    # Toys of one call share their samples, so the accuracy is taken over many calls.
+    quick = np.concatenate([fast.limits(part, point, rng)[0] for part in np.split(data[:100], 25)])
+    accuracy = float(np.sqrt(np.mean((quick / exact - 1) ** 2)))
     # The error of a limit from emcee falls as one over the root of its effective samples.
     for_one_percent = samples * (result.observed_error / result.observed / 0.01) ** 2 / rates[1]
     each, equal = toys.cpu / len(data), for_one_percent * (0.01 / accuracy) ** 2

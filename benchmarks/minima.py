@@ -1,14 +1,16 @@
 """The quality of toy fits: how many fail, and our minima beside those of pyhf's two optimisers.
 
-pyhf runs on JAX, with rates clipped at zero as ours are. This takes about half an hour.
+SLSQP and Migrad start where pyhf starts them. They get our likelihood and gradient, which the
+tests hold equal to pyhf's, because through pyhf one large fit takes half a minute. This takes
+about a quarter of an hour.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pyhf
+from iminuit import Minuit
+from scipy.optimize import minimize
 
 import sdsearch
 from benchmarks.harness import SHARED, present, read, table
@@ -35,21 +37,22 @@ def _workspaces() -> Iterator[Any]:
     yield load(SHARED / "compressed_bkg.json", patches=[patch], poi="mu_SIG")
 
 
-def _pyhf_minima(problem: Problem, data: np.ndarray, mu: float) -> np.ndarray:
-    """The lower of SciPy's and Minuit's NLL, by fit (free, conditional) and toy."""
-    lowest = np.full((2, len(data)), np.inf)
-    for optimizer in ("scipy", "minuit"):
-        pyhf.set_backend("jax", optimizer)
-        model = pyhf.Workspace(problem.workspace.spec).model(clip_bin_data=0.0)
-        bounds = model.config.suggested_bounds()
-        bounds[problem.poi] = (0, max(bounds[problem.poi][1], 5 * mu))
-        for i, row in enumerate(data):
-            for k, fit in enumerate((pyhf.infer.mle.fit, pyhf.infer.mle.fixed_poi_fit)):
-                with suppress(pyhf.exceptions.FailedMinimization):
-                    point = np.array(fit(*[mu] * k, row, model, par_bounds=bounds))
-                    point = point.clip(*problem.engine.bounds.T)
-                    lowest[k, i] = min(lowest[k, i], problem.engine.nll(point[None], row)[0])
-    pyhf.set_backend("numpy")
+def _peer_minima(problem: Problem, row: np.ndarray, mu: float) -> list[float]:
+    """The lower of SciPy's and Minuit's NLL, in the free fit and in the conditional one."""
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        values = problem.compiled.evaluate(point[None], row, "gradient")
+        return 2 * values.nll[0] if np.isfinite(values.nll[0]) else np.nan, 2 * values.gradient[0]
+
+    lowest, bounds = [], problem.engine.bounds.copy()
+    for bounds[problem.poi] in ((0, max(problem.model.upper[problem.poi], 5 * mu)), (mu, mu)):
+        start = problem.model.init.clip(*bounds.T)
+        options = {"maxiter": 100_000, "ftol": 1e-8}
+        slsqp = minimize(objective, start, jac=True, method="SLSQP", bounds=bounds, options=options)
+        minuit = Minuit(lambda x: objective(x)[0], start, grad=lambda x: objective(x)[1])
+        minuit.limits, minuit.errordef, minuit.strategy = bounds, 1, 0
+        minuit.migrad(ncall=100_000, iterate=1)
+        lowest.append(min(np.nan_to_num([slsqp.fun, minuit.fval], nan=np.inf)) / 2)
     return lowest
 
 
@@ -68,7 +71,8 @@ def _row(source: Any) -> list[Any]:
     free = engine.fit(data, np.repeat(points, COMPARED // 2, axis=0))
     starts = free.parameters.copy()
     starts[:, problem.poi] = mu
-    excess = [free.nll, engine.fit(data, starts, problem.poi).nll] - _pyhf_minima(problem, data, mu)
+    peers = np.transpose([_peer_minima(problem, row, mu) for row in data])
+    excess = [free.nll, engine.fit(data, starts, problem.poi).nll] - peers
     worse, better = int((excess > 1e-3).sum()), int((excess < -1e-3).sum())
     return [problem.workspace.name.partition("+")[0], 2 * TOYS, failed, excess.size, worse, better]
 

@@ -91,5 +91,5 @@ def _seconds_per_toy(
     limits, spent = marginaliser.limits(data, job.point, rng)
     seconds = 1e-9 * (20 + engine.cost / 3)
     return float(
-        spent.mean() * seconds + np.isnan(limits).mean() * 4 * chain_points * (seconds + 1e-6)
+        spent.mean() * seconds + np.isnan(limits).mean() * 2 * chain_points * (seconds + 1e-6)
     )

@@ -27,6 +27,8 @@ class Effort(NamedTuple):
     nodes: int
     rise: float
     """Of the profile NLL at the last node."""
+    error: float
+    """The most that the scatter between groups, or the spacing of nodes, may add to a limit."""
 
 
 class Shape(NamedTuple):
@@ -40,10 +42,8 @@ class Shape(NamedTuple):
     least_nll: Floats
 
 
-EFFORTS = (Effort(16, 13, 7.0), Effort(128, 17, 9.0), Effort(1024, 25, 11.0))
+EFFORTS = (Effort(16, 13, 7.0, 0.005), Effort(128, 17, 9.0, 0.005), Effort(1024, 25, 11.0, 0.008))
 GROUPS = 8
-ERROR = 0.005
-"""The most that the scatter between groups, or the spacing of nodes, may add to a limit."""
 LEAST_EFFECTIVE, TAIL = 40, 2e-3
 """The fewest effective samples, and the most density at an open end relative to the peak."""
 _GRID = np.linspace(0, 1, 161)
@@ -100,7 +100,7 @@ class Marginaliser:
         limits, coarse = estimates[:, 0], self._quantiles(curves[:, :1, ::2], low, high)[:, 0]
         jackknife = np.sqrt((GROUPS - 1) * estimates[:, 1:].var(axis=1))
         density = np.exp(curves[:, 0])
-        usable &= np.maximum(jackknife, np.abs(coarse - limits) / 4) < ERROR * limits
+        usable &= np.maximum(jackknife, np.abs(coarse - limits) / 4) < effort.error * limits
         usable &= np.where(density > 0.02, effective, np.inf).min(axis=1) > LEAST_EFFECTIVE
         usable &= (density[:, -1] < TAIL * np.exp(-depth)) & (
             (density[:, 0] < TAIL) | (low == self.prior.minimum)

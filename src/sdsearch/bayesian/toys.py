@@ -8,7 +8,7 @@ import numpy as np
 
 from sdsearch.bayesian.chain import Budget, sample_posterior
 from sdsearch.bayesian.guide import Guide
-from sdsearch.bayesian.marginal import ERROR, Marginaliser
+from sdsearch.bayesian.marginal import EFFORTS, Marginaliser
 from sdsearch.bayesian.priors import Prior
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
@@ -42,7 +42,7 @@ class ToyLimits:
             with suppress(NoResultError):
                 limits[row] = sample_posterior(
                     context.engine, context.guide, data[row], self.point, context.prior,
-                    context.cl, ERROR, rng, Budget(steps=MOST_STEPS),
+                    context.cl, EFFORTS[-1].error, rng, Budget(steps=MOST_STEPS),
                 ).limit  # fmt: skip
         return [Chunk.of(limits, len(unsure))]
 
