@@ -1,4 +1,4 @@
-"""Reading and writing files: one decoding, atomic writes, and safe file names."""
+"""Reading and writing files: one decoding, atomic writes, and safe names."""
 
 import hashlib
 import re
@@ -58,6 +58,11 @@ def atomic_path(path: Path) -> Iterator[Path]:
 def write_atomic(path: Path, content: str | bytes) -> None:
     with atomic_path(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def printable(text: str) -> str:
+    """User text with control characters spelt out, so that it cannot steer a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def safe_name(name: str) -> str:

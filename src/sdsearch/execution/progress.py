@@ -4,6 +4,8 @@ import sys
 import time
 from typing import Any
 
+from sdsearch.files import printable
+
 BAR_AFTER, LINE_EVERY = 1.0, 10.0
 """Seconds."""
 
@@ -16,7 +18,7 @@ class Progress:
         self._label, self._unit, self._done, self._total = "", "", 0, 0
 
     def begin(self, label: str, total: int, unit: str = "toys") -> None:
-        self._label = "".join(c if c.isprintable() else "?" for c in label)
+        self._label = printable(label)
         self._unit, self._done, self._total = unit, 0, total
         self._stage_started = time.monotonic()
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from sdsearch import files
 from sdsearch.errors import InputError, SdsearchError, import_extra
+from sdsearch.files import printable
 from sdsearch.present.series import distinct
 from sdsearch.present.tables.model import Cell, Column, Number, Table
-from sdsearch.present.wording import printable
 from sdsearch.results.base import InputFile
 from sdsearch.version import __version__
 

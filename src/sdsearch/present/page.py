@@ -7,13 +7,13 @@ from importlib import resources
 
 import jinja2
 
+from sdsearch.files import printable
 from sdsearch.present.catalogue import CROSS_SECTION, Entry
 from sdsearch.present.figures.style import rendered
 from sdsearch.present.selection import Selection
 from sdsearch.present.series import families
 from sdsearch.present.tables.build import notes_of, tables_of
 from sdsearch.present.tables.model import Column, Table
-from sdsearch.present.wording import printable
 from sdsearch.results.base import Result
 from sdsearch.version import __version__
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sdsearch.errors import InputError
+from sdsearch.files import printable
 from sdsearch.present import wording
 from sdsearch.present.cross_sections import CrossSections
 from sdsearch.present.series import families, grouped
@@ -36,7 +37,7 @@ class Selection:
         if not self.results:
             advice = self.messages or ["Run a command such as `sdsearch limits` first."]
             lines = [f"{self.directory}: holds no current results.", *advice]
-            raise InputError("\n".join(map(wording.printable, lines)))
+            raise InputError("\n".join(map(printable, lines)))
 
 
 def select(output_dir: Path | str, asimov: bool = False) -> Selection:

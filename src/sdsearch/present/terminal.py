@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from sdsearch.files import printable
 from sdsearch.present.series import grouped, settings_key
 from sdsearch.present.tables.build import notes_of, tables_of
 from sdsearch.present.tables.model import Column, Table, text
 from sdsearch.present.tables.summary import UpperLimit, single_limit_table
-from sdsearch.present.wording import printable
 from sdsearch.results.base import Result
 
 MOST_ROWS = 20

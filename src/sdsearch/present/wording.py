@@ -10,11 +10,6 @@ MASS = "Mass"
 BAND = ("−2σ", "−1σ", "median", "+1σ", "+2σ")
 
 
-def printable(text: str) -> str:
-    """User text with control characters spelt out, so that it can steer nothing."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def is_blind(result: Result) -> bool:
     settings = result.provenance.settings
     return settings.asimov or settings.inject > 0

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sdsearch.errors import SdsearchError, UsageError
+from sdsearch.files import printable
 from sdsearch.workspace.checks import Checker, Choices
 from sdsearch.workspace.document import STDIN, Document, Source, read_document, stem_of
 from sdsearch.workspace.loaded import Workspace
@@ -17,7 +18,7 @@ from sdsearch.workspace.locate import built_files, distinct_names
 from sdsearch.workspace.origin import Origins
 from sdsearch.workspace.patching import apply_patch
 from sdsearch.workspace.patchset import Patchset, Point
-from sdsearch.workspace.problems import Findings, ProblemsError, printable
+from sdsearch.workspace.problems import Findings, ProblemsError
 
 __all__ = ["Failure", "Source", "load", "load_all"]
 

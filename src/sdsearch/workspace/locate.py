@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sdsearch.errors import InputError
+from sdsearch.files import printable
 from sdsearch.templates import read_manifest
 from sdsearch.workspace.document import Source, path_of, stem_of
-from sdsearch.workspace.problems import printable
 
 _MASS_FILE = re.compile(r"mass_(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)\.json")
 

@@ -10,8 +10,9 @@ from typing import Any
 from pydantic_core import core_schema as core
 
 from sdsearch.errors import InputError
+from sdsearch.files import printable
 from sdsearch.workspace.document import Document
-from sdsearch.workspace.problems import Findings, listing, printable
+from sdsearch.workspace.problems import Findings, listing
 from sdsearch.workspace.schema import NAME, NUMBER, PARTS, Shape, name_of, record, several
 from sdsearch.workspace.spelling import suggest
 

@@ -63,8 +63,3 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def printable(text: str) -> str:
-    """User text that cannot act on a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

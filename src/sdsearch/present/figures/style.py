@@ -18,6 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from sdsearch.files import printable
 from sdsearch.present import wording
 from sdsearch.results.base import Result
 
@@ -104,7 +105,7 @@ def styled(function: Callable[P, Figure]) -> Callable[P, Figure]:
 
 def plain(text: str, most: int = 60) -> str:
     """User text for a label: never mathtext, and shortened in the middle if it is long."""
-    text = wording.printable(text)
+    text = printable(text)
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
     return text.replace("$", r"\$")

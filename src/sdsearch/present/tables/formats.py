@@ -6,8 +6,9 @@ import re
 
 from pylatexenc.latexencode import UnicodeToLatexEncoder
 
+from sdsearch.files import printable
 from sdsearch.present.tables.model import DASH, Cell, Column, Number, Table, text
-from sdsearch.present.wording import printable, with_unit
+from sdsearch.present.wording import with_unit
 
 MOST_LATEX_ROWS = 40
 """A longer table is a longtable, which breaks across pages."""

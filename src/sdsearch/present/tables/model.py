@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sdsearch.present.wording import printable, with_unit
+from sdsearch.files import printable
+from sdsearch.present.wording import with_unit
 
 DASH = "–"
 
