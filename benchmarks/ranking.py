@@ -1,7 +1,6 @@
 """The fit and the ranking beside cabinetry's, on pyhf's faster backend: time and agreement."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 import cabinetry
@@ -9,7 +8,9 @@ import numpy as np
 import pyhf
 
 import sdsearch
+from benchmarks import synthetic
 from benchmarks.harness import measure, present, read, table
+from sdsearch.workspace.load import load
 
 
 def theirs(spec: dict[str, Any]) -> Any:
@@ -40,8 +41,13 @@ def _row(name: str, spec: dict[str, Any]) -> list[Any]:
 
 
 def _cases() -> list[tuple[str, dict[str, Any]]]:
-    paths: list[Path] = present("counting_2500", "pyhf_xml", "ttbar_ljets")
-    return [(path.stem, read(path)) for path in paths]
+    cases = [(path.stem, read(path)) for path in present("counting_2500", "pyhf_xml")]
+    cases.append(("synthetic, 20 bins", synthetic.workspace(20, 10)))
+    for background in present("sbottom_A_bkg"):
+        patchset = background.with_name("sbottom_A.patchset.json")
+        point = load(background, patchset=patchset, points=["sbottom_1500_205_60"], poi="mu_Sig")
+        cases.append((point.name, point.spec))
+    return cases
 
 
 def main() -> None:

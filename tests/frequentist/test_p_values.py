@@ -101,6 +101,12 @@ def test_feldman_cousins_intervals_for_a_background_of_three(n, lower, upper):
     assert result.upper_error < 0.003 * upper
 
 
+def test_feldman_cousins_interval_reaches_across_a_gap():
+    """The exact construction accepts [0, 1.283] and [1.461, 1.621]."""
+    result = sdsearch.interval(counting(3, 0))
+    assert_within([result.lower, result.upper], [0, result.upper_error], [0, 1.621])
+
+
 def test_feldman_cousins_interval_in_the_gaussian_limit():
     result = sdsearch.interval(counting(1e6, 1_010_000, signal=1000), cl=0.6827)
     errors = [result.lower_error, result.upper_error]

@@ -6,6 +6,7 @@ the noise cancels. A spline through the logarithms is then integrated over the P
 that fails the checks is done again with more of everything.
 """
 
+import threading
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -46,6 +47,8 @@ EFFORTS = (Effort(16, 13, 7.0, 0.005), Effort(128, 17, 9.0, 0.005), Effort(1024,
 GROUPS = 8
 LEAST_EFFECTIVE, TAIL = 40, 2e-3
 """The fewest effective samples, and the most density at an open end relative to the peak."""
+_sobol_tables = threading.Lock()
+"""SciPy loads them on first use, and a second thread can read them half filled."""
 _GRID = np.linspace(0, 1, 161)
 _BLOCK = 2**18
 """Numbers per call of the kernel: few enough to stay in the processor's cache."""
@@ -173,7 +176,8 @@ def _spline(nodes: int) -> Floats:
 def _base_points(size: int, samples: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Mirrored pairs from Student's t, by scrambled Sobol' sets, and their log-density."""
     freedom = 8 + 2 * size
-    sets = [qmc.Sobol(size + 1, seed=rng).random(samples // 2) for _ in range(GROUPS)]
+    with _sobol_tables:
+        sets = [qmc.Sobol(size + 1, seed=rng).random(samples // 2) for _ in range(GROUPS)]
     uniform = np.clip(sets, 1e-12, 1 - 1e-12)
     z = ndtri(uniform[..., 1:]) * np.sqrt(freedom / chdtri(freedom, uniform[..., :1]))
     z = np.concatenate([z, -z], axis=1).reshape(GROUPS * samples, size)

@@ -10,13 +10,14 @@ from scipy.special import ndtri
 
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
-from sdsearch.execution.jobs import generator
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.tails import Tail, count_many_tails
 from sdsearch.frequentist.toys import runner_for, toy_notes, toy_statistics
 from sdsearch.results.frequentist import IntervalResult
 from sdsearch.workspace.model import Floats
 
+SURE = 2.5
+"""Standard deviations between a share and the level."""
 PILOT, STEPS = 4096, 12
 """The first toys at each value, and the first values on each side of the best fit."""
 
@@ -83,7 +84,11 @@ class _Construction:
         self.tails |= {mu: tail for mu, (tail,) in zip(wanted, tails, strict=True)}
 
     def _end(self, side: int, wanted: dict[float, int], length: float) -> tuple[float, float]:
-        """One end as things stand. Adds to `wanted` whatever would make it surer."""
+        """One end as things stand. Adds to `wanted` whatever would make it surer.
+
+        It lies between the outermost value that is surely accepted, and the first beyond which
+        all are surely rejected. Its error is a quarter of that range.
+        """
         best, level = self._problem.mu_hat, self._level
         tested = sorted(
             (mu for mu in self.tails if side * (mu - best) > 0), key=lambda mu: side * mu
@@ -91,41 +96,43 @@ class _Construction:
         mus = np.array([best, *tested])
         toys = np.array([1e12, *(self.tails[mu].toys for mu in tested)])
         shares = np.array([1e12, *(self.tails[mu].reached for mu in tested)]) / toys
-        noise = np.sqrt(level * (1 - level) / toys)
-        # The interval runs to the outermost accepted value, even across a gap.
-        start = np.flatnonzero(shares > level + 3.5 * noise)[-1]
-        mus, toys, shares, noise = (values[start:] for values in (mus, toys, shares, noise))
-        end, width = _crossing(mus, shares, toys, level)
-        if not width and side > 0:
-            wanted[_rounded(best + 1.5 * (end - best))] = self._first
-            return end, 0.0
-        replicas = generator(0, "bootstrap").normal(shares, noise, (200, len(mus)))
-        spread = float(np.std([_crossing(mus, replica, toys, level)[0] for replica in replicas]))
+        pulls = (shares - level) / np.sqrt(level * (1 - level) / toys)
+        inner, outer = np.flatnonzero(pulls > SURE)[-1], np.flatnonzero(pulls > -SURE)[-1] + 1
+        if outer == len(mus) and side > 0:
+            wanted[_rounded(best + 1.2 * (mus[-1] - best))] = self._first
+            return float(mus[-1]), 0.0
+        span = slice(inner, outer + 1)
+        end, error = _crossing(mus[span], shares[span], toys[span], level), np.ptp(mus[span]) / 4
         tolerance = self._settings.precision * max(min(end, length), 0.05 * length)
-        if width > tolerance:
-            outer = np.searchsorted(side * mus, side * end, "right").clip(1, len(mus) - 1)
-            wanted[_rounded(mus[outer - 1 : outer + 1].mean())] = int(toys[outer])
-        elif np.hypot(spread, width / 12**0.5) > tolerance and not self._settings.toys:
-            near = (np.abs(shares - level) < 3.5 * noise) | (np.abs(mus - end) <= width)
-            near &= toys < self._settings.max_toys
-            if not near.any():
-                raise self._problem.error(
-                    "the interval needs more toys than --max-toys allows to reach a precision of "
-                    f"{self._settings.precision:g}. Raise one of them, or give --toys."
-                )
-            count = min(self._runner.round_up(4 * toys[near].min()), self._settings.max_toys)
-            wanted |= dict.fromkeys(mus[near & (toys < count)].tolist(), count)
-        return end, float(np.hypot(spread, width / 12**0.5))
+        # Further out, a jump can make an accepted island wherever the share is still sizeable.
+        gaps = np.abs(np.diff(mus))
+        places = np.arange(len(gaps))
+        coarse = (gaps > 4 * tolerance) & (places >= inner) & (shares[:-1] > level / 2)
+        coarse |= (gaps > tolerance) & np.isin(places, [inner, outer - 1])
+        wanted |= {_rounded(mus[i : i + 2].mean()): self._first for i in np.flatnonzero(coarse)}
+        if not coarse.any() and error > tolerance and not self._settings.toys:
+            unsure = (np.abs(pulls) <= SURE) & (np.arange(len(mus)) > inner)
+            self._top_up(mus[unsure].tolist(), wanted)
+        return end, float(error)
+
+    def _top_up(self, mus: list[float], wanted: dict[float, int]) -> None:
+        most = self._settings.max_toys
+        fewest = min((self.tails[mu].toys for mu in mus), default=most)
+        if fewest >= most:
+            raise self._problem.error(
+                "the interval needs more toys than --max-toys allows to reach a precision of "
+                f"{self._settings.precision:g}. Raise one of them, or give --toys."
+            )
+        count = min(self._runner.round_up(3 * fewest), most)
+        wanted |= {mu: count for mu in mus if self.tails[mu].toys < count}
 
 
-def _crossing(mus: Floats, shares: Floats, toys: Floats, level: float) -> tuple[float, float]:
-    """Where the falling shares cross the level, and the width of that bracket: 0 at the end."""
+def _crossing(mus: Floats, shares: Floats, toys: Floats, level: float) -> float:
+    """Where the shares, made to fall steadily, cross the level; or the last value."""
     smooth = isotonic_regression(shares, weights=toys, increasing=False).x
-    outer = max(int(np.count_nonzero(smooth > level)), 1)
-    if outer == len(mus):
-        return float(mus[-1]), 0.0
-    pair = [outer, outer - 1]
-    return float(np.interp(level, smooth[pair], mus[pair])), float(np.ptp(mus[pair]))
+    outer = int(np.count_nonzero(smooth > level))
+    pair = [min(outer, len(mus) - 1), max(outer - 1, 0)]
+    return float(np.interp(level, smooth[pair], mus[pair]))
 
 
 def _rounded(mu: float) -> float:
