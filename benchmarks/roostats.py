@@ -12,10 +12,12 @@ from typing import Any
 import sdsearch
 from benchmarks.harness import COUNTING, measure, present, program, read, table
 
-TOYS = 30_000
+TOYS = {"dilepton_3sr": 3000}
+"""Per hypothesis, where not 30,000."""
 
 
 def _row(path: Path) -> list[Any]:
+    count = TOYS.get(path.stem, 30_000)
     programs = Path(os.environ["ROOT_PREFIX"]) / "bin"
     with tempfile.TemporaryDirectory() as folder:
         program("pyhf", "json2xml", path, "--output-dir", ".", cwd=folder)
@@ -25,11 +27,11 @@ def _row(path: Path) -> list[Any]:
         )
         script = Path(__file__).with_name("roostats_toys.py")
         theirs = json.loads(
-            program(programs / "python", script, model, TOYS).value.splitlines()[-1]
+            program(programs / "python", script, model, count).value.splitlines()[-1]
         )
     toys = 2_000_000
     cost = measure(lambda: sdsearch.cls(path, toys=toys, jobs=1), 3)
-    ours, rates = cost.value, [2 * toys / cost.cpu, 2 * TOYS / theirs["seconds"]]
+    ours, rates = cost.value, [2 * toys / cost.cpu, 2 * count / theirs["seconds"]]
     pull = (ours.CLs_obs - theirs["CLs"]) / (ours.CLs_obs_error**2 + theirs["error"] ** 2) ** 0.5
     return [
         path.stem,
