@@ -32,7 +32,8 @@ def _row(name: str, spec: dict[str, Any], rank: bool) -> list[Any]:
         shift = max(abs(impacts[label] - up) for label, up in pairs if label in impacts)
         shift = float(shift / errors[fit.labels.index(result.poi)])
     return [
-        name + " (its fit alone)" * (not rank), len(values), ours.cpu, peer.cpu, peer.cpu / ours.cpu,
+        name + " (its fit alone)" * (not rank),
+        len(values), ours.cpu, peer.cpu, peer.cpu / ours.cpu,
         float(np.nanmax(np.abs(values - fit.bestfit) / errors)),
         float(np.nanmax(np.abs(fit.uncertainty / errors - 1))),
         shift,
