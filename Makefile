@@ -39,7 +39,7 @@ bench: $(VENV)/.bench  ## Measure beside the peers. BENCH="toys bayes" picks som
 	$(BIN)/python -m benchmarks $(BENCH)
 
 clean:  ## Remove the environment and the caches. Results stay.
-	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
+	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -20,7 +20,7 @@ import sdsearch
 @pytest.mark.parametrize(("b", "n"), [(3, 0), (3, 3), (3, 8), (0.0, 2)])
 def test_exact_poisson_limits_and_bands(b, n):
     result = sdsearch.bayes(counting(b, n), toys=3000)
-    assert_limits(result, exact_limit(b, n), exact_band(b), relative=5e-4)
+    assert_limits(result, exact_limit(b, n), exact_band(b))
     assert result.observed_error < 0.01 * result.observed
     assert result.chain.steps > 50 * result.chain.autocorrelation_time
     assert (result.toys, result.failed_toys) == (3000, 0)

@@ -2,7 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from builders import assert_within, counting, normsys
+from builders import assert_within, counting, exact_limit, normsys
 from scipy.stats import norm, poisson
 
 import sdsearch
@@ -111,3 +111,10 @@ def test_feldman_cousins_interval_in_the_gaussian_limit():
     result = sdsearch.interval(counting(1e6, 1_010_000, signal=1000), cl=0.6827)
     errors = [result.lower_error, result.upper_error]
     assert_within([result.lower, result.upper], errors, [10 - 1.005, 10 + 1.005])
+
+
+def test_the_pyhf_engine_gives_p0_and_limits():
+    excess = sdsearch.p0(counting(3, 5), engine="pyhf", toys=200)
+    assert_within(excess.p0, excess.p0_error, poisson.sf(4, 3))
+    result = sdsearch.limits(counting(3, 5), engine="pyhf", toys=80, scan=[1, 4, 8, 16, 24])
+    assert_within(result.observed, result.observed_error, exact_limit(3, 5))

@@ -21,6 +21,8 @@ from sdsearch.quantiles import (
 from sdsearch.results.base import Histogram
 
 DEFAULT_TOYS, FEWEST_TOYS = 12_500, 400
+INTEGRATION = 0.001
+"""The relative error that all toys share, from the grid and the spline. Ties have no other."""
 QUICK = 60.0
 """If the default count would take more CPU-seconds than this, the precision sets the count."""
 
@@ -68,12 +70,15 @@ def expected_band(
         if not adaptive or excess <= 1 or count >= DEFAULT_TOYS:
             break
         count = min(runner.round_up(count * min(1.1 * excess, 4)), DEFAULT_TOYS)
+    errors = np.hypot(errors, INTEGRATION * band)
     # With less than one toy expected beyond an edge, its quantile would only be the extreme toy.
     known = count * np.minimum(BAND_LEVELS, 1 - BAND_LEVELS) >= 1
     values, edges = np.histogram(limits, 50, (0, 1.5 * band[-1]))
     fields = {
-        "expected": np.where(known, band, None).tolist(),  # type: ignore[call-overload]
-        "expected_error": np.where(known, errors, None).tolist(),  # type: ignore[call-overload]
+        "expected": [float(x) if sure else None for x, sure in zip(band, known, strict=True)],
+        "expected_error": [
+            float(x) if sure else None for x, sure in zip(errors, known, strict=True)
+        ],
         "toy_limits": Histogram(edges=edges.tolist(), values=values.tolist()),
         "toys": count,
         "failed_toys": failed,

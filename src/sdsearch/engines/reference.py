@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,21 @@ class _Retrying(pyhf.optimize.scipy_optimizer):
             self.retries += attempt == 0
             start = rng.normal(init, self.scatter).clip(*np.transpose(bounds))
         return (start, np.nan) if kwargs.get("return_fitted_val") else start * np.nan
+
+
+class _OneHypothesis:
+    """A model that has no toys at any POI value but one. The ToyCalculator would fit two sets."""
+
+    def __init__(self, pdf: Any, mu: float) -> None:
+        self._pdf, self._mu = pdf, mu
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pdf, name)
+
+    def make_pdf(self, point: Floats) -> Any:
+        if np.isclose(point[self._pdf.config.poi_index], self._mu, rtol=1e-9, atol=1e-11):
+            return self._pdf.make_pdf(point)
+        return SimpleNamespace(sample=lambda shape: [])
 
 
 class PyhfEngine(Engine):
@@ -126,17 +142,19 @@ class PyhfEngine(Engine):
         count: int,
         rng: np.random.Generator,
     ) -> list[Statistics]:
-        """The ToyCalculator always makes both ensembles; this keeps the one drawn at `point`."""
         if statistic == "two-sided":
             return super().toys(statistic, mus, point, observed, count, rng)
         seed, results = rng.integers(2**32, size=4), []
+        pdf = _OneHypothesis(self.pdf, point[self.model.poi])
         for mu in mus:
             with self._session() as optimizer:
                 np.random.seed(seed)  # noqa: NPY002
                 calculator = pyhf.infer.calculators.ToyCalculator(
-                    observed, self.pdf, *self._arguments(point), statistic, count, False
+                    observed, pdf, *self._arguments(point), statistic, count, False
                 )
                 at_mu, other = calculator.distributions(mu)
             kept = at_mu if point[self.model.poi] == mu else other
-            results.append(Statistics(np.array(kept.samples), min(optimizer.retries, count)))
+            # There are none if the calculator's own fit to the data failed.
+            values = np.array(kept.samples) if len(kept.samples) else np.full(count, np.nan)
+            results.append(Statistics(values, min(optimizer.retries, count)))
         return results
