@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import InputError
-from sdsearch.templates import Region, read_manifest
+from sdsearch.templates import Region
 from sdsearch.workspace.model import Floats
 
 Span = tuple[Hashable, float, float]
@@ -79,15 +79,13 @@ def undefined(reason: str) -> InputError:
 def _spans(problem: Problem) -> tuple[Path | None, list[Span], list[bool]]:
     """The directory of the workspace's manifest, each bin's span, and whether it counts events."""
     bins, label = problem.model.bins, problem.workspace.label
-    paths = [Path(file.path) for file in problem.workspace.inputs if file.role == "workspace"]
-    manifest = read_manifest(paths[0].parent) if paths else None
-    if manifest is None or paths[0].name not in manifest.workspaces:
+    regions = {region.name: region for region in problem.workspace.regions}
+    if not regions:
         sizes = {name: span.stop - span.start for name, span in bins.items()}
         spans: list[Span] = [
             (name, i / size, (i + 1) / size) for name, size in sizes.items() for i in range(size)
         ]
         return None, spans, [True] * len(spans)
-    regions = {region.name: region for region in manifest.workspaces[paths[0].name].regions}
     spans, flags = [], []
     for name, span in bins.items():
         if name not in regions or len(regions[name].edges) - 1 != span.stop - span.start:
@@ -97,7 +95,7 @@ def _spans(problem: Problem) -> tuple[Path | None, list[Span], list[bool]]:
             )
         spans += _region_spans(regions[regions[name].parent or name], label)
         flags += [regions[name].role != "auxiliary"] * (span.stop - span.start)
-    return paths[0].parent.resolve(), spans, flags
+    return Path(problem.workspace.inputs[0].path).parent.resolve(), spans, flags
 
 
 def _region_spans(region: Region, label: str) -> list[Span]:

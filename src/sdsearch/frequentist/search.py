@@ -34,7 +34,7 @@ class Search:
     def around(self) -> list[Crossing | None]:
         """Search anywhere, starting from the asymptotic limits. None where no limit is found."""
         for guess in filter(None, self._guesses):
-            self._add_neighbours(guess, self._step)
+            self._add_neighbours(guess)
         return self._run()
 
     def on_grid(self, mus: Sequence[float], *, extend: bool) -> list[Crossing | None]:
@@ -104,9 +104,7 @@ class Search:
         low, high, curve = crossing.low, crossing.high, crossing.curve
         width = np.log2(high.mu / low.mu)
         if width > 1.01 * self._step:
-            self._add_neighbours(
-                min(max(crossing.mu, low.mu * 1.0001), high.mu / 1.0001), self._step
-            )
+            self._add_neighbours(min(max(crossing.mu, low.mu * 1.0001), high.mu / 1.0001))
             return True
         steep = high.q[curve] ** 0.5 - low.q[curve] ** 0.5 > 0.8 or low.cls[curve] == 1
         if steep and width > self._settings.precision / 50:
@@ -133,10 +131,10 @@ class Search:
             sb, b = self._wanted.get(mu, counts)
             self._wanted[mu] = (max(sb, counts[0]), max(b, counts[1]))
 
-    def _add_neighbours(self, mu: float, step: float) -> None:
-        below = np.floor(np.log2(mu) / step) * step
-        self._add(_lattice(below, step))
-        self._add(_lattice(below + step, step))
+    def _add_neighbours(self, mu: float) -> None:
+        below = np.floor(np.log2(mu) / self._step) * self._step
+        for exponent in (below, below + self._step):
+            self._add(_lattice(exponent, self._step))
 
     def _add(self, mu: float) -> None:
         if all(point.mu != mu for point in self._ensembles.estimates):

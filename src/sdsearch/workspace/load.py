@@ -160,7 +160,7 @@ class _Loader:
         label = " + ".join([label, *(patch.label for patch in self._patches)])
         findings = Findings(label, document.repeated_keys)
         checked = self._checker.check(raw, findings)
-        mass, signal_yield = self._origins.describe(document, checked, findings)
+        origin = self._origins.describe(document, checked, findings)
         used = [document, *([patchset] if patchset else []), *self._patches]
         return Workspace(
             name="+".join([name, *self._patch_names, *map(printable, checked.departures)]),
@@ -168,10 +168,10 @@ class _Loader:
             spec=checked.spec,
             digest=checked.digest,
             inputs=tuple(file for each in used for file in each.inputs),
-            mass=mass,
+            mass=origin.mass,
             point=point.values if point else {},
-            signal_yield=signal_yield,
-            auxiliary=self._origins.auxiliary(document),
+            signal_yield=origin.signal_yield,
+            regions=origin.regions,
             notes=tuple(findings.notes),
             blind=self._choices.blind,
         )

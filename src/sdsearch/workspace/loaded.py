@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sdsearch.results.base import InputFile
+from sdsearch.templates import Region
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,13 @@ class Workspace:
     point: dict[str, float | str] = field(default_factory=dict)
     signal_yield: float | None = None
     """Signal events at POI = 1 before any selection, if the generator recorded them."""
-    auxiliary: tuple[str, ...] = ()
-    """The built channels that hold a Poisson MC-statistics term and no events."""
+    regions: tuple[Region, ...] = ()
+    """The channels as they were built, if a manifest beside the file knows it."""
     notes: tuple[str, ...] = ()
     blind: bool = False
     """Observed counts outside the control regions were replaced by zeros, unread."""
+
+    @property
+    def auxiliary(self) -> tuple[str, ...]:
+        """The built channels that hold a Poisson MC-statistics term and no events."""
+        return tuple(region.name for region in self.regions if region.role == "auxiliary")

@@ -1,11 +1,12 @@
 """What the manifest beside a built workspace says of it, as far as edits have left it true."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from sdsearch.errors import InputError
-from sdsearch.templates import POI, Manifest, read_manifest, signal_by_channel
+from sdsearch.templates import POI, Manifest, Region, read_manifest, signal_by_channel
 from sdsearch.workspace.checks import Checked
 from sdsearch.workspace.document import Document
 from sdsearch.workspace.locate import mass_in_name
@@ -15,49 +16,48 @@ _Signal = dict[str, list[float]]
 """The signal sample's yields, by channel."""
 
 
+class Origin(NamedTuple):
+    """The fields of a `Workspace` that its file does not hold."""
+
+    mass: float | None = None
+    regions: tuple[Region, ...] = ()
+    signal_yield: float | None = None
+
+
 class Origins:
     """Reads each directory's manifest once."""
 
     def __init__(self) -> None:
         self._manifests: dict[Path, Manifest | None] = {}
 
-    def describe(
-        self, document: Document, checked: Checked, findings: Findings
-    ) -> tuple[float | None, float | None]:
-        """The mass, and the signal events at POI = 1."""
+    def describe(self, document: Document, checked: Checked, findings: Findings) -> Origin:
         if not document.inputs:
-            return None, None
+            return Origin()
         path = Path(document.inputs[0].path)
         manifest = self._manifest(path)
         entry = manifest.workspaces.get(path.name) if manifest else None
         if manifest is None or entry is None:
-            return mass_in_name(path), None
+            return Origin(mass_in_name(path))
+        origin = Origin(entry.mass, tuple(entry.regions))
         if manifest.blind:
             findings.notes.append(
                 "It was built blind: its signal regions hold the expected background, not data."
             )
         if checked.spec["measurements"][0]["config"]["poi"] != POI:
-            return entry.mass, None
+            return origin
         scale = _scale(signal_by_channel(checked.spec), entry.signal, checked)
         if scale is None:
             findings.notes.append(
                 f"After the edits the number of signal events at {POI} = 1 is not known, so "
                 f"limits are on {POI} alone. To keep limits in events, edit the config instead."
             )
-            return entry.mass, None
+            return origin
         if scale != 1:
             findings.notes.append(
                 f"The signal is {scale:.4g} times the one that was built, so {POI} = 1 now "
                 f"means {scale * entry.signal_yield:.4g} events."
             )
-        return entry.mass, scale * entry.signal_yield
-
-    def auxiliary(self, document: Document) -> tuple[str, ...]:
-        """The channels that the build made for MC statistics."""
-        path = Path(document.inputs[0].path) if document.inputs else None
-        manifest = self._manifest(path) if path else None
-        entry = manifest.workspaces.get(path.name) if manifest and path else None
-        return tuple(r.name for r in entry.regions if r.role == "auxiliary") if entry else ()
+        return origin._replace(signal_yield=scale * entry.signal_yield)
 
     def _manifest(self, path: Path) -> Manifest | None:
         if path.parent not in self._manifests:
