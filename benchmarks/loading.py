@@ -7,7 +7,7 @@ import pyhf
 import sdsearch
 from benchmarks.harness import measure, present, read, table
 from sdsearch.api.sources import problem_of
-from sdsearch.workspace.load import load_all
+from sdsearch.formats.load import load_all
 
 SCANS = {"1lbb": {}, "sbottom_A": {"poi": "mu_Sig"}}
 

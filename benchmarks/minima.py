@@ -16,7 +16,7 @@ import sdsearch
 from benchmarks.harness import SHARED, present, read, table
 from sdsearch.api.sources import problem_of
 from sdsearch.engines.problem import Problem
-from sdsearch.workspace.load import load
+from sdsearch.formats.load import load
 
 TOYS, COMPARED = 10_000, 100
 """Per hypothesis for the failures, and in all for the comparison. Each has two fits."""

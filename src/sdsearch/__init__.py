@@ -20,12 +20,12 @@ if TYPE_CHECKING:
     from sdsearch.api.diagnostics import coverage, fit
     from sdsearch.api.frequentist import cls, global_p0, interval, limits, p0
     from sdsearch.api.sources import each
+    from sdsearch.formats.load import Failure
     from sdsearch.generate.build import build_workspaces
     from sdsearch.present import plots
-    from sdsearch.workspace.load import Failure
 
 _HOMES = {
-    "Failure": "workspace.load",
+    "Failure": "formats.load",
     "bayes": "api.bayesian",
     "build_workspaces": "generate.build",
     "check": "api.check",

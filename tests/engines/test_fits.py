@@ -7,7 +7,7 @@ from builders import EXAMPLE, counting, histosys, modifier, normsys, problem, ra
 from nasty import nasty_workspace
 
 import sdsearch
-from sdsearch.workspace.load import load
+from sdsearch.formats.load import load
 
 
 def toys(case, mu, count, seed=0):

@@ -12,7 +12,7 @@ ASYMPTOTIC = {"calctype": "asymptotics"}
 @pytest.mark.parametrize("source", [EXAMPLE, random_workspace(3)])
 def test_pyhf_finds_the_level_at_our_limits(source):
     result = sdsearch.limits(source, cl=0.9, **ASYMPTOTIC)
-    spec = pyhf.Workspace(sdsearch.workspace.load.load(source).spec)
+    spec = pyhf.Workspace(sdsearch.formats.load.load(source).spec)
     model, backend = spec.model(), pyhf.get_backend()
     pyhf.set_backend("numpy", pyhf.optimize.scipy_optimizer(tolerance=1e-11))
     try:

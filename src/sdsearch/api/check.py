@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sdsearch.workspace.load import Source, load_all
-from sdsearch.workspace.summary import Summary, summarise
+from sdsearch.formats.load import Source, load_all
+from sdsearch.formats.summary import Summary, summarise
 
 
 def check(

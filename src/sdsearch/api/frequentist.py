@@ -14,6 +14,7 @@ from sdsearch.api.sources import (
 )
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import UsageError
+from sdsearch.formats.load import Failure, load_all
 from sdsearch.frequentist.discovery import p0_test
 from sdsearch.frequentist.hypotest import cls_test
 from sdsearch.frequentist.limits import Scan, upper_limits
@@ -24,7 +25,6 @@ from sdsearch.results.frequentist import (
     LimitResult,
     P0Result,
 )
-from sdsearch.workspace.load import Failure, load_all
 
 MOST_SCAN_POINTS = 1000
 

@@ -9,9 +9,9 @@ import numpy as np
 from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.errors import InputError, UsageError
 from sdsearch.files import sha256
-from sdsearch.workspace.load import load
-from sdsearch.workspace.loaded import Workspace
-from sdsearch.workspace.model import MODIFIER_TYPES, Floats, build_model
+from sdsearch.formats.load import load
+from sdsearch.formats.loaded import Workspace
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES, Floats, build_model
 
 LABEL = "pyhf.Model"
 INTERPOLATION = {"normsys": "code4", "histosys": "code4p"}

@@ -8,9 +8,9 @@ from sdsearch.api.options import Options, Selection, open_session, pick, setting
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import SdsearchError, UsageError
 from sdsearch.execution.runner import Session
+from sdsearch.formats.load import Failure, load, load_all
+from sdsearch.formats.loaded import Workspace
 from sdsearch.settings import Settings
-from sdsearch.workspace.load import Failure, load, load_all
-from sdsearch.workspace.loaded import Workspace
 
 Source = Any
 """A path, a dict, a `pyhf.Workspace`, a `pyhf.Model` (with `data`), or None for `mass`."""

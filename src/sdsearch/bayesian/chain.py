@@ -13,8 +13,8 @@ from sdsearch.bayesian.proposal import CrankNicolson
 from sdsearch.engines.base import Engine
 from sdsearch.errors import NoResultError
 from sdsearch.execution.progress import duration
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.results.bayes import ChainSummary
-from sdsearch.workspace.model import Floats
 
 BURN_IN, LENGTH = 12, 50
 """The least lengths of the last stage of burn-in and of the chain, in autocorrelation times."""

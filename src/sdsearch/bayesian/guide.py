@@ -6,7 +6,7 @@ import numpy as np
 
 from sdsearch.engines.base import Fits
 from sdsearch.engines.compiled import CompiledEngine
-from sdsearch.workspace.model import Constraint, Floats, Model
+from sdsearch.formats.workspace.reading import Constraint, Floats, Model
 
 RANGE_STEPS = 24
 

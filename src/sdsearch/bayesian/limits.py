@@ -10,9 +10,9 @@ from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import generator
 from sdsearch.execution.runner import Session
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.results.base import Histogram
 from sdsearch.results.bayes import BayesResult, Corner
-from sdsearch.workspace.model import Floats
 
 LEAST_EVENTS = 0.01
 """Where the log-uniform prior begins by default, in signal events."""

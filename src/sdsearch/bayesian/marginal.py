@@ -19,7 +19,7 @@ from scipy.stats import qmc
 from sdsearch.bayesian.guide import Guide
 from sdsearch.bayesian.priors import Prior
 from sdsearch.engines.compiled import CompiledEngine
-from sdsearch.workspace.model import Floats
+from sdsearch.formats.workspace.reading import Floats
 
 
 class Effort(NamedTuple):

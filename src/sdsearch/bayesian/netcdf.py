@@ -8,8 +8,8 @@ import h5netcdf
 import numpy as np
 
 from sdsearch.files import atomic_path
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.version import __version__
-from sdsearch.workspace.model import Floats
 
 MOST_VALUES = 2**20
 """A longer chain is thinned further, to keep the file at a few megabytes."""

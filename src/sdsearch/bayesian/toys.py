@@ -14,7 +14,7 @@ from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Runner, Session
-from sdsearch.workspace.model import Floats
+from sdsearch.formats.workspace.reading import Floats
 
 MOST_STEPS = 100_000
 """For one toy's chain. A count and not a time, so that every machine gives up alike."""

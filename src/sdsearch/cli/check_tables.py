@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from sdsearch.formats.problems import counted
+from sdsearch.formats.summary import ChannelSummary, ParameterSummary, Summary
 from sdsearch.present.tables.model import Column, Number, Table
 from sdsearch.present.terminal import print_table, tell
-from sdsearch.workspace.problems import counted
-from sdsearch.workspace.summary import ChannelSummary, ParameterSummary, Summary
 
 MOST_ROWS = 40
 

@@ -8,10 +8,10 @@ import click
 
 from sdsearch.api.sources import each
 from sdsearch.execution.runner import ShardDone
+from sdsearch.formats.load import Failure
 from sdsearch.present.terminal import show, tell
 from sdsearch.results import store
 from sdsearch.results.base import Result
-from sdsearch.workspace.load import Failure
 
 
 def run_each(analysis: Callable[..., Result], **options: Any) -> None:

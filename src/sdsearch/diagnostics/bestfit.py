@@ -7,7 +7,7 @@ import numpy as np
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.covariance import invert
 from sdsearch.engines.problem import Problem
-from sdsearch.workspace.model import Floats
+from sdsearch.formats.workspace.reading import Floats
 
 
 class BestFit:

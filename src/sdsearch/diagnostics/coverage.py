@@ -11,11 +11,11 @@ from sdsearch.engines.base import Engine
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Session
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.frequentist.asymptotic import Asymptotics
 from sdsearch.frequentist.toys import failure_message, runner_for, tie_threshold
 from sdsearch.quantiles import FAILURE_SHARE
 from sdsearch.results.diagnostics import CoveragePoint, CoverageResult
-from sdsearch.workspace.model import Floats
 
 DEFAULT_EXPERIMENTS = 1000
 ROUNDS = (128, 384, 1536, 6144, 24576)

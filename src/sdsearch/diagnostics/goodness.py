@@ -9,9 +9,9 @@ from sdsearch.diagnostics.bestfit import BestFit
 from sdsearch.engines.base import Engine
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Session
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.frequentist.tails import Tail, count_tails
 from sdsearch.frequentist.toys import runner_for
-from sdsearch.workspace.model import Floats
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from sdsearch.diagnostics.bestfit import BestFit
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.results.diagnostics import ChannelYields, Yields
-from sdsearch.workspace.model import Floats
 
 
 def channel_yields(fit: BestFit) -> list[ChannelYields]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sdsearch.engines.sampling import draw
 from sdsearch.engines.starts import Effort, Starts
-from sdsearch.workspace.model import Floats, Model
+from sdsearch.formats.workspace.reading import Floats, Model
 
 Flags = NDArray[np.bool_]
 Held = int | NDArray[np.int64]

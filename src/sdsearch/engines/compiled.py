@@ -11,10 +11,10 @@ from sdsearch.engines.covariance import invert
 from sdsearch.engines.lowering import lower
 from sdsearch.engines.minima import OTHER_STARTS, PILOT, Batch
 from sdsearch.engines.starts import Effort, LinearStarts, Starts
+from sdsearch.formats.workspace.reading import Floats, Model
 from sdsearch.kernels.evaluate import evaluate
 from sdsearch.kernels.layout import allocate
 from sdsearch.kernels.minimise import Strategy
-from sdsearch.workspace.model import Floats, Model
 
 SMALL = 200
 """The greatest `CompiledEngine.cost` of a small model."""

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdsearch.engines.base import Flags
-from sdsearch.workspace.model import Floats
+from sdsearch.formats.workspace.reading import Floats
 
 SINGULAR = 1e-9
 """An eigenvalue of the Hessian, scaled to a unit diagonal, below which a direction is flat."""

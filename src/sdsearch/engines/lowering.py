@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sdsearch.formats.workspace.reading import PER_BIN_TYPES, Constraint, Floats, Model, Spec
 from sdsearch.kernels.layout import Indices, Layout
-from sdsearch.workspace.model import PER_BIN_TYPES, Constraint, Floats, Model, Spec
 
 Integers = NDArray[np.int64]
 

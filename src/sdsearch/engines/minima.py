@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdsearch.engines.base import NOTHING, Fits, Held
+from sdsearch.formats.workspace.reading import PER_BIN_TYPES, Floats, Model
 from sdsearch.kernels.layout import Layout, allocate
 from sdsearch.kernels.minimise import CONVERGED, VALUE, Strategy, minimise
 from sdsearch.kernels.probe import probe
-from sdsearch.workspace.model import PER_BIN_TYPES, Floats, Model
 
 Rows = NDArray[np.intp]
 

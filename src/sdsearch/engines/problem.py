@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from sdsearch.engines.base import Engine, Fits, Statistic, is_tested
 from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.errors import NoResultError
+from sdsearch.formats.loaded import Workspace
+from sdsearch.formats.workspace.reading import Floats, build_model
 from sdsearch.results.base import Provenance
 from sdsearch.settings import Settings
 from sdsearch.version import __version__
-from sdsearch.workspace.loaded import Workspace
-from sdsearch.workspace.model import Floats, build_model
 
 
 class Problem:

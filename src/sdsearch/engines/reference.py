@@ -14,7 +14,7 @@ from scipy.special import gammaln, xlogy
 
 from sdsearch.engines.base import NOTHING, Engine, Fits, Held, Statistic, Statistics
 from sdsearch.engines.starts import Effort
-from sdsearch.workspace.model import Floats, Model, Spec
+from sdsearch.formats.workspace.reading import Floats, Model, Spec
 
 _pyhf_state = threading.RLock()
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.kernels.inversion import invert
-from sdsearch.workspace.model import Floats
 
 TABULATED_TOYS, TABULATED_MEAN = 2048, 1e8
 """Tables pay off from this many toys, and up to this mean."""

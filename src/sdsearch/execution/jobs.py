@@ -90,6 +90,8 @@ def code_digest() -> str:
     """Changes with anything installed that could change a toy."""
     package = Path(__file__).parents[1]
     paths = [path for name in _NUMERICAL_CODE for path in sorted((package / name).glob("*.py"))]
-    sources = b"".join(path.read_bytes() for path in [*paths, package / "workspace" / "model.py"])
+    sources = b"".join(
+        path.read_bytes() for path in [*paths, package / "formats/workspace/reading.py"]
+    )
     code = sha256(sources.replace(b"\r\n", b"\n"))[:12]
     return f"sdsearch {__version__} (code {code}) with NumPy {np.__version__}"

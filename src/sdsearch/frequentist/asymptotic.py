@@ -6,9 +6,9 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.results.base import SIGMAS, Limits
 from sdsearch.results.frequentist import ScanPoint
-from sdsearch.workspace.model import Floats
 
 TOLERANCE = 1e-5
 """Relative, on a limit."""

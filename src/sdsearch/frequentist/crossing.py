@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import erfcx
 
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.frequentist.asymptotic import linearised
 from sdsearch.frequentist.ensembles import Estimate
-from sdsearch.workspace.model import Floats
 
 
 def is_resolved(point: Estimate, curve: int, level: float) -> bool:

@@ -11,10 +11,10 @@ from scipy.special import ndtri
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.runner import Session
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.frequentist.tails import Tail, count_many_tails
 from sdsearch.frequentist.toys import runner_for, toy_notes, toy_statistics
 from sdsearch.results.frequentist import IntervalResult
-from sdsearch.workspace.model import Floats
 
 SURE = 2.5
 """Standard deviations between a share and the level."""

@@ -11,8 +11,8 @@ from sdsearch.engines.base import Engine
 from sdsearch.engines.problem import Problem
 from sdsearch.engines.sampling import draw
 from sdsearch.files import sha256
+from sdsearch.formats.workspace.reading import PER_BIN_TYPES, Floats
 from sdsearch.frequentist.overlap import Overlap, undefined
-from sdsearch.workspace.model import PER_BIN_TYPES, Floats
 
 _Noise = dict[Hashable, float]
 """A standard normal number, as weights of independent ones."""

@@ -13,8 +13,8 @@ from scipy.optimize import nnls
 
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import InputError
+from sdsearch.formats.workspace.reading import Floats
 from sdsearch.templates import Region
-from sdsearch.workspace.model import Floats
 
 Span = tuple[Hashable, float, float]
 """A distribution, and a range of it."""

@@ -10,7 +10,7 @@ from sdsearch.engines.base import Engine, Statistic
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Runner, Session
-from sdsearch.workspace.model import Floats
+from sdsearch.formats.workspace.reading import Floats
 
 
 def tie_threshold(q: Any) -> Any:

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
+from sdsearch.formats.spelling import suggest
 from sdsearch.generate.schema import Config, Data, Systematic
 from sdsearch.generate.sources import Source
 from sdsearch.templates import POI, SIGNAL
-from sdsearch.workspace.spelling import suggest
 
 MAX_UNIFORM = 4
 """Uniform sources on one sample: each doubles its companions."""

@@ -22,8 +22,8 @@ from workspace.specs import (
     valid,
 )  # fmt: skip
 
-from sdsearch.workspace.load import load
-from sdsearch.workspace.problems import ProblemsError
+from sdsearch.formats.load import load
+from sdsearch.formats.problems import ProblemsError
 
 EMPTY_BIN = [
     put(f"{SIG}/data/1", 0),

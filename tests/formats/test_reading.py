@@ -9,9 +9,9 @@ import pyhf
 import pytest
 from workspace.specs import BKG, add, edited, modifier, put, refusal, sample, save, valid
 
-from sdsearch.workspace import document
-from sdsearch.workspace.load import load
-from sdsearch.workspace.model import build_model
+from sdsearch.formats import document
+from sdsearch.formats.load import load
+from sdsearch.formats.workspace.reading import build_model
 
 ACCENTED = json.loads(json.dumps(valid()).replace('"SR"', '"région: [signal) 1"'))
 TEXT = json.dumps(ACCENTED, indent=2, ensure_ascii=False)
@@ -100,7 +100,7 @@ def test_the_digest_is_stable_and_follows_every_number():
 
 def test_loading_imports_neither_pyhf_nor_jsonschema(tmp_path):
     code = (
-        "import sys; from sdsearch.workspace.load import load; load(sys.argv[1]);"
+        "import sys; from sdsearch.formats.load import load; load(sys.argv[1]);"
         "assert not {'pyhf', 'jsonschema', 'scipy', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, save(tmp_path / "w.json", valid())], check=True)

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from sdsearch.workspace.problems import listing
+from sdsearch.formats.problems import listing
 
 _INDEX = re.compile(r"\d+|[CSV]R|(?<![A-Za-z])[A-Za-z](?![A-Za-z])|[A-Z]$")
 """The parts in which members of a family differ: JES_1 and JES_2, mu_W and mu_Z, SRA and CRB."""

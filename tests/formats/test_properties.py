@@ -8,8 +8,8 @@ from workspace.test_patches import BACKGROUND, patchset
 
 from sdsearch.api.frequentist import cls
 from sdsearch.errors import InputError, SdsearchError
-from sdsearch.workspace.load import Failure, load, load_all
-from sdsearch.workspace.summary import summarise
+from sdsearch.formats.load import Failure, load, load_all
+from sdsearch.formats.summary import summarise
 
 
 def mutated(seed, document):

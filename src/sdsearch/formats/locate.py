@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sdsearch.errors import InputError
 from sdsearch.files import printable
+from sdsearch.formats.document import Source, path_of, stem_of
 from sdsearch.templates import read_manifest
-from sdsearch.workspace.document import Source, path_of, stem_of
 
 _MASS_FILE = re.compile(r"mass_(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)\.json")
 

@@ -7,12 +7,12 @@ from typing import Literal
 
 from pydantic import Field
 
+from sdsearch.formats.load import Failure
+from sdsearch.formats.loaded import Workspace
+from sdsearch.formats.problems import ProblemsError, listing
+from sdsearch.formats.spelling import Slips
+from sdsearch.formats.workspace.reading import Constraint, Model, Spec, build_model
 from sdsearch.results.base import InputFile, Record
-from sdsearch.workspace.load import Failure
-from sdsearch.workspace.loaded import Workspace
-from sdsearch.workspace.model import Constraint, Model, Spec, build_model
-from sdsearch.workspace.problems import ProblemsError, listing
-from sdsearch.workspace.spelling import Slips
 
 
 class ChannelSummary(Record):

@@ -5,16 +5,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sdsearch.workspace import schema
-from sdsearch.workspace.companions import check_companions, poisson_term_notes
-from sdsearch.workspace.measurement import check_settings, choose_measurement, choose_poi
-from sdsearch.workspace.model import Spec
-from sdsearch.workspace.observations import blinded, check_observations
-from sdsearch.workspace.parameters import Channels, Parameters, check_parameters
-from sdsearch.workspace.problems import Findings, counted
-from sdsearch.workspace.rates import check_rates, has_signal
-from sdsearch.workspace.samples import Sample, check_sample, fingerprint
-from sdsearch.workspace.spelling import suggest
+from sdsearch.formats.problems import Findings, counted
+from sdsearch.formats.spelling import suggest
+from sdsearch.formats.workspace import schema
+from sdsearch.formats.workspace.companions import check_companions, poisson_term_notes
+from sdsearch.formats.workspace.measurement import check_settings, choose_measurement, choose_poi
+from sdsearch.formats.workspace.observations import blinded, check_observations
+from sdsearch.formats.workspace.parameters import Channels, Parameters, check_parameters
+from sdsearch.formats.workspace.rates import check_rates, has_signal
+from sdsearch.formats.workspace.reading import Spec
+from sdsearch.formats.workspace.samples import Sample, check_sample, fingerprint
 
 MAX_BINS = 10_000
 MAX_SAMPLES = 50_000

@@ -5,10 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdsearch.workspace.model import MODIFIER_TYPES, PER_BIN_TYPES, Model, Spec, build_model
-from sdsearch.workspace.problems import Findings, counted, listing
-from sdsearch.workspace.samples import Sample
-from sdsearch.workspace.spelling import folded
+from sdsearch.formats.problems import Findings, counted, listing
+from sdsearch.formats.spelling import folded
+from sdsearch.formats.workspace.reading import (
+    MODIFIER_TYPES,
+    PER_BIN_TYPES,
+    Model,
+    Spec,
+    build_model,
+)
+from sdsearch.formats.workspace.samples import Sample
 
 MAX_PARAMETERS = 20_000
 

@@ -11,10 +11,10 @@ from pydantic_core import core_schema as core
 
 from sdsearch.errors import InputError
 from sdsearch.files import printable
-from sdsearch.workspace.document import Document
-from sdsearch.workspace.problems import Findings, listing
-from sdsearch.workspace.schema import NAME, NUMBER, PARTS, Shape, name_of, record, several
-from sdsearch.workspace.spelling import suggest
+from sdsearch.formats.document import Document
+from sdsearch.formats.problems import Findings, listing
+from sdsearch.formats.spelling import suggest
+from sdsearch.formats.workspace.schema import NAME, NUMBER, PARTS, Shape, name_of, record, several
 
 _ALGORITHMS = ("md5", "sha256")
 _METADATA = record(closed=False, digests=core.dict_schema(NAME, NAME), labels=several(NAME))

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from sdsearch.workspace.model import EMPTY_BIN, Spec
-from sdsearch.workspace.parameters import Channels, each_sample, place_of
-from sdsearch.workspace.problems import Findings
-from sdsearch.workspace.samples import Sample
+from sdsearch.formats.problems import Findings
+from sdsearch.formats.workspace.parameters import Channels, each_sample, place_of
+from sdsearch.formats.workspace.reading import EMPTY_BIN, Spec
+from sdsearch.formats.workspace.samples import Sample
 
 MAX_SCALE = 1e30
 _FACTORS = ("lumi", "normfactor", "shapefactor", "shapesys", "staterror")

@@ -9,8 +9,8 @@ from workspace.mutations import paths
 from workspace.specs import BKG, SIG, add, drop, edited, move, put, refusal, save, valid
 
 from sdsearch.errors import InputError, UsageError
-from sdsearch.workspace.load import Failure, load, load_all
-from sdsearch.workspace.patching import apply_patch
+from sdsearch.formats.load import Failure, load, load_all
+from sdsearch.formats.workspace.patching import apply_patch
 
 BACKGROUND = edited(drop(SIG))
 

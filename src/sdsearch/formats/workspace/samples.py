@@ -5,9 +5,9 @@ import marshal
 from dataclasses import dataclass
 from typing import Any
 
-from sdsearch.workspace import schema
-from sdsearch.workspace.model import MODIFIER_TYPES, PER_BIN_TYPES, Spec
-from sdsearch.workspace.problems import Findings, counted
+from sdsearch.formats.problems import Findings, counted
+from sdsearch.formats.workspace import schema
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES, PER_BIN_TYPES, Spec
 
 _UNDERFLOW = 1e-100
 

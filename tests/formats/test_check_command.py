@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from workspace.specs import BKG, SIG, assert_pyhf_agrees, drop, edited, put, save, valid
 
 from sdsearch.cli.main import cli
-from sdsearch.workspace.load import load
+from sdsearch.formats.load import load
 
 
 def check(*arguments, **options):

@@ -9,9 +9,9 @@ from typing import Any
 import jsonpatch
 from jsonpointer import JsonPointer, JsonPointerException
 
-from sdsearch.workspace.problems import MAX_PROBLEMS, ProblemsError
-from sdsearch.workspace.schema import name_of
-from sdsearch.workspace.spelling import suggest
+from sdsearch.formats.problems import MAX_PROBLEMS, ProblemsError
+from sdsearch.formats.spelling import suggest
+from sdsearch.formats.workspace.schema import name_of
 
 MAX_COPIED = 4 * 2**20
 """Characters of JSON that one patch may duplicate with "copy" operations."""

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sdsearch.workspace import schema
-from sdsearch.workspace.model import Model, Spec
-from sdsearch.workspace.parameters import Parameters
-from sdsearch.workspace.problems import Findings, counted, listing
-from sdsearch.workspace.spelling import Slips, nearest, suggest
+from sdsearch.formats.problems import Findings, counted, listing
+from sdsearch.formats.spelling import Slips, nearest, suggest
+from sdsearch.formats.workspace import schema
+from sdsearch.formats.workspace.parameters import Parameters
+from sdsearch.formats.workspace.reading import Model, Spec
 
 _CONSTRAINT_KEYS = {
     "histosys": ("auxdata",),

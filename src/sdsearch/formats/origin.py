@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsearch.errors import InputError
+from sdsearch.formats.document import Document
+from sdsearch.formats.locate import mass_in_name
+from sdsearch.formats.problems import Findings
+from sdsearch.formats.workspace.checks import Checked
 from sdsearch.templates import POI, Manifest, Region, read_manifest, signal_by_channel
-from sdsearch.workspace.checks import Checked
-from sdsearch.workspace.document import Document
-from sdsearch.workspace.locate import mass_in_name
-from sdsearch.workspace.problems import Findings
 
 _Signal = dict[str, list[float]]
 """The signal sample's yields, by channel."""

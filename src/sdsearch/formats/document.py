@@ -16,8 +16,8 @@ from pydantic_core import from_json, to_json
 
 from sdsearch.errors import InputError
 from sdsearch.files import decode, printable, read_bytes, sha256
+from sdsearch.formats.problems import MAX_PROBLEMS, ProblemsError
 from sdsearch.results.base import InputFile
-from sdsearch.workspace.problems import MAX_PROBLEMS, ProblemsError
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64

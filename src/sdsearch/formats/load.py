@@ -11,14 +11,14 @@ from typing import Any
 
 from sdsearch.errors import SdsearchError, UsageError
 from sdsearch.files import printable
-from sdsearch.workspace.checks import Checker, Choices
-from sdsearch.workspace.document import STDIN, Document, Source, read_document, stem_of
-from sdsearch.workspace.loaded import Workspace
-from sdsearch.workspace.locate import built_files, distinct_names
-from sdsearch.workspace.origin import Origins
-from sdsearch.workspace.patching import apply_patch
-from sdsearch.workspace.patchset import Patchset, Point
-from sdsearch.workspace.problems import Findings, ProblemsError
+from sdsearch.formats.document import STDIN, Document, Source, read_document, stem_of
+from sdsearch.formats.loaded import Workspace
+from sdsearch.formats.locate import built_files, distinct_names
+from sdsearch.formats.origin import Origins
+from sdsearch.formats.problems import Findings, ProblemsError
+from sdsearch.formats.workspace.checks import Checker, Choices
+from sdsearch.formats.workspace.patching import apply_patch
+from sdsearch.formats.workspace.patchset import Patchset, Point
 
 __all__ = ["Failure", "Source", "load", "load_all"]
 

@@ -10,8 +10,8 @@ import pyhf
 import pytest
 
 from sdsearch.errors import InputError
-from sdsearch.workspace.load import load
-from sdsearch.workspace.model import build_model
+from sdsearch.formats.load import load
+from sdsearch.formats.workspace.reading import build_model
 
 SIG, BKG, FAKE = (f"/channels/0/samples/{i}" for i in range(3))
 CR = "/channels/1/samples/0"

@@ -7,10 +7,10 @@ A Poisson term is a channel of one sample, mc_events, with a shapefactor named l
 import math
 from collections.abc import Iterator
 
-from sdsearch.workspace.model import MODIFIER_TYPES, Spec
-from sdsearch.workspace.parameters import Channels, each_sample, place_of
-from sdsearch.workspace.problems import Findings
-from sdsearch.workspace.samples import Sample
+from sdsearch.formats.problems import Findings
+from sdsearch.formats.workspace.parameters import Channels, each_sample, place_of
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES, Spec
+from sdsearch.formats.workspace.samples import Sample
 
 TOLERANCE = 1e-3
 """Relative; it leaves room for values typed with four digits."""

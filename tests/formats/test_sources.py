@@ -4,7 +4,7 @@ import pytest
 from workspace.specs import add, drop, edited, modifier, put, refusal, save, valid
 
 from sdsearch.errors import UsageError
-from sdsearch.workspace.load import Failure, load, load_all
+from sdsearch.formats.load import Failure, load, load_all
 
 A, COMPANION, SIGNAL = "/channels/1/samples/0", "/channels/1/samples/1", "/channels/1/samples/3"
 

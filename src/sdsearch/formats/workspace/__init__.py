@@ -1,0 +1,1 @@
+"""pyhf JSON workspaces, their patches and their patchsets."""

@@ -1,1 +1,0 @@
-"""Reading, patching and checking pyhf workspaces."""
