@@ -3,8 +3,8 @@
 import copy
 import math
 
+from formats.specs import modifier
 from jsonpointer import JsonPointer
-from workspace.specs import modifier
 
 ODD = [None, True, "", "1", "lumi", [], {}, [[]], [1], [[0, 1]], math.nan, math.inf, 10**400]
 NUMBERS = [0, -1, -0.5, 1e-300, 1e-90, 1e-12, 1e-6, 0.3, 1, 2.5, 40, 1e7, 1e15, 1e300]

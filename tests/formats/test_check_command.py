@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from workspace.specs import BKG, SIG, assert_pyhf_agrees, drop, edited, put, save, valid
+from formats.specs import BKG, SIG, assert_pyhf_agrees, drop, edited, put, save, valid
 
 from sdsearch.cli.main import cli
 from sdsearch.formats.load import load

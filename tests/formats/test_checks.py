@@ -2,7 +2,7 @@ import math
 
 import pyhf
 import pytest
-from workspace.specs import (
+from formats.specs import (
     BKG,
     CONFIG,
     CR,

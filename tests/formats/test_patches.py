@@ -5,8 +5,8 @@ import random
 import jsonpatch
 import pyhf
 import pytest
-from workspace.mutations import paths
-from workspace.specs import BKG, SIG, add, drop, edited, move, put, refusal, save, valid
+from formats.mutations import paths
+from formats.specs import BKG, SIG, add, drop, edited, move, put, refusal, save, valid
 
 from sdsearch.errors import InputError, UsageError
 from sdsearch.formats.load import Failure, load, load_all

@@ -2,9 +2,9 @@ import json
 import random
 from contextlib import suppress
 
-from workspace.mutations import mutate
-from workspace.specs import assert_pyhf_agrees, valid
-from workspace.test_patches import BACKGROUND, patchset
+from formats.mutations import mutate
+from formats.specs import assert_pyhf_agrees, valid
+from formats.test_patches import BACKGROUND, patchset
 
 from sdsearch.api.frequentist import cls
 from sdsearch.errors import InputError, SdsearchError

@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pyhf
 import pytest
-from workspace.specs import BKG, add, edited, modifier, put, refusal, sample, save, valid
+from formats.specs import BKG, add, edited, modifier, put, refusal, sample, save, valid
 
 from sdsearch.formats import document
 from sdsearch.formats.load import load

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from workspace.specs import add, drop, edited, modifier, put, refusal, save, valid
+from formats.specs import add, drop, edited, modifier, put, refusal, save, valid
 
 from sdsearch.errors import UsageError
 from sdsearch.formats.load import Failure, load, load_all

@@ -1,1 +1,1 @@
-"""The files that sdsearch reads. Each format is checked in its own terms and becomes a `Model`."""
+"""The files that sdsearch reads. Each format has its own checks, and becomes a `Model`."""
