@@ -32,7 +32,7 @@ def plain_emcee(start: np.ndarray, spread: np.ndarray) -> float:
 def main() -> None:
     problem, rng = problem_of(COUNTING, None, {}), np.random.default_rng(0)
     plain = measure(
-        lambda: plain_emcee(problem.best.parameters[0], problem.model.width.clip(0, 0.1))
+        lambda: plain_emcee(problem.best.parameters[0], problem.model.widths.clip(0, 0.1))
     )
     chain = measure(lambda: sdsearch.bayes(COUNTING, toys=0), 3)
     samples, result = chain.value.chain.effective_samples, chain.value

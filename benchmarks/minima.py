@@ -45,9 +45,9 @@ def _peer_minima(problem: Problem, row: np.ndarray, mu: float) -> list[float]:
         return 2 * values.nll[0] if np.isfinite(values.nll[0]) else np.nan, 2 * values.gradient[0]
 
     lowest, bounds = [], problem.engine.bounds.copy()
-    for poi_range in ((0, max(problem.model.upper[problem.poi], 5 * mu)), (mu, mu)):
+    for poi_range in ((0, max(10, 5 * mu)), (mu, mu)):
         bounds[problem.poi] = poi_range
-        start = problem.model.init.clip(*bounds.T)
+        start = problem.model.nominal.clip(*bounds.T)
         options = {"maxiter": 100_000, "ftol": 1e-8}
         slsqp = minimize(objective, start, jac=True, method="SLSQP", bounds=bounds, options=options)
         minuit = Minuit(lambda x: objective(x)[0], start, grad=lambda x: objective(x)[1])

@@ -14,6 +14,8 @@ class Settings(BaseModel):
 
     calctype: Literal["toybased", "asymptotics"] = "toybased"
     engine: Literal["compiled", "pyhf"] = "compiled"
+    sampling: Literal["weighted", "plain"] = "weighted"
+    """How `precision` is reached. A fixed number of toys is always plain."""
     toys: Annotated[int, Field(ge=0, le=MOST_TOYS)] | None = None
     """A fixed number of toys per hypothesis and POI value, in place of `precision`."""
     toys_b: Annotated[int, Field(ge=1, le=MOST_TOYS)] | None = None
@@ -28,5 +30,7 @@ class Settings(BaseModel):
     """Stay blind: replace the observed data by their expectation."""
     inject: Annotated[float, Field(ge=0, le=1e10)] = 0.0
     """The signal strength in the Asimov data."""
+    fix: dict[str, float] = {}
+    """Parameters to hold at these values, in every fit and every toy."""
     control_regions: tuple[str, ...] = ()
     """Channels whose observed counts a blind analysis may fit to make the Asimov data."""

@@ -17,7 +17,7 @@ def test_known_backgrounds_give_exact_limits(b, cl):
         np.round(b + np.array([0, 1, 2, 5, 30]) * max(b, 1) ** 0.5),
     )
     limits, _ = marginaliser_for(case, Prior()).limits(
-        counts[:, None], case.model.init, np.random.default_rng(0)
+        counts[:, None], case.model.nominal, np.random.default_rng(0)
     )
     assert limits == pytest.approx([exact_limit(b, n, cl) for n in counts], rel=2e-3)
 

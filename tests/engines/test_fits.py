@@ -34,7 +34,7 @@ def test_statistics_agree_with_pyhf_toy_by_toy(source, tight_pyhf):
             pdf,
             pdf.config.suggested_init(),
             pdf.config.suggested_bounds(),
-            case.model.fixed.tolist(),
+            case.model.parameters.fixed.tolist(),
         )
         for name, at, theirs in (("qtilde", mu, statistics.qmu_tilde), ("q0", 0.0, statistics.q0)):
             (ours,) = case.engine.statistics(name, [at], data, point)
@@ -72,12 +72,12 @@ def test_a_fit_does_not_depend_on_its_neighbours():
 )
 def test_the_global_minimum_is_found_where_the_nll_has_several_or_a_corner(shift):
     engine = problem(counting(5.0, 5, shift, signal=0.5)).engine
-    rng, start = np.random.default_rng(0), np.where(np.arange(2) == engine.model.poi, 1.0, 0.0)
+    rng, start = np.random.default_rng(0), np.where(np.arange(2) == engine.poi, 1.0, 0.0)
     data = np.column_stack([rng.integers(0, 14, 300), rng.normal(size=300)])
     grid = np.tile(start, (20_001, 1))
-    grid[:, 1 - engine.model.poi] = np.linspace(-5, 5, len(grid))
+    grid[:, 1 - engine.poi] = np.linspace(-5, 5, len(grid))
     lowest = np.array([engine.nll(grid, row).min() for row in data])
-    fits = engine.fit(data, start, engine.model.poi)
+    fits = engine.fit(data, start, engine.poi)
     assert fits.converged.all()
     assert (fits.nll > lowest + 1e-3).mean() <= 0.005
     assert (fits.nll > lowest - 5e-3).all()
@@ -85,7 +85,7 @@ def test_the_global_minimum_is_found_where_the_nll_has_several_or_a_corner(shift
 
 def test_a_minimum_on_the_corner_of_an_empty_bin_is_exact():
     engine = problem(counting(1.0, 0, histosys("a", [3.0], [-1.0]))).engine
-    fit = engine.fit(np.array([0.0, 0.0]), np.array([0.0, 0.0]), engine.model.poi)
+    fit = engine.fit(np.array([0.0, 0.0]), np.array([0.0, 0.0]), engine.poi)
     assert fit.parameters[0, 0] == pytest.approx(-0.5, abs=1e-5)
     assert fit.nll[0] == pytest.approx(0.125, abs=1e-6)
 
@@ -138,7 +138,7 @@ def test_no_toy_of_a_published_model_fails(shared, name, count):
 
 def test_a_corner_between_large_yields_is_found():
     engine = problem(counting(1e6, 0, histosys("a", [3e6], [-1e6]))).engine
-    fit = engine.fit(np.zeros(2), np.zeros(2), engine.model.poi)
+    fit = engine.fit(np.zeros(2), np.zeros(2), engine.poi)
     assert (fit.converged[0], fit.nll[0]) == (True, pytest.approx(0.125, abs=1e-5))
 
 

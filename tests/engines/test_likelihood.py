@@ -14,8 +14,8 @@ from sdsearch.kernels.lanes import bits, splat
 def points_around(engine, rng, count):
     """On both sides of |alpha| = 1, where the interpolations change form."""
     model = engine.model
-    spread = np.where(model.init == 0, 1.2, 0.1)
-    return rng.normal(model.init, spread, (count, len(spread))).clip(*engine.bounds.T)
+    spread = np.where(model.nominal == 0, 1.2, 0.1)
+    return rng.normal(model.nominal, spread, (count, len(spread))).clip(*engine.bounds.T)
 
 
 def assert_equals_pyhf(case, rng, count):
@@ -24,10 +24,10 @@ def assert_equals_pyhf(case, rng, count):
         pyhf.Workspace(case.workspace.spec, validate=False).model(validate=False),
     )
     assert case.model.names == pdf.config.par_names
-    assert case.model.fixed.tolist() == pdf.config.suggested_fixed()
+    assert case.model.parameters.fixed.tolist() == pdf.config.suggested_fixed()
     np.testing.assert_allclose(case.model.data[case.model.n_bins :], pdf.config.auxdata, rtol=1e-12)
-    points, data = points_around(engine, rng, count), engine.sample(case.model.init, count, rng)
-    saturated = PyhfEngine(case.model, case.workspace.spec)._saturated
+    points, data = points_around(engine, rng, count), engine.sample(case.model.nominal, count, rng)
+    saturated = PyhfEngine(case.model, case.poi, case.workspace.spec)._saturated
     ours = [saturated(row) for row in data] - engine.nll(points, data)
     theirs = np.array([pdf.logpdf(point, row)[0] for point, row in zip(points, data, strict=True)])
     positive = (engine.rates(points) > 0).all(axis=1)
@@ -49,7 +49,7 @@ def test_log_likelihood_of_published_models_equals_pyhf(shared, name):
 def test_gradient_matches_finite_differences(seed):
     engine, rng = problem(random_workspace(seed)).engine, np.random.default_rng(seed)
     points = points_around(engine, rng, 3)
-    points[0, engine.model.poi] = 0  # A factor of zero must not lose the other derivatives.
+    points[0, engine.poi] = 0  # A factor of zero must not lose the other derivatives.
     engine = engine.within(np.tile([-np.inf, np.inf], (points.shape[1], 1)))
     data, steps = engine.model.data, 1e-6 * np.eye(points.shape[1])
     for point, gradient in zip(

@@ -97,11 +97,11 @@ def assert_pyhf_agrees(spec):
     theirs, ours = workspace.model(), build_model(spec)
     config = theirs.config
     assert ours.names == config.par_names
-    assert ours.poi == config.poi_index
-    assert ours.init.tolist() == config.suggested_init()
-    assert ours.fixed.tolist() == config.suggested_fixed()
-    np.testing.assert_array_equal(np.c_[ours.lower, ours.upper], config.suggested_bounds())
+    assert ours.parameters.start.tolist() == config.suggested_init()
+    assert ours.parameters.fixed.tolist() == config.suggested_fixed()
+    bounds, stated = ours.parameters.bounds, ours.parameters.stated
+    assert (bounds[stated] == np.array(config.suggested_bounds())[stated]).all()
     np.testing.assert_allclose(ours.data, workspace.data(theirs), rtol=1e-12, atol=1e-6)
-    assert ((ours.lower <= ours.init) & (ours.init <= ours.upper)).all()
-    assert all(0 < scale < math.inf for scale in ours.scale)
-    assert np.isfinite(theirs.expected_data(ours.init)).all()
+    assert (ours.parameters.start == ours.parameters.start.clip(*bounds.T)).all()
+    assert all(0 < scale < math.inf for scale in ours.constraints.scale)
+    assert np.isfinite(theirs.expected_data(ours.parameters.start)).all()

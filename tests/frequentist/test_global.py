@@ -43,7 +43,7 @@ def test_nested_regions_see_one_experiment(tmp_path, options):
     assert np.corrcoef(signal)[0, 3] == pytest.approx(
         (signal[3].mean() / signal[0].mean()) ** 0.5, abs=0.03
     )
-    lumi = cases[0].model.n_bins + cases[0].model.constrained.tolist().index(
+    lumi = cases[0].model.n_bins + cases[0].model.constraints.parameters.tolist().index(
         cases[0].model.names.index("lumi")
     )
     assert (seen[0][:, lumi] == seen[3][:, lumi]).all()
@@ -65,7 +65,7 @@ def control_edit(spec):
 
 
 def constraint_edit(spec):
-    spec["measurements"][0]["config"]["parameters"].append({"name": "II", "auxdata": [0.5]})
+    spec["measurements"][0]["config"]["parameters"].append({"name": "II", "bounds": [[-2, 2]]})
 
 
 def region_edit(spec):

@@ -43,6 +43,8 @@ class Options(Selection, Resources, total=False):
 
     calctype: Literal["toybased", "asymptotics"]
     engine: Literal["compiled", "pyhf"]
+    sampling: Literal["weighted", "plain"]
+    fix: dict[str, float]
     toys: int | None
     toys_b: int | None
     precision: float

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.errors import InputError, UsageError
 from sdsearch.files import sha256
 from sdsearch.formats.load import load
 from sdsearch.formats.loaded import Workspace
-from sdsearch.formats.workspace.reading import MODIFIER_TYPES, Floats, build_model
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES, build_model
 
 LABEL = "pyhf.Model"
 INTERPOLATION = {"normsys": "code4", "histosys": "code4p"}
@@ -64,11 +65,13 @@ def workspace_of_model(
     )
     (measurement,) = workspace.spec["measurements"]
     measurement = measurement | {"config": measurement["config"] | {"parameters": settings}}
+    spec = workspace.spec | {"measurements": [measurement]}
     workspace = replace(
         workspace,
         name="model",
         label=LABEL,
-        spec=workspace.spec | {"measurements": [measurement]},
+        model=build_model(spec),
+        spec=spec,
         digest=sha256(repr((workspace.digest, settings)).encode()),
     )
     _require_same_likelihood(model, workspace)
@@ -124,9 +127,9 @@ def _settings(
 
 def _require_same_likelihood(model: Any, workspace: Workspace) -> None:
     """Catches what no attribute tells, such as a custom modifier under a standard name."""
-    engine = CompiledEngine(ours := build_model(workspace.spec))
-    noise = np.random.default_rng(0).uniform(-1.5, 1.5, (3, len(ours.init)))
-    for point in (ours.init + noise * np.where(ours.init, 0.1, 1)).clip(*engine.bounds.T):
+    engine = CompiledEngine(ours := workspace.model)
+    noise = np.random.default_rng(0).uniform(-1.5, 1.5, (3, len(ours.nominal)))
+    for point in (ours.nominal + noise * np.where(ours.nominal, 0.1, 1)).clip(*engine.bounds.T):
         theirs = np.maximum(np.asarray(model.expected_actualdata(point)), 0)
         if not np.allclose(engine.expected(point)[: ours.n_bins], theirs, rtol=1e-4, atol=1e-6):
             raise InputError(

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import emcee
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.bayesian.guide import Guide
 from sdsearch.bayesian.priors import Prior
 from sdsearch.bayesian.proposal import CrankNicolson
 from sdsearch.engines.base import Engine
 from sdsearch.errors import NoResultError
 from sdsearch.execution.progress import duration
-from sdsearch.formats.workspace.reading import Floats
 from sdsearch.results.bayes import ChainSummary
 
 BURN_IN, LENGTH = 12, 50
@@ -66,7 +66,7 @@ def sample_posterior(
         steps *= 2
         run.afford(size, steps + LENGTH * tau)
 
-    burn_in, poi = run.steps, int(engine.free[: engine.model.poi].sum())
+    burn_in, poi = run.steps, int(engine.free[: engine.poi].sum())
     thin = max(1, int(tau / 4))
     samples, steps = samples[:0], 0
     wanted = 1.2 * LENGTH * tau
@@ -164,7 +164,7 @@ class _Run:
     def _log_posterior(self, coordinates: Floats) -> Floats:
         points, poi = (
             np.tile(self._engine.bounds[:, 0], (len(coordinates), 1)),
-            self._engine.model.poi,
+            self._engine.poi,
         )
         points[:, self._free] = coordinates
         points[:, poi] = self._prior.poi(points[:, poi])

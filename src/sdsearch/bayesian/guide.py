@@ -1,12 +1,15 @@
 """A Gaussian sketch of each posterior, to start chains and to aim importance samples."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
+from typing import Any
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.base import Fits
 from sdsearch.engines.compiled import CompiledEngine
-from sdsearch.formats.workspace.reading import Constraint, Floats, Model
+from sdsearch.model.model import Model
+from sdsearch.model.parameters import Constraints
 
 RANGE_STEPS = 24
 
@@ -18,18 +21,23 @@ class Guide:
     """
 
     def __init__(self, engine: CompiledEngine, scale: float) -> None:
-        model, self.scale, self.poi = engine.model, scale, engine.model.poi
-        self.nuisances = np.flatnonzero(engine.free & (np.arange(len(model.init)) != model.poi))
-        self.flat = flat = self.nuisances[model.constraint[self.nuisances] == Constraint.NONE]
-        constraint, widths = model.constraint.copy(), model.scale.copy()
-        constraint[flat] = Constraint.NORMAL
-        widths[flat] = (model.upper - model.lower)[flat] / np.sqrt(12)
-        place = model.n_bins + np.cumsum(constraint > 0) - 1
-        self._columns = np.concatenate([np.arange(model.n_bins), place[model.constrained]])
-        data = np.zeros(len(model.data) + len(flat))
-        data[place[flat]] = (model.upper + model.lower)[flat] / 2
-        self.model: Model = replace(model, constraint=constraint, scale=widths, data=data)
-        self.engine = CompiledEngine(self.model).within(engine.bounds)
+        model, self.scale, self.poi = engine.model, scale, engine.poi
+        self.nuisances = np.flatnonzero(engine.free & (np.arange(len(model.names)) != self.poi))
+        self.flat = flat = self.nuisances[np.isinf(model.widths[self.nuisances])]
+        fitted = engine.fit(model.data, model.nominal, effort="thorough").parameters[0, flat]
+        reach = 10 * np.maximum(np.abs(fitted), 1)
+        low, high = np.nan_to_num(engine.bounds[flat], posinf=np.nan, neginf=np.nan).T
+        low, high = np.where(np.isnan(low), -reach, low), np.where(np.isnan(high), reach, high)
+        own = model.constraints
+        order = np.argsort(np.concatenate([own.parameters, flat]))
+        added = (flat, np.zeros(len(flat), bool), (high - low) / np.sqrt(12), (high + low) / 2)
+        terms: list[Any] = [
+            np.concatenate(pair)[order] for pair in zip(astuple(own), added, strict=True)
+        ]
+        self.model: Model = replace(model, constraints=Constraints(*terms))
+        places = model.n_bins + np.argsort(order)[: len(own)]
+        self._columns = np.concatenate([np.arange(model.n_bins), places])
+        self.engine = CompiledEngine(self.model, self.poi).within(engine.bounds)
 
     def extend(self, data: Floats) -> Floats:
         """Rows of data for this model: every other method takes these."""
@@ -66,18 +74,22 @@ class Guide:
     def cholesky(self, rows: Floats, points: Floats) -> Floats:
         """For each row, a matrix C such that z @ C has the nuisances' covariance at that point."""
         model, nuisances = self.model, self.nuisances
-        widths = model.width[nuisances]
-        steps = np.zeros((len(nuisances) + 1, len(model.init)))
+        widths = model.widths[nuisances]
+        steps = np.zeros((len(nuisances) + 1, len(model.nominal)))
         steps[np.arange(len(nuisances)) + 1, nuisances] = step = 1e-6 * widths.clip(max=1)
-        rates = self.engine.rates((points[:, None] + steps).reshape(-1, len(model.init)))
+        rates = self.engine.rates((points[:, None] + steps).reshape(-1, len(model.nominal)))
         rates = rates.reshape(len(points), len(steps), -1)
         root_weight = np.sqrt(rows[:, None, : model.n_bins]) / rates[:, :1].clip(1e-9)
         jacobian = (rates[:, 1:] - rates[:, :1]) * root_weight / step[:, None]
         curvature = np.tile(widths**-2, (len(points), 1))
         # A Poisson constraint with m counts makes a gamma distribution of variance (m + 1)/tau**2.
-        gammas = model.constraint[nuisances] == Constraint.POISSON
-        counts = rows[:, model.n_bins + np.searchsorted(model.constrained, nuisances[gammas])]
-        curvature[:, gammas] = model.scale[nuisances[gammas]] ** 2 / (counts + 1)
+        terms = np.flatnonzero(
+            model.constraints.is_poisson & np.isin(model.constraints.parameters, nuisances)
+        )
+        gammas = np.searchsorted(nuisances, model.constraints.parameters[terms])
+        curvature[:, gammas] = model.constraints.scale[terms] ** 2 / (
+            rows[:, model.n_bins + terms] + 1
+        )
         hessian = jacobian @ jacobian.transpose(0, 2, 1)
         diagonal = np.arange(len(nuisances))
         hessian[:, diagonal, diagonal] = hessian[:, diagonal, diagonal] * (1 + 1e-12) + curvature

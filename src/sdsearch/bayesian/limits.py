@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.bayesian.band import expected_band
 from sdsearch.bayesian.chain import Budget, Chain, sample_posterior
 from sdsearch.bayesian.priors import Prior, PriorName
 from sdsearch.bayesian.toys import marginaliser_for
 from sdsearch.engines.problem import Problem
+from sdsearch.engines.provenance import band_in_events, header, in_events
 from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import generator
 from sdsearch.execution.runner import Session
-from sdsearch.formats.workspace.reading import Floats
 from sdsearch.results.base import Histogram
 from sdsearch.results.bayes import BayesResult, Corner
 
@@ -21,7 +22,7 @@ CORNER_SIZE, CORNER_DRAWS = 6, 4000
 
 def choose_prior(problem: Problem, name: PriorName, minimum: float | None) -> Prior:
     if minimum is None and name == "log-uniform":
-        background, total = problem.engine.rates(problem.at(problem.model.init, [0.0, 1.0]))
+        background, total = problem.engine.rates(problem.at(problem.model.nominal, [0.0, 1.0]))
         minimum = float(f"{LEAST_EVENTS / max(np.abs(total - background).sum(), 1e-12):.2g}")
     return Prior(name, minimum or 0.0)
 
@@ -53,8 +54,9 @@ def bayesian_limit(
         f"The prior begins at {problem.poi_name} = {prior.minimum:g}; the limit depends on it."
     ]
     result = BayesResult(
-        **problem.identity(*band.notes, *notes * (prior.minimum > 0)),
-        **problem.in_events(chain.limit, band.fields["expected"]),
+        **header(problem, *band.notes, *notes * (prior.minimum > 0)),
+        observed_events=in_events(problem, chain.limit),
+        expected_events=band_in_events(problem, band.fields["expected"]),
         **band.fields,
         prior=prior.name,
         prior_min=prior.minimum,

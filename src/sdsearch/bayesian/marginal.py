@@ -16,10 +16,10 @@ from scipy.interpolate import CubicSpline
 from scipy.special import chdtri, ndtr, ndtri
 from scipy.stats import qmc
 
+from sdsearch.arrays import Floats
 from sdsearch.bayesian.guide import Guide
 from sdsearch.bayesian.priors import Prior
 from sdsearch.engines.compiled import CompiledEngine
-from sdsearch.formats.workspace.reading import Floats
 
 
 class Effort(NamedTuple):
@@ -119,7 +119,8 @@ class Marginaliser:
         roots = np.zeros((len(data), len(nuisances), size))
         roots[:, :, nuisances] = shape.roots
         # A free factor that fills its range is squeezed into it, so that no sample is lost.
-        flat, widths = self.guide.flat, self.guide.model.scale
+        flat, widths = self.guide.flat, self.guide.model.widths
+        flat = flat[np.isfinite(self.engine.bounds[flat]).all(axis=1)]
         loose = flat[(roots[:, :, flat] ** 2).sum(axis=1).mean(axis=0) > 0.4 * widths[flat] ** 2]
         (low, high), centres = self.engine.bounds[loose].T, shape.centres.copy()
         centres[:, :, loose] = 0

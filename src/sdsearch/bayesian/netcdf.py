@@ -7,8 +7,8 @@ from pathlib import Path
 import h5netcdf
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.files import atomic_path
-from sdsearch.formats.workspace.reading import Floats
 from sdsearch.version import __version__
 
 MOST_VALUES = 2**20

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from sdsearch.formats.workspace.reading import Floats
+from sdsearch.arrays import Floats
 
 PriorName = Literal["flat", "inverse-sqrt", "log-uniform"]
 POWERS = {"flat": 1.0, "inverse-sqrt": 0.5, "log-uniform": 0.0}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sdsearch.formats.workspace.reading import Floats
+from sdsearch.arrays import Floats
 
 FREEDOM = 6.0
 ACCEPTANCE = 0.35

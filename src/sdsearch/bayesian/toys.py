@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.bayesian.chain import Budget, sample_posterior
 from sdsearch.bayesian.guide import Guide
 from sdsearch.bayesian.marginal import EFFORTS, Marginaliser
@@ -14,7 +15,6 @@ from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Runner, Session
-from sdsearch.formats.workspace.reading import Floats
 
 MOST_STEPS = 100_000
 """For one toy's chain. A count and not a time, so that every machine gives up alike."""

@@ -104,7 +104,7 @@ def _parameters(summary: Summary, in_full: bool) -> Table:
             p.constraint,
             Number(p.width),
             p.init,
-            f"[{p.bounds[0]:g}, {p.bounds[1]:g}]",
+            _range(*p.bounds),
             "POI" if p.name == summary.poi else "fixed" if p.fixed else "",
         )
         for p in parameters
@@ -112,6 +112,10 @@ def _parameters(summary: Summary, in_full: bool) -> Table:
     headings = ("Parameter", "Type", "Constraint", "Width", "Initial", "Bounds", "")
     measurement = summary.provenance.measurement if summary.provenance else ""
     return _table(f"Parameters of measurement {measurement}", headings, rows, *notes)
+
+
+def _range(low: float | None, high: float | None) -> str:
+    return f"[{'-inf' if low is None else f'{low:g}'}, {'inf' if high is None else f'{high:g}'}]"
 
 
 def _kind(parameter: ParameterSummary) -> str:

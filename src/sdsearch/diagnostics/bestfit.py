@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.covariance import invert
 from sdsearch.engines.problem import Problem
-from sdsearch.formats.workspace.reading import Floats
 
 
 class BestFit:
@@ -16,7 +16,7 @@ class BestFit:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.model = problem, problem.model
         bounds = problem.compiled.bounds.copy()
-        bounds[problem.poi] = problem.model.lower[problem.poi], POI_CEILING
+        bounds[problem.poi] = problem.model.parameters.bounds[problem.poi, 0], POI_CEILING
         self.engine = engine = problem.compiled.within(bounds)
         start = problem.best.parameters.clip(*bounds.T)
         fit = problem.checked(engine.fit(problem.data, start, effort="thorough"), "the data")
@@ -33,7 +33,7 @@ class BestFit:
     @cached_property
     def prefit_errors(self) -> Floats:
         """The widths of the constraints, and zero for fixed and unconstrained parameters."""
-        width = self.model.width
+        width = self.model.widths
         return np.where(self.engine.free & np.isfinite(width), width, 0)
 
     @cached_property

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.bayesian.priors import Prior
 from sdsearch.bayesian.toys import ToyLimits, limits_runner, marginaliser_for
 from sdsearch.engines.base import Engine
 from sdsearch.engines.problem import Problem
+from sdsearch.engines.provenance import header
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Session
-from sdsearch.formats.workspace.reading import Floats
 from sdsearch.frequentist.asymptotic import Asymptotics
 from sdsearch.frequentist.toys import failure_message, runner_for, tie_threshold
 from sdsearch.quantiles import FAILURE_SHARE
@@ -41,7 +42,7 @@ class _CLsCovers:
     def __call__(
         self, context: Engine, variants: Sequence[float], count: int, rng: np.random.Generator
     ) -> list[Chunk]:
-        data, poi = context.sample(self.point, count, rng), context.model.poi
+        data, poi = context.sample(self.point, count, rng), context.poi
         q = context.statistics("qtilde", [self.mu], data, self.point)[0].values
         starts = np.tile(self.point, (2, count, 1))
         starts[1, :, poi] = 0
@@ -110,7 +111,7 @@ def coverage_study(problem: Problem, session: Session, mus: Sequence[float]) -> 
         points.append(CoveragePoint(method=method, mu=mu, coverage=hits / n, error=error))  # type: ignore[arg-type]
         failures += failed
     return CoverageResult(
-        **problem.identity(),
+        **header(problem),
         points=points,
         toys=count * len(outcomes),
         failed_toys=failures,

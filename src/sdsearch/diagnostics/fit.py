@@ -9,6 +9,7 @@ from sdsearch.diagnostics.goodness import goodness_of_fit
 from sdsearch.diagnostics.impacts import Groups, group_impacts, rank
 from sdsearch.diagnostics.yields import channel_yields
 from sdsearch.engines.problem import Problem
+from sdsearch.engines.provenance import header
 from sdsearch.execution.runner import Session
 from sdsearch.results.diagnostics import FitResult, FittedParameter, GoodnessOfFit, Profile
 
@@ -24,7 +25,7 @@ def diagnose(problem: Problem, session: Session, groups: Groups | None) -> FitRe
     shown = np.sort([i for i in np.argsort(-strength)[:MOST_CORRELATED] if fit.errors[i] > 0])
     shown = shown.astype(np.intp)
     return FitResult(
-        **problem.identity(*_notes(fit)),
+        **header(problem, *_notes(fit)),
         nll=fit.nll,
         group_impacts=group_impacts(fit, groups),
         parameters=_parameters(fit),
@@ -50,7 +51,9 @@ def _goodness(fit: BestFit, session: Session) -> dict[str, Any]:
 
 def _parameters(fit: BestFit) -> list[FittedParameter]:
     model, centres = fit.model, np.zeros(len(fit.point))
-    centres[model.constrained] = fit.problem.data[model.n_bins :] / model.auxiliary_factors
+    centres[model.constraints.parameters] = (
+        fit.problem.data[model.n_bins :] / model.constraints.factors
+    )
     widths = np.where(fit.prefit_errors > 0, fit.prefit_errors, np.nan)
     errors = np.where(fit.errors > 0, fit.errors, np.nan)
     pulls, constraints = finite((fit.point - centres) / widths), finite(errors / widths)
@@ -82,7 +85,7 @@ def _profile(fit: BestFit) -> Profile:
 
 def _notes(fit: BestFit) -> list[str]:
     notes, names = [], np.array(fit.model.names)
-    if fit.at_bound[fit.model.poi]:
+    if fit.at_bound[fit.problem.poi]:
         notes.append(
             f"{fit.problem.poi_name} lies on its lower bound, which hides most impacts. To rank "
             "them, allow negative values in the measurement's bounds, or use --inject."

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.diagnostics.bestfit import BestFit
 from sdsearch.engines.base import Engine
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Session
-from sdsearch.formats.workspace.reading import Floats
 from sdsearch.frequentist.tails import Tail, count_tails
 from sdsearch.frequentist.toys import runner_for
 
@@ -27,7 +27,9 @@ class _Deviances:
 
     def of(self, engine: Engine, data: Floats) -> Chunk:
         """The constraint of a fixed parameter says nothing about the fit, so it is left out."""
-        columns = engine.model.n_bins + np.flatnonzero(~engine.free[engine.model.constrained])
+        columns = engine.model.n_bins + np.flatnonzero(
+            ~engine.free[engine.model.constraints.parameters]
+        )
         data[:, columns] = engine.expected(self.point)[columns]
         fits = engine.fit(data, self.point)
         return Chunk.of(np.where(fits.converged, 2 * fits.nll.clip(0), np.nan), fits.retried.sum())

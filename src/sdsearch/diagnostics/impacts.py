@@ -8,25 +8,21 @@ import numpy as np
 from sdsearch.diagnostics.bestfit import BestFit, finite
 from sdsearch.engines.covariance import invert
 from sdsearch.errors import InputError
+from sdsearch.model.parameters import Kind
 from sdsearch.results.diagnostics import GroupImpact, Impact
 
 Groups = Mapping[str, Sequence[str]]
 """Patterns of parameter names, with * and ? as in a shell, by the name of their group."""
-TYPE_GROUPS = {
-    "Systematics": ("histosys", "normsys", "lumi"),
-    "MC statistics": ("staterror", "shapesys"),
-    "Free factors": ("normfactor", "shapefactor"),
-}
 BATCH = 1024
 
 
 def nuisances(fit: BestFit) -> list[int]:
-    return [int(index) for index in np.flatnonzero(fit.engine.free) if index != fit.model.poi]
+    return [int(index) for index in np.flatnonzero(fit.engine.free) if index != fit.problem.poi]
 
 
 def rank(fit: BestFit) -> list[Impact]:
     """Refit with each parameter held one prefit and one postfit error above and below its fit."""
-    indices, poi = np.array(nuisances(fit), np.int64), fit.model.poi
+    indices, poi = np.array(nuisances(fit), np.int64), fit.problem.poi
     prefit, postfit = fit.prefit_errors[indices], fit.errors[indices]
     moves = np.column_stack([prefit, -prefit, postfit, -postfit]).ravel()
     shifts = np.full(len(moves), np.nan)
@@ -48,11 +44,10 @@ def rank(fit: BestFit) -> list[Impact]:
 
 def group_impacts(fit: BestFit, groups: Groups | None) -> list[GroupImpact]:
     """What the POI's error loses, in quadrature, when a group is held; and what all leave."""
-    model, poi, indices = fit.model, fit.model.poi, nuisances(fit)
+    model, poi, indices = fit.model, fit.problem.poi, nuisances(fit)
     if groups is None:
         members = {
-            name: [i for i in indices if model.types[i] in kinds]
-            for name, kinds in TYPE_GROUPS.items()
+            str(kind): [i for i in indices if model.parameters.kinds[i] == kind] for kind in Kind
         }
     else:
         members = {name: _matching(fit, name, patterns) for name, patterns in groups.items()}

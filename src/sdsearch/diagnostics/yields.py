@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.diagnostics.bestfit import BestFit
-from sdsearch.formats.workspace.reading import Floats
 from sdsearch.results.diagnostics import ChannelYields, Yields
 
 
 def channel_yields(fit: BestFit) -> list[ChannelYields]:
-    prefit = _yields(fit, fit.model.init, fit.prefit_errors, None)
+    prefit = _yields(fit, fit.model.nominal, fit.prefit_errors, None)
     postfit = _yields(fit, fit.point, np.nan_to_num(fit.errors), fit.correlation)
     return [
         ChannelYields(
@@ -37,9 +37,9 @@ def _yields(
     values = engine.evaluate(point[None], fit.problem.data, "rates", "cells")
     cells, yields = values.cells[0], {}
     for channel in fit.model.channels:
-        span, names = fit.model.bins[channel["name"]], [s["name"] for s in channel["samples"]]
+        span, names = fit.model.bins[channel.name], [s.name for s in channel.samples]
         own, cells = np.split(cells, [len(names) * (span.stop - span.start)])
-        yields[channel["name"]] = Yields(
+        yields[channel.name] = Yields(
             samples=dict(zip(names, own.reshape(len(names), -1).tolist(), strict=True)),
             total=values.rates[0, span].tolist(),
             error=error[span].tolist(),

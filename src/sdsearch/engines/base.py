@@ -9,16 +9,16 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sdsearch.arrays import Flags, Floats
 from sdsearch.engines.sampling import draw
 from sdsearch.engines.starts import Effort, Starts
-from sdsearch.formats.workspace.reading import Floats, Model
+from sdsearch.model.model import Model
 
-Flags = NDArray[np.bool_]
 Held = int | NDArray[np.int64]
 Statistic = Literal["qtilde", "q0", "two-sided"]
 
 NOTHING = -1
-"""Hold no parameter."""
+"""Stands for no parameter: none is held, or none is of interest."""
 FORECAST_TOYS = 4096
 """Fewer toys than this would not repay the work of forecasting their fits."""
 POI_CEILING = 1e12
@@ -64,11 +64,18 @@ class Engine(ABC):
     """How many toys take a fraction of a second."""
     threadsafe = True
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.bounds = np.column_stack([model.lower, model.upper])
-        self.bounds[model.fixed] = model.init[model.fixed, None]
-        self.bounds[model.poi] = 0, POI_CEILING
+    def __init__(self, model: Model, poi: int = NOTHING) -> None:
+        """`poi` is the parameter of interest. It is free, from zero up, whatever the model says."""
+        self.model, self.poi, parameters = model, poi, model.parameters
+        self.bounds = np.where(
+            parameters.fixed[:, None], parameters.start[:, None], parameters.bounds
+        )
+        if self.has_poi:
+            self.bounds[poi] = 0, POI_CEILING
+
+    @property
+    def has_poi(self) -> bool:
+        return self.poi != NOTHING
 
     @abstractmethod
     def nll(self, points: Floats, data: Floats) -> Floats:
@@ -103,7 +110,7 @@ class Engine(ABC):
 
     def expected(self, point: Floats) -> Floats:
         """The mean of a row of data."""
-        auxiliary = self.model.auxiliary_factors * point[self.model.constrained]
+        auxiliary = self.model.constraints.factors * point[self.model.constraints.parameters]
         return np.concatenate([np.maximum(self.rates(point[None])[0], 0), auxiliary])
 
     def sample(self, point: Floats, count: int, rng: np.random.Generator) -> Floats:
@@ -123,20 +130,20 @@ class Engine(ABC):
         return self.statistics(statistic, mus, self.sample(point, count, rng), point)
 
     def starts(self, point: Floats) -> Starts:
-        return Starts(point, self.model.poi)
+        return Starts(point, self.poi)
 
     def statistics(
         self, statistic: Statistic, mus: Sequence[float], data: Floats, start: Floats
     ) -> list[Statistics]:
         """Twice the profile likelihood ratio at each of `mus`, which share the free fit."""
-        starts = self.starts(start) if len(data) >= FORECAST_TOYS else Starts(start, self.model.poi)
+        starts = self.starts(start) if len(data) >= FORECAST_TOYS else Starts(start, self.poi)
         free = self.fit(data, starts.free(data), effort=starts.effort)
         return [self._ratio(statistic, mu, data, free, starts) for mu in mus]
 
     def _ratio(
         self, statistic: Statistic, mu: float, data: Floats, free: Fits, starts: Starts
     ) -> Statistics:
-        poi = self.model.poi
+        poi = self.poi
         rows = np.flatnonzero(is_tested(statistic, free.parameters[:, poi], mu) | ~free.converged)
         data, start = data.take(rows, axis=0), free.parameters.take(rows, axis=0)
         fixed = self.fit(data, starts.conditional(start, mu), poi, effort=starts.effort)

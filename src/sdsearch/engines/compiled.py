@@ -6,15 +6,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.base import NOTHING, Engine, Fits, Held
 from sdsearch.engines.covariance import invert
 from sdsearch.engines.lowering import lower
 from sdsearch.engines.minima import OTHER_STARTS, PILOT, Batch
 from sdsearch.engines.starts import Effort, LinearStarts, Starts
-from sdsearch.formats.workspace.reading import Floats, Model
 from sdsearch.kernels.evaluate import evaluate
 from sdsearch.kernels.layout import allocate
 from sdsearch.kernels.minimise import Strategy
+from sdsearch.model.model import Model
 
 SMALL = 200
 """The greatest `CompiledEngine.cost` of a small model."""
@@ -41,8 +42,8 @@ class Evaluation(NamedTuple):
 
 
 class CompiledEngine(Engine):
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
+    def __init__(self, model: Model, poi: int = NOTHING) -> None:
+        super().__init__(model, poi)
         self.layout = layout = lower(model)
         terms = len(layout.normsys_slot) + len(layout.histosys_slot) + len(layout.factor_slot)
         algebra = (np.diff(layout.outer_start) ** 2.0).sum() / 8 + len(layout.core) ** 3 / 24
@@ -96,8 +97,9 @@ class CompiledEngine(Engine):
 
     def hessian(self, data: Floats, point: Floats, poi_scale: float) -> Floats:
         """Central differences of the analytic gradient."""
-        sizes = np.minimum(self.model.width, np.maximum(np.abs(point), 0.1))
-        sizes[self.model.poi] = max(poi_scale, abs(point[self.model.poi]))
+        sizes = np.minimum(self.model.widths, np.maximum(np.abs(point), 0.1))
+        if self.has_poi:
+            sizes[self.poi] = max(poi_scale, abs(point[self.poi]))
         steps = np.diag(1e-5 * sizes)
         up, down = (self.evaluate(point + s * steps, data, "gradient").gradient for s in (1, -1))
         matrix = (up - down) / (2e-5 * sizes[:, None])
@@ -105,7 +107,7 @@ class CompiledEngine(Engine):
 
     def starts(self, point: Floats) -> Starts:
         """Linear forecasts suit small models with a few events or more in every bin."""
-        poi, free = self.model.poi, self.free
+        poi, free = self.poi, self.free
         if self.cost >= SMALL or (mean := self.expected(point))[: self.model.n_bins].min() < 1:
             return super().starts(point)
         covariance = invert(self.hessian(mean, point, 1e-3), free, np.zeros_like(free))
@@ -120,7 +122,7 @@ class CompiledEngine(Engine):
         """Fits trial toys from every other start, and keeps as many starts as mattered."""
         data = self.sample(point, min(TRIAL_TOYS, 2 * self.chunk), np.random.default_rng(0))
         start, histories = point, []
-        for held in (NOTHING, self.model.poi):
+        for held in (NOTHING, self.poi):
             batch = self._batch(data, start, held)
             if batch.is_rough():
                 batch.deepen(TOY)
@@ -129,7 +131,7 @@ class CompiledEngine(Engine):
                     batch.refit(starts, TOY)
                     histories[-1].append(batch.fits.nll.copy())
             start = batch.fits.parameters.copy()
-            start[:, self.model.poi] = mu
+            start[:, self.poi] = mu
         engine = copy(self)
         if histories:
             nll = np.concatenate(histories, axis=1)

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sdsearch.engines.base import Flags
-from sdsearch.formats.workspace.reading import Floats
+from sdsearch.arrays import Flags, Floats
 
 SINGULAR = 1e-9
 """An eigenvalue of the Hessian, scaled to a unit diagonal, below which a direction is flat."""

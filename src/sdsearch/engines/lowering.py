@@ -1,13 +1,15 @@
 """Turns a model into the flat tables that the kernels read."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sdsearch.formats.workspace.reading import PER_BIN_TYPES, Constraint, Floats, Model, Spec
+from sdsearch.arrays import Floats
 from sdsearch.kernels.layout import Indices, Layout
+from sdsearch.model.effects import Factors, Morphing, Normalisation
+from sdsearch.model.interpolation import joining_polynomial
+from sdsearch.model.model import Model
 
 Integers = NDArray[np.int64]
 
@@ -31,44 +33,24 @@ def lower(model: Model) -> Layout:
     normsys, histosys, factors = _Entries(4), _Entries(4), _Entries(2)
     group_start, cell_bin, nominal = [0], list[int](), list[float]()
     for channel in model.channels:
-        span = model.bins[channel["name"]]
-        for sample in channel["samples"]:
-            cells = np.arange(len(nominal), len(nominal) + len(sample["data"]))[:, None]
-            scalar, shifts, linear = _modifiers(model, channel["name"], sample)
-            if scalar:
-                normsys.add(len(group_start) - 1, *np.array(scalar).T)
-            if shifts:
-                parameters, high, low = (np.array(column).T for column in zip(*shifts, strict=True))
-                centre = np.array(sample["data"])[:, None]
-                histosys.add(cells, parameters, high - centre, centre - low)
-            if linear:
-                first, stride = np.array(linear).T
-                factors.add(cells, first + stride * (cells - len(nominal)))
+        span = model.bins[channel.name]
+        for sample in channel.samples:
+            cells = np.arange(len(nominal), len(nominal) + len(sample.nominal))[:, None]
+            for effect in sample.effects:
+                match effect:
+                    case Normalisation(parameters, up, down):
+                        normsys.add(len(group_start) - 1, parameters, up, down)
+                    case Morphing(parameters, up, down):
+                        histosys.add(cells, parameters, up.T, -down.T)
+                    case Factors(parameters):
+                        factors.add(cells, parameters.T)
             cell_bin += range(span.start, span.stop)
-            nominal += sample["data"]
+            nominal += sample.nominal.tolist()
             group_start.append(len(nominal))
     return _assemble(
         model, np.array(group_start), np.array(cell_bin), np.array(nominal, float),
         normsys.table(), histosys.table(), factors.table(),
     )  # fmt: skip
-
-
-def _modifiers(model: Model, channel: str, sample: Spec) -> tuple[list[Any], ...]:
-    """A sample's normsys, histosys and linear modifiers, less those that do nothing."""
-    normsys, histosys, linear = list[Any](), list[Any](), list[Any]()
-    for modifier in sample["modifiers"]:
-        kind, data, first = modifier["type"], modifier["data"], model.slices[modifier["name"]].start
-        if kind == "normsys":
-            if data["hi"] != 1 or data["lo"] != 1:
-                normsys.append((first, data["hi"], data["lo"]))
-        elif kind == "histosys":
-            if data["hi_data"] != sample["data"] or data["lo_data"] != sample["data"]:
-                histosys.append((first, data["hi_data"], data["lo_data"]))
-        elif kind in PER_BIN_TYPES:
-            linear.append((model.offsets[modifier["name"], channel], 1))
-        else:
-            linear.append((first, 0))
-    return normsys, histosys, linear
 
 
 def _assemble(
@@ -93,11 +75,9 @@ def _assemble(
     distinct, which = np.unique(keys, return_inverse=True)
     system, slot = _order_system(distinct // size, distinct % size, model.n_bins, size)
     n_slot, h_slot, f_slot = np.split(slot[which], np.cumsum([len(n_cell), len(h_cell)]))
-    datum = np.column_stack([model.constrained, np.arange(model.n_bins, len(model.data))])
-    normal, poisson = (
-        datum[model.constraint[model.constrained] == kind]
-        for kind in (Constraint.NORMAL, Constraint.POISSON)
-    )
+    constraints, is_poisson = model.constraints, model.constraints.is_poisson
+    datum = np.column_stack([constraints.parameters, np.arange(model.n_bins, len(model.data))])
+    normal, poisson = datum[~is_poisson], datum[is_poisson]
     up, down = histosys[:, 2:].T
     indices = {
         "interpolated": np.union1d(n_parameter, h_parameter),
@@ -119,11 +99,11 @@ def _assemble(
     return Layout(
         n_parameters=size,
         n_bins=model.n_bins,
-        normsys_terms=_code4_terms(normsys[:, 2], normsys[:, 3]),
+        normsys_terms=np.hstack([joining_polynomial(*normsys[:, 2:].T), np.log(normsys[:, 2:])]),
         cell_nominal=nominal,
         histosys_terms=np.column_stack([(up + down) / 2, (up - down) / 16]),
-        normal_weight=model.scale[normal[:, 0]] ** -2,
-        poisson_tau=model.scale[poisson[:, 0]],
+        normal_weight=constraints.scale[~is_poisson] ** -2,
+        poisson_tau=constraints.scale[is_poisson],
         **{name: _indices(table) for name, table in indices.items()},
     )
 
@@ -134,20 +114,6 @@ def _indices(table: ArrayLike) -> Indices:
 
 def _starts(owner: Integers, owners: int) -> Integers:
     return np.searchsorted(owner, np.arange(owners + 1))
-
-
-def _code4_terms(high: Floats, low: Floats) -> Floats:
-    """The polynomial that meets high**x at 1 and low**-x at -1 up to the second derivative."""
-    log_high, log_low = np.log(high), np.log(low)
-    up = np.array([high - 1, high * log_high, high * log_high**2])
-    down = np.array([low - 1, low * log_low, low * log_low**2])
-    terms = np.empty((len(high), 8))
-    for parity, target in ((1, (up - down) / 2), (2, (up + down) / 2)):
-        powers = np.arange(parity, 7, 2)
-        at_one = np.array([np.ones(3), powers, powers * (powers - 1)])
-        terms[:, powers - 1] = np.einsum("ij,jk->ki", np.linalg.inv(at_one), target)
-    terms[:, 6], terms[:, 7] = log_high, log_low
-    return terms
 
 
 def _order_system(

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.base import NOTHING, Fits, Held
-from sdsearch.formats.workspace.reading import PER_BIN_TYPES, Floats, Model
 from sdsearch.kernels.layout import Layout, allocate
 from sdsearch.kernels.minimise import CONVERGED, VALUE, Strategy, minimise
 from sdsearch.kernels.probe import probe
+from sdsearch.model.model import Model
 
 Rows = NDArray[np.intp]
 
@@ -60,7 +61,7 @@ class Batch:
         largest = np.abs(self._layout.cell_nominal).max(initial=1)
         strategy = strategy._replace(softness=strategy.softness * float(largest) ** 2)
         if len(rows := np.flatnonzero(~self.fits.converged)):
-            self.refit(np.tile(self._model.init, (len(rows), 1)), strategy, rows)
+            self.refit(np.tile(self._model.nominal, (len(rows), 1)), strategy, rows)
         for spread in (0.3, 1.0, 2.0):
             if len(rows := np.flatnonzero(~self.fits.converged)):
                 self.scatter(16, spread, strategy, rows)
@@ -70,10 +71,12 @@ class Batch:
     ) -> None:
         """Refit from `count` scattered starts, which are the same for every row."""
         model, rows = self._model, self._rows if rows is None else rows
-        noise = spread * np.random.default_rng(count).standard_normal((count, len(model.init)))
-        starts = np.where(model.init == 0, 1, model.init) * np.exp(noise * model.width.clip(0, 1))
+        noise = spread * np.random.default_rng(count).standard_normal((count, len(model.nominal)))
+        starts = np.where(model.nominal == 0, 1, model.nominal) * np.exp(
+            noise * model.widths.clip(0, 1)
+        )
         shifted = self._layout.interpolated
-        starts[:, shifted] = (model.init + noise)[:, shifted]
+        starts[:, shifted] = (model.nominal + noise)[:, shifted]
         for part in np.array_split(rows, len(rows) * count // 4096 + 1):
             self.refit(np.tile(starts, (len(part), 1)), strategy, part.repeat(count))
 
@@ -110,14 +113,16 @@ class Batch:
         """
         model, shifted = self._model, self._layout.interpolated
         measured = self._start.copy()
-        measured[:, model.constrained] = self._data[:, model.n_bins :] / model.auxiliary_factors
+        measured[:, model.constraints.parameters] = (
+            self._data[:, model.n_bins :] / model.constraints.factors
+        )
         yield (measured + self._start) / 2
         yield measured
-        yield np.tile(model.init, (len(measured), 1))
-        loose, per_bin = self._probe(self._rows)[0] < 0.85, np.isin(model.types, PER_BIN_TYPES)
+        yield np.tile(model.nominal, (len(measured), 1))
+        loose, per_bin = self._probe(self._rows)[0] < 0.85, model.parameters.per_bin
         noise = 0.7 * np.random.default_rng(0).standard_normal((3, len(shifted)))
         for values in (-self.fits.parameters[:, shifted], *noise):
-            starts = np.where(per_bin, model.init, self.fits.parameters)
+            starts = np.where(per_bin, model.nominal, self.fits.parameters)
             starts[:, shifted] = np.where(loose, values, starts[:, shifted])
             yield starts
         yield 2 * self.fits.parameters - self._start

@@ -12,9 +12,11 @@ import numpy as np
 import pyhf
 from scipy.special import gammaln, xlogy
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.base import NOTHING, Engine, Fits, Held, Statistic, Statistics
 from sdsearch.engines.starts import Effort
-from sdsearch.formats.workspace.reading import Floats, Model, Spec
+from sdsearch.formats.workspace.reading import Spec
+from sdsearch.model.model import Model
 
 _pyhf_state = threading.RLock()
 
@@ -27,7 +29,7 @@ class _Retrying(pyhf.optimize.scipy_optimizer):
 
     def __init__(self, model: Model) -> None:
         super().__init__(tolerance=1e-10, maxiter=1000)
-        self.scatter = 0.2 * model.width.clip(0, 1)
+        self.scatter = 0.2 * model.widths.clip(0, 1)
         self.retries = 0
 
     def minimize(
@@ -65,8 +67,8 @@ class PyhfEngine(Engine):
     chunk = 16
     threadsafe = False
 
-    def __init__(self, model: Model, spec: Spec) -> None:
-        super().__init__(model)
+    def __init__(self, model: Model, poi: int, spec: Spec) -> None:
+        super().__init__(model, poi)
         self._spec = spec
 
     def __getstate__(self) -> dict[str, Any]:
@@ -145,7 +147,7 @@ class PyhfEngine(Engine):
         if statistic == "two-sided":
             return super().toys(statistic, mus, point, observed, count, rng)
         seed, results = rng.integers(2**32, size=4), []
-        pdf = _OneHypothesis(self.pdf, point[self.model.poi])
+        pdf = _OneHypothesis(self.pdf, point[self.poi])
         for mu in mus:
             with self._session() as optimizer:
                 np.random.seed(seed)  # noqa: NPY002
@@ -153,7 +155,7 @@ class PyhfEngine(Engine):
                     observed, pdf, *self._arguments(point), statistic, count, False
                 )
                 at_mu, other = calculator.distributions(mu)
-            kept = at_mu if point[self.model.poi] == mu else other
+            kept = at_mu if point[self.poi] == mu else other
             # There are none if the calculator's own fit to the data failed.
             values = np.array(kept.samples) if len(kept.samples) else np.full(count, np.nan)
             results.append(Statistics(values, min(optimizer.retries, count)))

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from sdsearch.formats.workspace.reading import Floats
+from sdsearch.arrays import Floats
 from sdsearch.kernels.inversion import invert
 
 TABULATED_TOYS, TABULATED_MEAN = 2048, 1e8

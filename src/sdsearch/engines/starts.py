@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from sdsearch.formats.workspace.reading import Floats
+from sdsearch.arrays import Floats
 
 Effort = Literal["warm", "toy", "tight", "thorough"]
 """How to fit. The first two get the NLL right, and a warm fit starts close to its minimum, though

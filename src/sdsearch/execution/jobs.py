@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from sdsearch.files import sha256
 from sdsearch.version import __version__
 
-_NUMERICAL_CODE = ("kernels", "engines", "execution", "frequentist", "bayesian", "diagnostics")
+_NUMERICAL_CODE = (
+    "model",
+    "kernels",
+    "engines",
+    "execution",
+    "frequentist",
+    "bayesian",
+    "diagnostics",
+)
 
 
 @dataclass(frozen=True)
@@ -90,8 +98,6 @@ def code_digest() -> str:
     """Changes with anything installed that could change a toy."""
     package = Path(__file__).parents[1]
     paths = [path for name in _NUMERICAL_CODE for path in sorted((package / name).glob("*.py"))]
-    sources = b"".join(
-        path.read_bytes() for path in [*paths, package / "formats/workspace/reading.py"]
-    )
+    sources = b"".join(path.read_bytes() for path in paths)
     code = sha256(sources.replace(b"\r\n", b"\n"))[:12]
     return f"sdsearch {__version__} (code {code}) with NumPy {np.__version__}"

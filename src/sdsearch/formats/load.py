@@ -19,6 +19,7 @@ from sdsearch.formats.problems import Findings, ProblemsError
 from sdsearch.formats.workspace.checks import Checker, Choices
 from sdsearch.formats.workspace.patching import apply_patch
 from sdsearch.formats.workspace.patchset import Patchset, Point
+from sdsearch.formats.workspace.reading import build_model
 
 __all__ = ["Failure", "Source", "load", "load_all"]
 
@@ -162,9 +163,13 @@ class _Loader:
         checked = self._checker.check(raw, findings)
         origin = self._origins.describe(document, checked, findings)
         used = [document, *([patchset] if patchset else []), *self._patches]
+        (measurement,) = checked.spec["measurements"]
         return Workspace(
             name="+".join([name, *self._patch_names, *map(printable, checked.departures)]),
             label=label,
+            model=origin.describe(build_model(checked.spec)),
+            poi=measurement["config"]["poi"] or None,
+            measurement=measurement["name"],
             spec=checked.spec,
             digest=checked.digest,
             inputs=tuple(file for each in used for file in each.inputs),

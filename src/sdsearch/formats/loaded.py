@@ -3,20 +3,25 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from sdsearch.model.model import Model
 from sdsearch.results.base import InputFile
 from sdsearch.templates import Region
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """Ready to be turned into a model. Nothing may modify `spec`: points of a scan share parts."""
+    """A model, with its default POI and what its results have to say about where it came from."""
 
     name: str
     """What results are called: the file's stem, or the signal point's name."""
     label: str
     """How messages name it: the path, and the signal point if there is one."""
+    model: Model = field(compare=False)
+    poi: str | None
+    measurement: str
     spec: dict[str, Any] = field(repr=False)
-    """Valid pyhf JSON with a single measurement, whose POI is the chosen one and is not fixed."""
+    """Valid pyhf JSON with a single measurement, whose POI is the chosen one and is not fixed.
+    Nothing may modify it: the points of a scan share parts."""
     digest: str
     inputs: tuple[InputFile, ...] = ()
     mass: float | None = None
@@ -28,8 +33,3 @@ class Workspace:
     notes: tuple[str, ...] = ()
     blind: bool = False
     """Observed counts outside the control regions were replaced by zeros, unread."""
-
-    @property
-    def auxiliary(self) -> tuple[str, ...]:
-        """The built channels that hold a Poisson MC-statistics term and no events."""
-        return tuple(region.name for region in self.regions if region.role == "auxiliary")

@@ -1,5 +1,6 @@
 """What the manifest beside a built workspace says of it, as far as edits have left it true."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from sdsearch.formats.document import Document
 from sdsearch.formats.locate import mass_in_name
 from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace.checks import Checked
+from sdsearch.model.channels import Channel
+from sdsearch.model.model import Model
 from sdsearch.templates import POI, Manifest, Region, read_manifest, signal_by_channel
 
 _Signal = dict[str, list[float]]
@@ -22,6 +25,20 @@ class Origin(NamedTuple):
     mass: float | None = None
     regions: tuple[Region, ...] = ()
     signal_yield: float | None = None
+
+    def describe(self, model: Model) -> Model:
+        """The model with the role and the bin edges of each channel that was built."""
+        built = {region.name: region for region in self.regions}
+
+        def described(channel: Channel) -> Channel:
+            if (region := built.get(channel.name)) is None:
+                return channel
+            rebinned = len(region.edges) != len(channel.observed) + 1
+            return replace(
+                channel, role=region.role, edges=None if rebinned else tuple(region.edges)
+            )
+
+        return replace(model, channels=tuple(map(described, model.channels)))
 
 
 class Origins:

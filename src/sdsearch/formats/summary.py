@@ -1,5 +1,6 @@
 """What `check` reports of a workspace: its yields, parameters and constraints, or its problems."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -9,10 +10,11 @@ from pydantic import Field
 
 from sdsearch.formats.load import Failure
 from sdsearch.formats.loaded import Workspace
-from sdsearch.formats.problems import ProblemsError, listing
-from sdsearch.formats.spelling import Slips
-from sdsearch.formats.workspace.reading import Constraint, Model, Spec, build_model
+from sdsearch.formats.problems import ProblemsError
+from sdsearch.formats.workspace.reading import Spec
+from sdsearch.model.model import Model
 from sdsearch.results.base import InputFile, Record
+from sdsearch.spelling import Slips, listing
 
 
 class ChannelSummary(Record):
@@ -36,7 +38,8 @@ class ParameterSummary(Record):
     width: float | None
     """The standard deviation of its constraint."""
     init: float
-    bounds: tuple[float, float]
+    bounds: tuple[float | None, float | None]
+    """None where there is no bound."""
     fixed: bool
 
 
@@ -83,8 +86,7 @@ def summarise(outcome: Workspace | Failure, control_regions: tuple[str, ...] = (
         for sample in channel["samples"]
         for modifier in sample["modifiers"]
     )
-    any_poi = {**config, "poi": config["poi"] or next(iter(uses))[0]}
-    model = build_model({**spec, "measurements": [{**measurement, "config": any_poi}]})
+    model = outcome.model
     observed = {
         entry["name"]: entry["data"]
         for entry in spec["observations"]
@@ -104,7 +106,7 @@ def summarise(outcome: Workspace | Failure, control_regions: tuple[str, ...] = (
         poi=config["poi"] or None,
         signal_yield=outcome.signal_yield,
         channels=[_channel(channel, config["poi"], observed) for channel in spec["channels"]],
-        parameters=_parameters(model, uses),
+        parameters=_parameters(model),
         provenance=SummaryProvenance(
             workspace_digest=outcome.digest,
             inputs=list(outcome.inputs),
@@ -123,25 +125,25 @@ def _channel(channel: Spec, poi: str, observed: dict[str, list[float]]) -> Chann
     )
 
 
-def _parameters(model: Model, uses: Counter[tuple[str, str]]) -> list[ParameterSummary]:
-    widths = model.width
+def _parameters(model: Model) -> list[ParameterSummary]:
+    parameters, constraints = model.parameters, model.constraints
+    is_poisson = dict(zip(constraints.parameters.tolist(), constraints.is_poisson, strict=True))
     return [
-        ParameterSummary.model_validate(
-            {
-                "name": model.names[i],
-                "types": ["histosys", "normsys"]
-                if (name, "histosys") in uses and (name, "normsys") in uses
-                else [model.types[i]],
-                "constraint": Constraint(model.constraint[i]).name.lower(),
-                "width": float(widths[i]) if model.constraint[i] else None,
-                "init": float(model.init[i]),
-                "bounds": (float(model.lower[i]), float(model.upper[i])),
-                "fixed": bool(model.fixed[i]),
-            }
+        ParameterSummary(
+            name=name,
+            types=parameters.descriptions[i].split("+"),
+            constraint="none" if i not in is_poisson else "poisson" if is_poisson[i] else "normal",
+            width=_finite(model.widths[i]),
+            init=parameters.start[i],
+            bounds=(_finite(parameters.bounds[i, 0]), _finite(parameters.bounds[i, 1])),
+            fixed=bool(parameters.fixed[i]),
         )
-        for name, span in model.slices.items()
-        for i in range(span.start, span.stop)
+        for i, name in enumerate(parameters.names)
     ]
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
 def _remarks(
@@ -149,7 +151,8 @@ def _remarks(
 ) -> list[str]:
     """Oddities that are too often deliberate to be mentioned with every result."""
     remarks = []
-    absent = [entry["name"] for entry in config["parameters"] if entry["name"] not in model.slices]
+    known = set(model.parameters.families)
+    absent = [entry["name"] for entry in config["parameters"] if entry["name"] not in known]
     if absent := [name for name in absent if not any(repr(name) in note for note in notes)]:
         remarks.append(
             f"Settings for parameters that no sample has are ignored: {listing(absent)}."

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtri_exp
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
-from sdsearch.formats.workspace.reading import Floats
 from sdsearch.results.base import SIGMAS, Limits
 from sdsearch.results.frequentist import ScanPoint
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import erfcx
 
-from sdsearch.formats.workspace.reading import Floats
+from sdsearch.arrays import Floats
 from sdsearch.frequentist.asymptotic import linearised
 from sdsearch.frequentist.ensembles import Estimate
 

@@ -5,6 +5,7 @@ from typing import Any
 from scipy.special import ndtr
 
 from sdsearch.engines.problem import Problem
+from sdsearch.engines.provenance import header
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.tails import count_tails
 from sdsearch.frequentist.toys import runner_for, tie_threshold, toy_notes, toy_statistics
@@ -36,16 +37,16 @@ def p0_test(problem: Problem, session: Session) -> P0Result:
     asymptotic = PValue(p0=p0, significance=q0**0.5)
     if problem.settings.calctype == "asymptotics":
         return P0Result(
-            **problem.identity(), **observed, **dict(asymptotic),
+            **header(problem), **observed, **dict(asymptotic),
             p0_error=0, upper_bound=p0 == SMALLEST,
         )  # fmt: skip
     if not q0:  # Every toy would count, so none is needed.
         return P0Result(
-            **problem.identity(*toy_notes(problem)), **observed, **dict(asymptotic),
+            **header(problem, *toy_notes(problem)), **observed, **dict(asymptotic),
             p0_error=0, asymptotic=asymptotic,
         )  # fmt: skip
     runner, job = runner_for(problem, session), toy_statistics(problem, "q0", 0)
     (tail,) = count_tails(problem, runner, job, [q0], toy_count(problem))
     return P0Result(
-        **problem.identity(*toy_notes(problem)), **observed, **tail.fields(), asymptotic=asymptotic
+        **header(problem, *toy_notes(problem)), **observed, **tail.fields(), asymptotic=asymptotic
     )

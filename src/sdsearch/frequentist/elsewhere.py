@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sdsearch.engines.problem import Problem
+from sdsearch.engines.provenance import header
 from sdsearch.errors import UsageError
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Session
@@ -49,7 +50,7 @@ def global_test(problems: Sequence[Problem], session: Session) -> GlobalP0Result
     overall, *local = count_tails(
         first, runner, _JointQ0(), [observed[best], *observed], toy_count(first)
     )
-    fields = first.identity()
+    fields = header(first)
     inputs = [file for problem in problems for file in problem.workspace.inputs]
     digest = sha256("".join(problem.workspace.digest for problem in problems).encode())
     provenance = fields["provenance"].model_copy(

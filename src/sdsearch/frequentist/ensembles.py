@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
 from sdsearch.execution.runner import Session
-from sdsearch.formats.workspace.reading import Floats
 from sdsearch.frequentist.toys import failure_message, runner_for, statistic_request, tie_threshold
 from sdsearch.quantiles import BAND_LEVELS, BAND_LOOSENESS, quantile_rank, quantile_spread
 from sdsearch.results.base import Histogram

@@ -8,10 +8,11 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import ndtri
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
+from sdsearch.engines.provenance import header
 from sdsearch.execution.runner import Session
-from sdsearch.formats.workspace.reading import Floats
 from sdsearch.frequentist.tails import Tail, count_many_tails
 from sdsearch.frequentist.toys import runner_for, toy_notes, toy_statistics
 from sdsearch.results.frequentist import IntervalResult
@@ -27,7 +28,7 @@ def unified_interval(problem: Problem, session: Session) -> IntervalResult:
     (lower, lower_error), (upper, upper_error) = construction.ends()
     tails = dict(sorted(construction.tails.items()))
     return IntervalResult(
-        **problem.identity(*toy_notes(problem)),
+        **header(problem, *toy_notes(problem)),
         lower=lower,
         lower_error=lower_error,
         upper=upper,

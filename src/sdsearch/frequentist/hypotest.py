@@ -3,6 +3,7 @@
 import numpy as np
 
 from sdsearch.engines.problem import Problem
+from sdsearch.engines.provenance import header
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.asymptotic import Asymptotics
 from sdsearch.frequentist.ensembles import LOOSENESS, Ensembles, Estimate
@@ -20,7 +21,7 @@ def cls_test(problem: Problem, session: Session, mu: float) -> CLsResult:
     asymptotic = CLsValues.model_validate(point, from_attributes=True)
     if problem.settings.calctype == "asymptotics":
         return CLsResult(
-            **problem.identity(),
+            **header(problem),
             **dict(asymptotic),
             CLs_obs_error=0,
             CLs_exp_error=[0] * 5,
@@ -42,7 +43,7 @@ def cls_test(problem: Problem, session: Session, mu: float) -> CLsResult:
     clsb = Tail(0, toys.counts[0]).p if bound else toys.cls[0] * toys.clb[0]
     errors = toys.floored.clip(max=1) * relative
     return CLsResult(
-        **problem.identity(*toy_notes(problem)),
+        **header(problem, *toy_notes(problem)),
         **ensembles.totals(),
         CLs_obs=min(clsb / toys.clb[0], 1),
         CLs_exp=toys.cls[1:].tolist(),

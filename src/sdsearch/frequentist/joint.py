@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, pdtr
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.base import Engine
 from sdsearch.engines.problem import Problem
 from sdsearch.engines.sampling import draw
 from sdsearch.files import sha256
-from sdsearch.formats.workspace.reading import PER_BIN_TYPES, Floats
 from sdsearch.frequentist.overlap import Overlap, undefined
+from sdsearch.model.effects import Factors
+from sdsearch.model.model import Model
 
 _Noise = dict[Hashable, float]
 """A standard normal number, as weights of independent ones."""
@@ -41,7 +43,7 @@ class JointToys:
 
     def __init__(self, problems: Sequence[Problem]) -> None:
         overlap = Overlap(problems)
-        nominal = [p.engine.expected(p.at(p.model.init, 0))[: p.model.n_bins] for p in problems]
+        nominal = [p.engine.expected(p.at(p.model.nominal, 0))[: p.model.n_bins] for p in problems]
         overlap.require_consistent(np.concatenate(nominal), "background yields")
         if not problems[0].settings.asimov:
             observed = [problem.data[: problem.model.n_bins] for problem in problems]
@@ -80,13 +82,12 @@ class JointToys:
 
         for index in np.flatnonzero(is_event == 0):
             noises[int(index)] = of_bin(None, int(index))
-        column = {int(p): model.n_bins + i for i, p in enumerate(model.constrained)}
+        column = {int(p): model.n_bins + i for i, p in enumerate(model.constraints.parameters)}
         for parameter, datum in column.items():
             noises[datum] = {model.names[parameter]: 1.0}
-        for (name, channel), first in model.offsets.items():
-            span = model.bins[channel]
-            for i in range(span.stop - span.start) if first in column else ():
-                noises[column[first + i]] = of_bin(name, span.start + i)
+        for parameter, place in _bins_of_parameters(model).items():
+            if parameter in column:
+                noises[column[parameter]] = of_bin(model.parameters.families[parameter], place)
         return noises
 
     def sample(self, count: int, rng: np.random.Generator) -> list[tuple[Engine, Floats, Floats]]:
@@ -104,6 +105,20 @@ class JointToys:
         return seen
 
 
+def _bins_of_parameters(model: Model) -> dict[int, int]:
+    """The bin that each per-bin parameter scales."""
+    per_bin = model.parameters.per_bin
+    return {
+        int(parameter): model.bins[channel.name].start + offset
+        for channel in model.channels
+        for sample in channel.samples
+        for effect in sample.effects
+        if isinstance(effect, Factors)
+        for (_, offset), parameter in np.ndenumerate(effect.parameters)
+        if per_bin[parameter]
+    }
+
+
 def _poisson_quantile(mean: float, pull: Floats) -> Floats:
     """The count at each standard normal pull. For a large mean, by Cornish and Fisher."""
     if mean > 1000:
@@ -116,16 +131,13 @@ def _common_truth(problems: Sequence[Problem], is_event: Sequence[Floats]) -> li
     shared: dict[str, list[tuple[int, int]]] = {}
     for i, problem in enumerate(problems):
         model = problem.model
-        own = {
-            modifier["name"]
-            for channel in model.channels
-            if not is_event[i][model.bins[channel["name"]].start]
-            for sample in channel["samples"]
-            for modifier in sample["modifiers"]
-        }
-        for p, (name, kind) in enumerate(zip(model.names, model.types, strict=True)):
-            if kind not in PER_BIN_TYPES and p != model.poi and name not in own:
-                shared.setdefault(name, []).append((i, p))
+        own = model.parameters.per_bin
+        own[problem.poi] = True
+        for channel in model.channels:
+            if not is_event[i][model.bins[channel.name].start]:
+                own[channel.parameters] = True
+        for p in np.flatnonzero(~own).tolist():
+            shared.setdefault(model.names[p], []).append((i, p))
     points = [problem.generating_point(0) for problem in problems]
     bounds = [problem.engine.bounds.copy() for problem in problems]
     for name, users in shared.items():
@@ -147,6 +159,11 @@ def _common_truth(problems: Sequence[Problem], is_event: Sequence[Floats]) -> li
 
 
 def _constraint(problem: Problem, p: int) -> list[float]:
-    model = problem.model
-    auxiliary = model.data[model.n_bins :][model.constrained == p]
-    return [*problem.engine.bounds[p], model.constraint[p], model.scale[p], *auxiliary]
+    terms = problem.model.constraints
+    own = terms.parameters == p
+    return [
+        *problem.engine.bounds[p],
+        *terms.is_poisson[own],
+        *terms.scale[own],
+        *terms.auxdata[own],
+    ]

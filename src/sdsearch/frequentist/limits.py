@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sdsearch.engines.problem import Problem
+from sdsearch.engines.provenance import band_in_events, header, in_events
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.asymptotic import Asymptotics
 from sdsearch.frequentist.crossing import Crossing
@@ -36,9 +37,10 @@ def upper_limits(problem: Problem, session: Session, scan: Scan = None) -> Limit
     grid = [float(f"{mu:.12g}") for mu in grid if mu > 0]
     if problem.settings.calctype == "asymptotics":
         return LimitResult(
-            **problem.identity(*(_OPEN.format(CURVES[i]) for i in _missing(limits.expected))),
+            **header(problem, *(_OPEN.format(CURVES[i]) for i in _missing(limits.expected))),
             **dict(limits),
-            **problem.in_events(limits.observed, limits.expected),
+            observed_events=in_events(problem, limits.observed),
+            expected_events=band_in_events(problem, limits.expected),
             observed_error=0,
             expected_error=[0] * 5,
             scan=asymptotics.points(grid),
@@ -61,11 +63,15 @@ def upper_limits(problem: Problem, session: Session, scan: Scan = None) -> Limit
         raise ensembles.refuse_failures()
     expected = [crossing.mu if crossing else None for crossing in band]
     return LimitResult(
-        **problem.identity(
-            *toy_notes(problem), *(reasons[i] for i in _missing(band)), *_step_notes(crossings)
+        **header(
+            problem,
+            *toy_notes(problem),
+            *(reasons[i] for i in _missing(band)),
+            *_step_notes(crossings),
         ),
         **ensembles.totals(),
-        **problem.in_events(observed.mu, expected),
+        observed_events=in_events(problem, observed.mu),
+        expected_events=band_in_events(problem, expected),
         observed=observed.mu,
         observed_error=observed.error,
         expected=expected,

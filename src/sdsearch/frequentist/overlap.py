@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import nnls
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import InputError
-from sdsearch.formats.workspace.reading import Floats
 from sdsearch.templates import Region
 
 Span = tuple[Hashable, float, float]

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.base import Engine, Statistic
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Runner, Session
-from sdsearch.formats.workspace.reading import Floats
 
 
 def tie_threshold(q: Any) -> Any:
@@ -71,8 +71,9 @@ def failure_message(failed: int, toys: int) -> str:
 def toy_notes(problem: Problem) -> list[str]:
     """What a user should know about comparing these data with toys."""
     counts = problem.data[: problem.model.n_bins].copy()
-    for name in problem.model.bins.keys() & problem.workspace.auxiliary:
-        counts[problem.model.bins[name]] = 0
+    for channel in problem.model.channels:
+        if channel.role == "auxiliary":
+            counts[problem.model.bins[channel.name]] = 0
     odd = np.flatnonzero((np.abs(counts - counts.round()) > 1e-6) & (counts < 1000))
     if problem.settings.asimov or not len(odd):
         return []

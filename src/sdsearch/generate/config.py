@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from sdsearch.errors import InputError, UsageError
 from sdsearch.files import decode, read_bytes
-from sdsearch.formats.spelling import suggest
 from sdsearch.generate.consistency import problems
 from sdsearch.generate.schema import FORMAT_VERSION, Config, MassRange
+from sdsearch.spelling import suggest
 
 MAX_BYTES = 2**20
 MAX_LISTED = 20

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from sdsearch.formats.spelling import suggest
 from sdsearch.generate.schema import Config, Data, Systematic
 from sdsearch.generate.sources import Source
+from sdsearch.spelling import suggest
 from sdsearch.templates import POI, SIGNAL
 
 MAX_UNIFORM = 4

@@ -12,8 +12,8 @@ import numpy as np
 
 from sdsearch.errors import InputError
 from sdsearch.files import decode, read_bytes
-from sdsearch.formats.spelling import suggest
 from sdsearch.generate.shapes import Array
+from sdsearch.spelling import suggest
 
 MAX_BYTES = 64 * 2**20
 HEADER_WITHIN = 100

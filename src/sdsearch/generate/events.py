@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from sdsearch.errors import InputError
-from sdsearch.formats.spelling import suggest
 from sdsearch.generate.binned import Binned
 from sdsearch.generate.fields import COMPARISONS
 from sdsearch.generate.shapes import Array
 from sdsearch.generate.sources import Source
+from sdsearch.spelling import suggest
 
 MAX_EVENTS = 50_000_000
 CHUNK = 2**18

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sdsearch.errors import InputError
-from sdsearch.formats.spelling import suggest
 from sdsearch.generate import csvfiles, events
 from sdsearch.generate.binned import Binned
 from sdsearch.generate.rootfiles import RootFile
@@ -15,6 +14,7 @@ from sdsearch.generate.sampling import sample, stream
 from sdsearch.generate.schema import Config
 from sdsearch.generate.shapes import Array, Density, tabulate
 from sdsearch.generate.sources import MAX_SAMPLED_EVENTS, Source
+from sdsearch.spelling import suggest
 
 
 class Inputs:

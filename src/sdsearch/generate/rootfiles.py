@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sdsearch.errors import InputError, SdsearchError, import_extra
-from sdsearch.formats.spelling import suggest
 from sdsearch.generate.binned import Binned
+from sdsearch.spelling import suggest
 
 
 class RootFile:

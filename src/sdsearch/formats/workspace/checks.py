@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from sdsearch.formats.problems import Findings, counted
-from sdsearch.formats.spelling import suggest
 from sdsearch.formats.workspace import schema
 from sdsearch.formats.workspace.companions import check_companions, poisson_term_notes
 from sdsearch.formats.workspace.measurement import check_settings, choose_measurement, choose_poi
@@ -15,6 +14,7 @@ from sdsearch.formats.workspace.parameters import Channels, Parameters, check_pa
 from sdsearch.formats.workspace.rates import check_rates, has_signal
 from sdsearch.formats.workspace.reading import Spec
 from sdsearch.formats.workspace.samples import Sample, check_sample, fingerprint
+from sdsearch.spelling import suggest
 
 MAX_BINS = 10_000
 MAX_SAMPLES = 50_000

@@ -1,12 +1,13 @@
 """Choosing the measurement and its POI, and checking its parameter settings."""
 
+import math
 from typing import Any
 
-from sdsearch.formats.problems import Findings, counted, listing
-from sdsearch.formats.spelling import Slips, nearest, suggest
+from sdsearch.formats.problems import Findings, counted
 from sdsearch.formats.workspace import schema
 from sdsearch.formats.workspace.parameters import Parameters
-from sdsearch.formats.workspace.reading import Model, Spec
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES, Spec
+from sdsearch.spelling import Slips, listing, nearest, suggest
 
 _CONSTRAINT_KEYS = {
     "histosys": ("auxdata",),
@@ -64,10 +65,10 @@ def check_settings(measurement: Spec, parameters: Parameters, findings: Findings
                 f"the lumi modifier has no defaults, and lacks {listing(missing)}. "
                 f'"parameters" needs an entry such as {_LUMI}.',
             )
-    model, sound = parameters.defaults, []
+    sound = []
     for name, entry in settings.items():
-        if model and name in model.slices and "unreadable" not in entry:
-            faults = _faults(entry, parameters.types[name], model)
+        if name in parameters.sizes and "unreadable" not in entry:
+            faults = _faults(entry, parameters.types[name], parameters.sizes[name])
             for fault in faults:
                 findings.problem(f"{place}, parameter {name!r}", fault)
             sound += [] if faults else [entry]
@@ -75,9 +76,7 @@ def check_settings(measurement: Spec, parameters: Parameters, findings: Findings
     return sound
 
 
-def _faults(entry: Spec, kind: str, model: Model) -> list[str]:
-    span = model.slices[entry["name"]]
-    size = span.stop - span.start
+def _faults(entry: Spec, kind: str, size: int) -> list[str]:
     allowed = ("inits", "bounds", *_CONSTRAINT_KEYS.get(kind, ()))
     faults = []
     for key, values in entry.items():
@@ -94,8 +93,8 @@ def _faults(entry: Spec, kind: str, model: Model) -> list[str]:
             )
     if faults:
         return faults
-    inits = entry.get("inits", model.init[span])
-    bounds = entry.get("bounds", zip(model.lower[span], model.upper[span], strict=True))
+    inits = entry.get("inits", [MODIFIER_TYPES[kind].start] * size)
+    bounds = entry.get("bounds", [(MODIFIER_TYPES[kind].lowest, math.inf)] * size)
     for index, (init, (lower, upper)) in enumerate(zip(inits, bounds, strict=True)):
         shown = f"[{lower:g}, {upper:g}]" + f" of component {index}" * (size > 1)
         if lower > upper:

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
-from sdsearch.formats.problems import Findings, counted, listing
-from sdsearch.formats.spelling import nearest
+from sdsearch.formats.problems import Findings, counted
 from sdsearch.formats.workspace import schema
 from sdsearch.formats.workspace.parameters import Channels
 from sdsearch.formats.workspace.reading import Spec
+from sdsearch.spelling import listing, nearest
 
 
 def blinded(raw: list[Any], control_regions: Collection[str]) -> list[Any]:

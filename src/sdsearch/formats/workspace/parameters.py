@@ -3,18 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from sdsearch.formats.problems import Findings, counted, listing
-from sdsearch.formats.spelling import folded
-from sdsearch.formats.workspace.reading import (
-    MODIFIER_TYPES,
-    PER_BIN_TYPES,
-    Model,
-    Spec,
-    build_model,
-)
+from sdsearch.formats.problems import Findings, counted
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES, PER_BIN_TYPES
 from sdsearch.formats.workspace.samples import Sample
+from sdsearch.spelling import folded, listing
 
 MAX_PARAMETERS = 20_000
 
@@ -25,8 +17,8 @@ Channels = dict[str, list[Sample]]
 class Parameters:
     types: dict[str, str]
     """The modifier type of each name; histosys if it is a normsys too."""
-    defaults: Model | None
-    """The sound parameters before the measurement's settings, if there are any."""
+    sizes: dict[str, int]
+    """How many parameters each sound name has."""
 
 
 def each_sample(channels: Channels) -> Iterator[tuple[str, Sample]]:
@@ -53,10 +45,10 @@ def check_parameters(channels: Channels, whole: bool, findings: Findings) -> Par
                     f"{_first_use(channels, kind, name)}. Only histosys and normsys can share a "
                     "name. Rename one.",
                 )
-    size = sum(kind not in PER_BIN_TYPES for kind in types.values())
+    sizes = dict.fromkeys(types, 1)
     for (kind, name), uses in _per_bin_uses(channels).items():
         widths = {channel: len(sample.yields) for channel, sample in uses}
-        size += max(widths.values()) if kind == "shapefactor" else sum(widths.values())
+        sizes[name] = max(widths.values()) if kind == "shapefactor" else sum(widths.values())
         fault = _sharing_fault(kind, uses, whole)
         if fault:
             findings.problem(f"modifier {name!r}", fault)
@@ -66,13 +58,12 @@ def check_parameters(channels: Channels, whole: bool, findings: Findings) -> Par
             idle += _without_effect(kind, name, uses)
     findings.note_first(idle)
     findings.note_first(_look_alikes(types))
-    if size > MAX_PARAMETERS:
+    if (size := sum(sizes.values())) > MAX_PARAMETERS:
         findings.problem(
             "", f"{size:,} parameters are beyond the limit of {MAX_PARAMETERS:,}. Prune the model."
         )
         findings.raise_if_any()
-    sound = {name: kind for name, kind in types.items() if name not in unsound}
-    return Parameters(types, _defaults(channels, sound) if sound else None)
+    return Parameters(types, {name: size for name, size in sizes.items() if name not in unsound})
 
 
 _Uses = list[tuple[str, Sample]]
@@ -140,25 +131,3 @@ def _look_alikes(types: dict[str, str]) -> list[str]:
         for name, kind in types.items()
         if (other := seen.setdefault((folded(name), kind), name)) != name
     ]
-
-
-def _defaults(channels: Channels, types: dict[str, str]) -> Model:
-    """The parameter table of a stand-in with one use of each scalar, which is quick to build."""
-
-    def stand_in(sample: Sample) -> Spec:
-        modifiers = [modifier for modifier in sample.per_bin() if modifier["name"] in types]
-        return {**sample.spec, "modifiers": modifiers}
-
-    scalars = [{"name": n, "type": kind} for n, kind in types.items() if kind not in PER_BIN_TYPES]
-    listed = [
-        {"name": f"_{name}", "samples": [stand_in(sample) for sample in samples]}
-        for name, samples in channels.items()
-    ]
-    listed.append({"name": "", "samples": [{"name": "", "data": [0.0], "modifiers": scalars}]})
-    spec = {
-        "channels": listed,
-        "observations": [{"name": channel["name"], "data": []} for channel in listed],
-        "measurements": [{"config": {"poi": next(iter(types)), "parameters": []}}],
-    }
-    with np.errstate(all="ignore"):
-        return build_model(spec)

@@ -10,8 +10,8 @@ import jsonpatch
 from jsonpointer import JsonPointer, JsonPointerException
 
 from sdsearch.formats.problems import MAX_PROBLEMS, ProblemsError
-from sdsearch.formats.spelling import suggest
 from sdsearch.formats.workspace.schema import name_of
+from sdsearch.spelling import suggest
 
 MAX_COPIED = 4 * 2**20
 """Characters of JSON that one patch may duplicate with "copy" operations."""

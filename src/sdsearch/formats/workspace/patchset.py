@@ -12,9 +12,9 @@ from pydantic_core import core_schema as core
 from sdsearch.errors import InputError
 from sdsearch.files import printable
 from sdsearch.formats.document import Document
-from sdsearch.formats.problems import Findings, listing
-from sdsearch.formats.spelling import suggest
+from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace.schema import NAME, NUMBER, PARTS, Shape, name_of, record, several
+from sdsearch.spelling import listing, suggest
 
 _ALGORITHMS = ("md5", "sha256")
 _METADATA = record(closed=False, digests=core.dict_schema(NAME, NAME), labels=several(NAME))

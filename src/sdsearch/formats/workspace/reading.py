@@ -1,147 +1,91 @@
-"""The parameters, bins and data of a workspace, in the order and with the defaults of pyhf."""
+"""Turns a checked pyhf workspace into a `Model`, with its parameters in pyhf's order."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from enum import IntEnum
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from sdsearch.arrays import Floats, Integers
+from sdsearch.model.channels import Channel, Sample
+from sdsearch.model.effects import Effect, Factors, Morphing, Normalisation
+from sdsearch.model.model import Model
+from sdsearch.model.parameters import Constraints, Kind, Parameters
+
 Spec = dict[str, Any]
+"""A piece of pyhf JSON."""
 
-MODIFIER_TYPES = (
-    "histosys", "lumi", "normfactor", "normsys", "shapefactor", "shapesys", "staterror",
-)  # fmt: skip
-PER_BIN_TYPES = ("shapefactor", "shapesys", "staterror")
+
+class ModifierType(NamedTuple):
+    """What pyhf's modifiers of one type have in common."""
+
+    kind: Kind
+    start: float
+    lowest: float
+    """The lower bound if the file states none. pyhf's other default bounds are left out, because
+    they only serve its minimisers and must not shape a result."""
+    per_bin: bool = False
+
+
+MODIFIER_TYPES = {
+    "histosys": ModifierType(Kind.SYSTEMATIC, 0, -np.inf),
+    "lumi": ModifierType(Kind.SYSTEMATIC, 1, 0),
+    "normfactor": ModifierType(Kind.FREE_FACTOR, 1, 0),
+    "normsys": ModifierType(Kind.SYSTEMATIC, 0, -np.inf),
+    "shapefactor": ModifierType(Kind.FREE_FACTOR, 1, 0, per_bin=True),
+    "shapesys": ModifierType(Kind.MC_STATISTICS, 1, 1e-10, per_bin=True),
+    "staterror": ModifierType(Kind.MC_STATISTICS, 1, 1e-10, per_bin=True),
+}
+PER_BIN_TYPES = tuple(name for name, kind in MODIFIER_TYPES.items() if kind.per_bin)
 EMPTY_BIN = 1e-6
 """Observed counts below this are zero: HistFitter writes an empty bin as 1e-8."""
-
-
-class Constraint(IntEnum):
-    NONE = 0
-    NORMAL = 1
-    POISSON = 2
-
-
-@dataclass(frozen=True)
-class Model:
-    """Arrays over parameters are in pyhf's order; data are the bins, then the auxiliary data."""
-
-    channels: list[Spec] = field(repr=False)
-    """The workspace's channels, sorted by name."""
-    bins: dict[str, slice]
-    """Where each channel lies in the data."""
-    names: list[str]
-    types: list[str]
-    """The type of the first modifier that uses each parameter."""
-    slices: dict[str, slice]
-    """Where each modifier's parameters lie."""
-    offsets: dict[tuple[str, str], int]
-    """The parameter of the first bin, for each per-bin (modifier, channel)."""
-    poi: int
-    init: Floats
-    lower: Floats
-    upper: Floats
-    fixed: NDArray[np.bool_]
-    constraint: NDArray[np.int64]
-    scale: Floats
-    """The width of a normal constraint, or the factor tau of a Poisson one."""
-    data: Floats
-
-    @property
-    def n_bins(self) -> int:
-        return len(self.data) - len(self.constrained)
-
-    @property
-    def constrained(self) -> NDArray[np.intp]:
-        """The parameter behind each auxiliary datum."""
-        return np.flatnonzero(self.constraint)
-
-    @property
-    def width(self) -> Floats:
-        """The standard deviation that its constraint gives each parameter, else infinity."""
-        width = np.where(self.constraint == Constraint.POISSON, self.scale**-0.5, self.scale)
-        return np.where(self.constraint == Constraint.NONE, np.inf, width)
-
-    @property
-    def auxiliary_factors(self) -> Floats:
-        """The mean of each auxiliary datum is this times its parameter."""
-        return np.where(self.constraint == Constraint.POISSON, self.scale, 1.0)[self.constrained]
-
-    @property
-    def data_widths(self) -> Floats:
-        """The standard deviation of each normal datum, and zero for each Poisson one."""
-        widths = np.where(self.constraint == Constraint.NORMAL, self.scale, 0)[self.constrained]
-        return np.concatenate([np.zeros(self.n_bins), widths])
-
-    def bin_name(self, index: int) -> str:
-        name, span = next(item for item in self.bins.items() if index < item[1].stop)
-        return f"channel {name!r}, bin {index - span.start}"
-
-
-def build_model(spec: Spec) -> Model:
-    """The model of a checked workspace, with its first measurement."""
-    channels = sorted(spec["channels"], key=lambda channel: channel["name"])
-    config = spec["measurements"][0]["config"]
-    settings = {entry["name"]: entry for entry in config["parameters"]}
-    rows: list[tuple[Any, ...]] = []
-    slices, offsets = {}, {}
-    for name, kind, uses in _parameter_sets(channels):
-        columns = _defaults(kind, uses)
-        size = len(columns["inits"])
-        for key, value in settings.get(name, {}).items():
-            columns[key] = [value] * size if key == "fixed" else value
-        slices[name] = slice(len(rows), len(rows) + size)
-        if kind in PER_BIN_TYPES:
-            start = len(rows)
-            for channel, carriers in uses.items():
-                offsets[name, channel] = start
-                start += 0 if kind == "shapefactor" else len(carriers[0][0]["data"])
-        labels = [f"{name}[{i}]" for i in range(size)] if kind in PER_BIN_TYPES else [name]
-        scales = columns["factors" if kind == "shapesys" else "sigmas"]
-        keys = ("inits", "bounds", "fixed", "auxdata")
-        rows += zip(labels, [kind] * size, scales, *(columns[key] for key in keys), strict=True)
-
-    names, types, scale, init, bounds, fixed, auxdata = zip(*rows, strict=True)
-    constraint = np.array([_CONSTRAINTS.get(kind, Constraint.NORMAL) for kind in types], np.int64)
-    observed = {entry["name"]: entry["data"] for entry in spec["observations"]}
-    bins, counts = {}, list[float]()
-    for channel in channels:
-        bins[channel["name"]] = slice(len(counts), len(counts) + len(observed[channel["name"]]))
-        counts += [0.0 if count < EMPTY_BIN else count for count in observed[channel["name"]]]
-    lower, upper = np.array(bounds, float).T.copy()
-    return Model(
-        channels=channels,
-        bins=bins,
-        names=list(names),
-        types=list(types),
-        slices=slices,
-        offsets=offsets,
-        poi=slices[config["poi"]].start,
-        init=np.array(init, float),
-        lower=lower,
-        upper=upper,
-        fixed=np.array(fixed, bool),
-        constraint=constraint,
-        scale=np.array(scale, float),
-        data=np.concatenate([counts, np.array(auxdata, float)[constraint > 0]]),
-    )
-
-
-_CONSTRAINTS = {
-    "normfactor": Constraint.NONE,
-    "shapefactor": Constraint.NONE,
-    "shapesys": Constraint.POISSON,
-}
 
 _Uses = dict[str, list[tuple[Spec, Spec]]]
 """For each channel, the (sample, modifier) pairs that use one name."""
 
 
-def _parameter_sets(channels: list[Spec]) -> Iterator[tuple[str, str, _Uses]]:
-    """By type, then by first use; staterror goes by name alone."""
+@dataclass(frozen=True)
+class _Family:
+    """The parameters of one modifier name."""
+
+    name: str
+    types: tuple[str, ...]
+    """Two if a histosys and a normsys share the name."""
+    uses: _Uses
+    settings: dict[str, list[Any]]
+    """One value per parameter, under the keys of a measurement's settings."""
+
+    @property
+    def type(self) -> ModifierType:
+        return MODIFIER_TYPES[self.types[0]]
+
+    def __len__(self) -> int:
+        return len(self.settings["inits"])
+
+
+def build_model(spec: Spec) -> Model:
+    """The model of a checked workspace, with the settings of its first measurement."""
+    channels = sorted(spec["channels"], key=lambda channel: channel["name"])
+    settings = {entry["name"]: entry for entry in spec["measurements"][0]["config"]["parameters"]}
+    families = list(_families(channels, settings))
+    observed = {entry["name"]: np.array(entry["data"], float) for entry in spec["observations"]}
+    places = _places(families)
+    return Model(
+        _parameters(families),
+        _constraints(families),
+        tuple(
+            Channel(
+                name := channel["name"],
+                tuple(_sample(sample, name, places) for sample in channel["samples"]),
+                np.where(observed[name] < EMPTY_BIN, 0, observed[name]),
+            )
+            for channel in channels
+        ),
+    )
+
+
+def _families(channels: list[Spec], settings: Mapping[str, Spec]) -> Iterator[_Family]:
+    """By type, then by first use. Those of type staterror go by name alone."""
     found: dict[str, dict[str, _Uses]] = {kind: {} for kind in MODIFIER_TYPES}
     for channel in channels:
         for sample in sorted(channel["samples"], key=lambda sample: sample["name"]):
@@ -151,34 +95,115 @@ def _parameter_sets(channels: list[Spec]) -> Iterator[tuple[str, str, _Uses]]:
     found["staterror"] = dict(sorted(found["staterror"].items()))
     for kind, by_name in found.items():
         for name, uses in by_name.items():
-            if kind != "normsys" or name not in found["histosys"]:
-                yield name, kind, uses
+            if kind == "normsys" and name in found["histosys"]:
+                continue
+            own = _default_settings(kind, uses)
+            for key, value in settings.get(name, {}).items():
+                own[key] = [value] * len(own["inits"]) if key == "fixed" else value
+            both = kind == "histosys" and name in found["normsys"]
+            yield _Family(name, (kind, "normsys") if both else (kind,), uses, own)
 
 
-def _defaults(kind: str, uses: _Uses) -> dict[str, list[Any]]:
-    """pyhf's settings for one modifier name, under the keys that a measurement overrides."""
+def _default_settings(kind: str, uses: _Uses) -> dict[str, list[Any]]:
     sample, modifier = next(iter(uses.values()))[0]
-    centre, bounds = (0.0, (-5.0, 5.0)) if kind in ("histosys", "normsys") else (1.0, (0.0, 10.0))
     scale = np.ones(len(sample["data"]) if kind in PER_BIN_TYPES else 1)
     fixed = np.zeros(len(scale), bool)
     if kind in ("shapesys", "staterror"):
-        bounds = (1e-10, 10.0)
-        nominal = np.concatenate([_column(pairs, 0).sum(0) for pairs in uses.values()])
-        variance = np.concatenate([(_column(pairs, 1) ** 2).sum(0) for pairs in uses.values()])
+        nominal = np.concatenate([_data(pairs, 0).sum(0) for pairs in uses.values()])
+        variance = np.concatenate([(_data(pairs, 1) ** 2).sum(0) for pairs in uses.values()])
         fixed = (nominal <= 0) | (variance == 0)
         if kind == "shapesys":
             fixed |= np.array(modifier["data"]) < 0
         tau = np.divide(nominal**2, variance, out=np.ones(len(fixed)), where=~fixed)
         scale = tau if kind == "shapesys" else tau**-0.5
-    size = len(scale)
+    starts = [MODIFIER_TYPES[kind].start] * len(scale)
     return {
-        "inits": [centre] * size,
-        "bounds": [bounds] * size,
+        "inits": starts,
         "fixed": fixed.tolist(),
-        "auxdata": scale.tolist() if kind == "shapesys" else [centre] * size,
+        "auxdata": scale.tolist() if kind == "shapesys" else starts,
         "factors" if kind == "shapesys" else "sigmas": scale.tolist(),
     }
 
 
-def _column(pairs: list[tuple[Spec, Spec]], which: int) -> Floats:
+def _data(pairs: list[tuple[Spec, Spec]], which: int) -> Floats:
+    """The yields of the samples (0), or the uncertainties that their modifiers give (1)."""
     return np.array([pair[which]["data"] for pair in pairs], float)
+
+
+def _parameters(families: list[_Family]) -> Parameters:
+    each = [(family, i) for family in families for i in range(len(family))]
+    given = np.array([["bounds" in family.settings] for family, _ in each])
+    bounds = np.array(
+        [
+            f.settings["bounds"][i] if "bounds" in f.settings else (f.type.lowest, np.inf)
+            for f, i in each
+        ],
+        float,
+    )
+    return Parameters(
+        names=[f"{f.name}[{i}]" if f.type.per_bin else f.name for f, i in each],
+        families=[f.name for f, _ in each],
+        kinds=[f.type.kind for f, _ in each],
+        descriptions=["+".join(f.types) for f, _ in each],
+        start=np.array([f.settings["inits"][i] for f, i in each], float),
+        bounds=bounds,
+        stated=given & np.isfinite(bounds),
+        fixed=np.array([f.settings["fixed"][i] for f, i in each], bool),
+    )
+
+
+def _constraints(families: list[_Family]) -> Constraints:
+    each = [(family, i) for family in families for i in range(len(family))]
+    indices = np.flatnonzero([family.type.kind != Kind.FREE_FACTOR for family, _ in each])
+    terms = [(each[index][0].settings, each[index][1]) for index in indices]
+    return Constraints(
+        parameters=indices,
+        is_poisson=np.array(["factors" in own for own, _ in terms], bool),
+        scale=np.array([(own.get("factors") or own["sigmas"])[i] for own, i in terms], float),
+        auxdata=np.array([own["auxdata"][i] for own, i in terms], float),
+    )
+
+
+_Places = dict[str | tuple[str, str], int]
+"""The first parameter of each modifier name, and of each per-bin (name, channel)."""
+
+
+def _places(families: list[_Family]) -> _Places:
+    places: _Places = {}
+    first = 0
+    for family in families:
+        places[family.name] = place = first
+        for channel, pairs in family.uses.items() if family.type.per_bin else ():
+            places[family.name, channel] = place
+            if family.type.kind != Kind.FREE_FACTOR:  # Channels share a shapefactor bin by bin.
+                place += len(pairs[0][0]["data"])
+        first += len(family)
+    return places
+
+
+def _sample(sample: Spec, channel: str, places: _Places) -> Sample:
+    """Modifiers that change nothing are left out."""
+    nominal = np.array(sample["data"], float)
+    shapes, norms, factors = list[Any](), list[Any](), list[Integers]()
+    for modifier in sample["modifiers"]:
+        name, kind, data = modifier["name"], modifier["type"], modifier["data"]
+        if kind == "histosys":
+            if not data["hi_data"] == data["lo_data"] == sample["data"]:
+                shapes.append((places[name], data["hi_data"], data["lo_data"]))
+        elif kind == "normsys":
+            if not data["hi"] == data["lo"] == 1:
+                norms.append((places[name], data["hi"], data["lo"]))
+        elif kind in PER_BIN_TYPES:
+            factors.append(places[name, channel] + np.arange(len(nominal)))
+        else:
+            factors.append(np.full(len(nominal), places[name]))
+    effects: list[Effect] = []
+    if shapes:
+        parameters, up, down = map(np.array, zip(*shapes, strict=True))
+        effects.append(Morphing(parameters, up - nominal, down - nominal))
+    if norms:
+        parameters, up, down = map(np.array, zip(*norms, strict=True))
+        effects.append(Normalisation(parameters, up, down))
+    if factors:
+        effects.append(Factors(np.array(factors)))
+    return Sample(sample["name"], nominal, tuple(effects))

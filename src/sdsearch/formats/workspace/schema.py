@@ -11,8 +11,8 @@ from typing import Any
 from pydantic_core import ErrorDetails, SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 
-from sdsearch.formats.problems import Findings, listing
-from sdsearch.formats.spelling import nearest, suggest
+from sdsearch.formats.problems import Findings
+from sdsearch.spelling import listing, nearest, suggest
 
 MAX_NUMBER = 1e15
 MIN_FACTOR = 1e-15

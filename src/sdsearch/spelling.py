@@ -5,10 +5,13 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from sdsearch.formats.problems import listing
-
 _INDEX = re.compile(r"\d+|[CSV]R|(?<![A-Za-z])[A-Za-z](?![A-Za-z])|[A-Z]$")
 """The parts in which members of a family differ: JES_1 and JES_2, mu_W and mu_Z, SRA and CRB."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    shown = [repr(name) for name in names]
+    return ", ".join(shown[:most]) + f" and {len(shown) - most} more" * (len(shown) > most)
 
 
 def folded(name: str) -> str:

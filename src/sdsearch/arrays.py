@@ -1,0 +1,8 @@
+"""Names for the kinds of NumPy array that the code passes around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.intp]
+Flags = NDArray[np.bool_]
