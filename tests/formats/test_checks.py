@@ -97,7 +97,7 @@ PYHF_IS_SILENT = {
     "reversed bounds": ([setting("k_top", bounds=[[5, 0]])], "[5, 0] are reversed"),
     "equal bounds": ([setting("k_top", bounds=[[1, 1]])], "leave no room"),
     "three bounds": ([setting("k_top", bounds=[[0, 1, 2]])], "Write [lower, upper]"),
-    "init outside": ([setting("k_top", inits=[-1])], "11 is outside the bounds [0, 10]"),
+    "init outside": ([setting("k_top", inits=[-1])], "-1 is outside the bounds [0, inf]"),
     "default init outside": ([setting("k_top", bounds=[[2, 3]])], "1 is outside the bounds"),
     "zero sigma": ([put(f"{SETTINGS}/0/sigmas/0", 0)], "sigmas[0]: 0 is not positive"),
     "negative Poisson datum": ([setting("fake_stat", auxdata=[-1, 2])], "are counts"),
