@@ -13,8 +13,9 @@ from sdsearch.engines.lowering import lower
 from sdsearch.engines.minima import OTHER_STARTS, PILOT, Batch
 from sdsearch.engines.starts import Effort, LinearStarts, Starts
 from sdsearch.kernels.evaluate import evaluate
-from sdsearch.kernels.layout import allocate
+from sdsearch.kernels.layout import count_terms
 from sdsearch.kernels.minimise import Strategy
+from sdsearch.kernels.scratch import allocate
 from sdsearch.model.model import Model
 
 SMALL = 200
@@ -45,9 +46,10 @@ class CompiledEngine(Engine):
     def __init__(self, model: Model, poi: int = NOTHING) -> None:
         super().__init__(model, poi)
         self.layout = layout = lower(model)
-        terms = len(layout.normsys_slot) + len(layout.histosys_slot) + len(layout.factor_slot)
-        algebra = (np.diff(layout.outer_start) ** 2.0).sum() / 8 + len(layout.core) ** 3 / 24
-        self.cost = terms + len(model.data) + algebra
+        algebra = (np.diff(layout.system.outer_start) ** 2.0).sum() / 8 + len(
+            layout.system.core
+        ) ** 3 / 24
+        self.cost = count_terms(layout) + len(model.data) + algebra
         """Roughly the nanoseconds of one evaluation."""
         self.chunk = 2 ** int(np.clip(np.log2(2**23 / self.cost), 3, 15))
         self._other_starts = 0

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sdsearch.arrays import Floats
+from sdsearch.engines.elimination import order_system
 from sdsearch.kernels.layout import Indices, Layout
 from sdsearch.model.effects import Factors, Morphing, Normalisation
 from sdsearch.model.interpolation import joining_polynomial
@@ -73,7 +74,8 @@ def _assemble(
     size = len(model.names)
     keys = np.concatenate([cell_bin[cell] * size + parameter for cell, parameter in links])
     distinct, which = np.unique(keys, return_inverse=True)
-    system, slot = _order_system(distinct // size, distinct % size, model.n_bins, size)
+    system, order = order_system(distinct // size, distinct % size, model.n_bins, size)
+    slot = np.argsort(order)
     n_slot, h_slot, f_slot = np.split(slot[which], np.cumsum([len(n_cell), len(h_cell)]))
     constraints, is_poisson = model.constraints, model.constraints.is_poisson
     datum = np.column_stack([constraints.parameters, np.arange(model.n_bins, len(model.data))])
@@ -94,11 +96,13 @@ def _assemble(
         "histosys_slot": h_slot,
         "normal": normal,
         "poisson": poisson,
-        **system,
+        "slot_bin": distinct[order] // size,
+        "slot_parameter": distinct[order] % size,
     }
     return Layout(
         n_parameters=size,
         n_bins=model.n_bins,
+        system=system,
         normsys_terms=np.hstack([joining_polynomial(*normsys[:, 2:].T), np.log(normsys[:, 2:])]),
         cell_nominal=nominal,
         histosys_terms=np.column_stack([(up + down) / 2, (up - down) / 16]),
@@ -114,35 +118,3 @@ def _indices(table: ArrayLike) -> Indices:
 
 def _starts(owner: Integers, owners: int) -> Integers:
     return np.searchsorted(owner, np.arange(owners + 1))
-
-
-def _order_system(
-    bins: Integers, parameters: Integers, n_bins: int, n_parameters: int
-) -> tuple[dict[str, Integers], Integers]:
-    """Choose the elimination order of `kernels.newton`. Also returns each link's slot."""
-    degree = np.bincount(parameters, minlength=n_parameters)
-    shared = degree[parameters] > 1
-    bin_degree = np.bincount(bins[shared], minlength=n_bins)
-    bin_nodes = n_parameters + np.arange(n_bins)
-    keep_bins = (degree**2).sum() + n_bins**3 / 3
-    keep_parameters = (bin_degree**2).sum() + (degree > 1).sum() ** 3 / 3
-    if keep_bins <= keep_parameters:
-        outer, core, by_bin = np.arange(n_parameters), bin_nodes, np.zeros_like(shared)
-    else:
-        outer = np.concatenate([np.flatnonzero(degree <= 1), bin_nodes])
-        core, by_bin = np.flatnonzero(degree > 1), shared
-    place = np.zeros(n_parameters + n_bins, np.int64)
-    place[outer], place[core] = np.arange(len(outer)), np.arange(len(core))
-    owner = place[np.where(by_bin, bin_nodes[bins], parameters)]
-    other = np.where(by_bin, parameters, bin_nodes[bins])
-    order = np.lexsort((other, owner))
-    system = {
-        "slot_bin": bins[order],
-        "slot_parameter": parameters[order],
-        "outer": outer,
-        "outer_start": _starts(owner[order], len(outer)),
-        "slot_node": other[order],
-        "slot_row": place[other[order]],
-        "core": core,
-    }
-    return system, np.argsort(order)

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from sdsearch.arrays import Floats
 from sdsearch.engines.base import NOTHING, Fits, Held
-from sdsearch.kernels.layout import Layout, allocate
+from sdsearch.kernels.layout import Layout
 from sdsearch.kernels.minimise import CONVERGED, VALUE, Strategy, minimise
 from sdsearch.kernels.probe import probe
+from sdsearch.kernels.scratch import allocate
 from sdsearch.model.model import Model
 
 Rows = NDArray[np.intp]

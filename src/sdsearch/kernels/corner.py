@@ -8,7 +8,8 @@ With the first multiplier, 1, that is the true term at every rate that is not ne
 
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, bits, larger, smaller, splat, where
-from sdsearch.kernels.layout import Layout, Work
+from sdsearch.kernels.layout import Layout
+from sdsearch.kernels.scratch import Work
 
 HARDENING = 0.2
 

@@ -6,8 +6,9 @@ models with large counts converge slowly.
 
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, bits, larger, smaller, splat, where
-from sdsearch.kernels.layout import Floats, Layout, Work
+from sdsearch.kernels.layout import Floats, Layout
 from sdsearch.kernels.newton import solve
+from sdsearch.kernels.scratch import Work
 
 
 @inlined

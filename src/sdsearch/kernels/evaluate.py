@@ -5,8 +5,9 @@ from numpy.typing import NDArray
 
 from sdsearch.kernels.jit import kernel
 from sdsearch.kernels.lanes import WIDTH, where
-from sdsearch.kernels.layout import Floats, Layout, carve
+from sdsearch.kernels.layout import Floats, Layout
 from sdsearch.kernels.likelihood import differentiate, nll
+from sdsearch.kernels.scratch import carve
 from sdsearch.kernels.transfer import gather, scatter
 
 

@@ -1,11 +1,12 @@
 """What the kernels read (a model as flat tables) and write (rows of scratch lanes)."""
 
-from typing import Annotated, NamedTuple, get_args, get_type_hints
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sdsearch.kernels.lanes import ALIGNMENT, Lanes, carver
+from sdsearch.kernels.lanes import Lanes
+from sdsearch.kernels.system import System
 
 Indices = NDArray[np.uint32]
 Floats = NDArray[np.float64]
@@ -47,16 +48,7 @@ class Layout(NamedTuple):
     poisson_tau: Floats
     slot_bin: Indices
     slot_parameter: Indices
-    outer: Indices
-    """The nodes (parameters, then bins) that the Newton system eliminates one by one."""
-    outer_start: Indices
-    """Slots are in this order: each belongs to one outer node."""
-    slot_node: Indices
-    """The node at the slot's other end."""
-    slot_row: Indices
-    """That node's place in `core`."""
-    core: Indices
-    """The nodes left for a dense factorisation."""
+    system: System
 
 
 PerParameter = Annotated[Lanes, "parameters"]
@@ -64,10 +56,9 @@ PerBin = Annotated[Lanes, "bins"]
 PerCell = Annotated[Lanes, "cells"]
 PerCount = Annotated[Lanes, "counts"]
 """The Poisson terms: the bins, then the Poisson constraints."""
-PerNode = Annotated[Lanes, "nodes"]
 
 
-class Work(NamedTuple):
+class Terms:
     """Pointers to rows of lanes. Each annotation names the number of rows."""
 
     # The point being evaluated, and the pieces of the likelihood there.
@@ -93,52 +84,23 @@ class Work(NamedTuple):
     prior: PerParameter
     curvature: PerParameter
     information: PerParameter
-    # The Newton system.
-    held: PerParameter
-    pivot: PerNode
-    solution: PerNode
-    matrix: Annotated[Lanes, "triangle"]
-    scaled: PerNode
-    # The last accepted point, the direction from it, and the history of steps.
-    base: PerParameter
-    base_gradient: PerParameter
-    base_dual: PerCount
-    direction: PerParameter
-    floor: PerParameter
-    multiplier: PerBin
-    steps: Annotated[Lanes, "history"]
-    changes: Annotated[Lanes, "history"]
-    rho: Annotated[Lanes, "memory"]
-    alpha: Annotated[Lanes, "memory"]
-    state: Annotated[Lanes, "state"]
-    # The probe's polynomials.
     powers: Annotated[Lanes, "powers"]
 
 
-carve = carver(Work)
-_ROWS = [
-    get_args(annotation)[1] for annotation in get_type_hints(Work, include_extras=True).values()
-]
-
-
-def allocate(layout: Layout, memory: int) -> NDArray[np.uintp]:
-    """Zeroed scratch memory for one kernel call. It begins with the address of each `Work` row."""
-    sizes = {
+def term_sizes(layout: Layout) -> dict[str, int]:
+    """The numbers of rows that the annotations of `Terms` name."""
+    return {
         "parameters": layout.n_parameters,
         "bins": layout.n_bins,
         "counts": layout.n_bins + len(layout.poisson),
-        "nodes": layout.n_parameters + layout.n_bins,
         "data": layout.n_bins + len(layout.normal) + len(layout.poisson),
         "factors": len(layout.factor_parameter),
         "cells": len(layout.cell_bin),
         "slots": len(layout.slot_bin),
-        "triangle": len(layout.core) * (len(layout.core) + 1) // 2,
-        "history": memory * layout.n_parameters,
-        "memory": memory,
-        "state": 5,
         "powers": 5 * layout.n_parameters,
     }
-    offsets = ALIGNMENT * np.cumsum([len(_ROWS), *(sizes[size] for size in _ROWS)])
-    scratch = np.zeros(offsets[-1] // 8, np.uintp)
-    scratch[: len(_ROWS)] = scratch.ctypes.data // ALIGNMENT * ALIGNMENT + offsets[:-1]
-    return scratch
+
+
+def count_terms(layout: Layout) -> int:
+    """How many products of a parameter and a cell one evaluation takes."""
+    return len(layout.normsys_slot) + len(layout.histosys_slot) + len(layout.factor_slot)

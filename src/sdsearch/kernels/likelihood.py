@@ -8,14 +8,14 @@ import numpy as np
 from sdsearch.kernels.elementary import exp, log
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, larger, smaller, splat, where
-from sdsearch.kernels.layout import Floats, Layout, Work
+from sdsearch.kernels.layout import Floats, Layout, Terms
 
 EVEN = (15.0, -10.0, 3.0)
 """The coefficients of x**2, x**4 and x**6 in the even part of a histosys."""
 
 
 @inlined
-def nll(m: Layout, w: Work) -> Lanes:
+def nll(m: Layout, w: Terms) -> Lanes:
     """The value at `w.x` for `w.data`. Leaves in `w` what `differentiate` needs.
 
     A rate at or below zero counts as zero: impossible where events were seen, and free of
@@ -35,7 +35,7 @@ def nll(m: Layout, w: Work) -> Lanes:
 
 
 @inlined
-def _poisson(w: Work, i: int, count: Lanes, rate: Lanes) -> Lanes:
+def _poisson(w: Terms, i: int, count: Lanes, rate: Lanes) -> Lanes:
     """rate - count + count log(count / rate), whose slope is 1 - `w.ratio[i]`."""
     positive = rate > 1e-150
     inverse = where(positive, 1.0 / rate, 0.0)
@@ -46,7 +46,7 @@ def _poisson(w: Work, i: int, count: Lanes, rate: Lanes) -> Lanes:
 
 
 @inlined
-def _rates(m: Layout, w: Work) -> None:
+def _rates(m: Layout, w: Terms) -> None:
     for p in m.interpolated:
         x = w.x[p]
         size = larger(x, -x)
@@ -98,7 +98,7 @@ def polynomial(terms: Floats, k: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 
 
 @inlined
-def differentiate(m: Layout, w: Work) -> None:
+def differentiate(m: Layout, w: Terms) -> None:
     """After `nll`: the Jacobian of the rates, the gradient, and the Hessian's diagonal.
 
     That diagonal is `prior` from the constraints, `information` from the Jacobian, and

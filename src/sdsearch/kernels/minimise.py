@@ -9,8 +9,9 @@ from sdsearch.kernels import corner, linesearch
 from sdsearch.kernels.direction import descend, forecast, remember, weigh
 from sdsearch.kernels.jit import inlined, kernel
 from sdsearch.kernels.lanes import WIDTH, Lanes, bits, larger, scalars, smaller, splat, where
-from sdsearch.kernels.layout import Floats, Layout, Work, carve
+from sdsearch.kernels.layout import Floats, Layout
 from sdsearch.kernels.likelihood import differentiate, nll
+from sdsearch.kernels.scratch import Work, carve
 from sdsearch.kernels.transfer import gather, scatter
 
 VALUE, CONVERGED, PASSES, PINNED, JOB = range(5)

@@ -10,7 +10,8 @@ import numpy as np
 
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, larger, splat, where
-from sdsearch.kernels.layout import Layout, Work
+from sdsearch.kernels.layout import Layout
+from sdsearch.kernels.scratch import Work
 
 RIDGE = 1e-10
 """Relative to a parameter's information: keeps degenerate free parameters solvable."""
@@ -31,31 +32,31 @@ def solve(m: Layout, w: Work, least: Lanes) -> None:
         w.solution[m.n_parameters + b] = 0.0
     _eliminate(m, w)
     _solve_core(m, w)
-    for e in range(len(m.outer) - 1, -1, -1):
-        node = m.outer[e]
+    for e in range(len(m.system.outer) - 1, -1, -1):
+        node = m.system.outer[e]
         value = w.solution[node]
-        for s in range(m.outer_start[e], m.outer_start[e + 1]):
-            value -= w.jacobian[s] * w.solution[m.slot_node[s]]
+        for s in range(m.system.outer_start[e], m.system.outer_start[e + 1]):
+            value -= w.jacobian[s] * w.solution[m.system.slot_node[s]]
         w.solution[node] = value * w.pivot[node]
 
 
 @inlined
 def _eliminate(m: Layout, w: Work) -> None:
     """Fold the outer nodes into the core. Their pivots are left inverted."""
-    for i in range(len(m.core) * (len(m.core) + 1) // 2):
+    for i in range(len(m.system.core) * (len(m.system.core) + 1) // 2):
         w.matrix[i] = 0.0
-    for e in range(len(m.outer)):
-        node = m.outer[e]
+    for e in range(len(m.system.outer)):
+        node = m.system.outer[e]
         inverse = 1.0 / w.pivot[node]
         w.pivot[node] = inverse
         value = w.solution[node]
-        for s in range(m.outer_start[e], m.outer_start[e + 1]):
+        for s in range(m.system.outer_start[e], m.system.outer_start[e + 1]):
             factor = w.jacobian[s] * inverse
-            w.pivot[m.slot_node[s]] -= factor * w.jacobian[s]
-            w.solution[m.slot_node[s]] -= factor * value
-            row = _row(m.slot_row[s])
-            for t in range(m.outer_start[e], s):
-                w.matrix[row + m.slot_row[t]] -= factor * w.jacobian[t]
+            w.pivot[m.system.slot_node[s]] -= factor * w.jacobian[s]
+            w.solution[m.system.slot_node[s]] -= factor * value
+            row = _row(m.system.slot_row[s])
+            for t in range(m.system.outer_start[e], s):
+                w.matrix[row + m.system.slot_row[t]] -= factor * w.jacobian[t]
 
 
 @inlined
@@ -67,10 +68,10 @@ def _row(i: int) -> np.int64:
 @inlined
 def _solve_core(m: Layout, w: Work) -> None:
     """Dense LDL' row by row, with the inverse of D on the diagonal, and both substitutions."""
-    size = len(m.core)
+    size = len(m.system.core)
     for i in range(size):
         row = _row(i)
-        pivot, value = w.pivot[m.core[i]], w.solution[m.core[i]]
+        pivot, value = w.pivot[m.system.core[i]], w.solution[m.system.core[i]]
         for j in range(i):
             other = _row(j)
             entry, spare = w.matrix[row + j], splat(0.0)
@@ -84,13 +85,13 @@ def _solve_core(m: Layout, w: Work) -> None:
             w.scaled[j] = entry
             w.matrix[row + j] = factor
             pivot -= factor * entry
-            value -= factor * w.solution[m.core[j]]
+            value -= factor * w.solution[m.system.core[j]]
         w.matrix[row + i] = 1.0 / pivot
-        w.solution[m.core[i]] = value
+        w.solution[m.system.core[i]] = value
     for i in range(size):
-        w.scaled[i] = w.solution[m.core[i]] * w.matrix[_row(i) + i]
+        w.scaled[i] = w.solution[m.system.core[i]] * w.matrix[_row(i) + i]
     for i in range(size - 1, -1, -1):
         row, value = _row(i), w.scaled[i]
-        w.solution[m.core[i]] = value
+        w.solution[m.system.core[i]] = value
         for j in range(i):
             w.scaled[j] -= w.matrix[row + j] * value

@@ -1,0 +1,56 @@
+"""The scratch memory of a kernel call: the likelihood's rows, and those of the minimiser."""
+
+from collections import namedtuple
+from typing import Annotated, get_args, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdsearch.kernels.lanes import ALIGNMENT, Lanes, carver
+from sdsearch.kernels.layout import Layout, PerBin, PerCount, PerParameter, Terms, term_sizes
+
+PerNode = Annotated[Lanes, "nodes"]
+
+
+class Work(Terms):
+    """Pointers to rows of lanes. Each annotation names the number of rows."""
+
+    # The Newton system.
+    held: PerParameter
+    pivot: PerNode
+    solution: PerNode
+    matrix: Annotated[Lanes, "triangle"]
+    scaled: PerNode
+    # The last accepted point, the direction from it, and the history of steps.
+    base: PerParameter
+    base_gradient: PerParameter
+    base_dual: PerCount
+    direction: PerParameter
+    floor: PerParameter
+    multiplier: PerBin
+    steps: Annotated[Lanes, "history"]
+    changes: Annotated[Lanes, "history"]
+    rho: Annotated[Lanes, "memory"]
+    alpha: Annotated[Lanes, "memory"]
+    state: Annotated[Lanes, "state"]
+
+
+_ROWS = {name: get_args(row)[1] for name, row in get_type_hints(Work, include_extras=True).items()}
+_Pointers = namedtuple("_Pointers", list(_ROWS))  # type: ignore[misc]
+carve = carver(_Pointers)
+
+
+def allocate(layout: Layout, memory: int) -> NDArray[np.uintp]:
+    """Zeroed scratch memory for one kernel call. It begins with the address of each `Work` row."""
+    core = len(layout.system.core)
+    sizes = term_sizes(layout) | {
+        "nodes": layout.n_parameters + layout.n_bins,
+        "triangle": core * (core + 1) // 2,
+        "history": memory * layout.n_parameters,
+        "memory": memory,
+        "state": 5,
+    }
+    offsets = ALIGNMENT * np.cumsum([len(_ROWS), *(sizes[size] for size in _ROWS.values())])
+    scratch = np.zeros(offsets[-1] // 8, np.uintp)
+    scratch[: len(_ROWS)] = scratch.ctypes.data // ALIGNMENT * ALIGNMENT + offsets[:-1]
+    return scratch
