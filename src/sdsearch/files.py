@@ -1,5 +1,6 @@
 """Reading and writing files: one decoding, atomic writes, and safe names."""
 
+import codecs
 import hashlib
 import re
 import secrets
@@ -33,6 +34,11 @@ def decode(content: bytes, label: str) -> str:
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def text_digest(content: bytes) -> str:
+    """A digest that ignores a byte order mark and the line endings that git may convert."""
+    return sha256(content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n"))
 
 
 @contextmanager

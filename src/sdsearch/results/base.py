@@ -1,6 +1,9 @@
 """What every result carries."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Any, Literal, Protocol, SupportsIndex, TypeVar, get_args, overload
+
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler
+from pydantic_core import CoreSchema, core_schema
 
 from sdsearch.settings import Settings
 
@@ -17,15 +20,65 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
+class _HasName(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+N = TypeVar("N", bound=_HasName)
+
+
+class ByName(list[N]):
+    """A list whose items can also be looked up by name, as in `fit.parameters["mu"]`."""
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str) -> N: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[N]: ...
+    def __getitem__(self, key: SupportsIndex | str | slice) -> N | list[N]:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        for item in self:
+            if item.name == key:
+                return item
+        from difflib import get_close_matches
+
+        closest = get_close_matches(key, [item.name for item in self], cutoff=0)
+        raise KeyError(f"Nothing is called {key!r}. The closest names are {closest}.")
+
+    def __contains__(self, key: object) -> bool:
+        return any(key in (item, item.name) for item in self)
+
+    def __repr__(self) -> str:
+        most = 6
+        lines = [*map(repr, self[:most]), *[f"... {len(self)} in all"] * (len(self) > most)]
+        return "[" + ",\n ".join(lines) + "]"
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        items = core_schema.list_schema(handler.generate_schema(get_args(source)[0]))
+        return core_schema.no_info_after_validator_function(cls, items)
+
+
 class InputFile(Record):
-    """A file that a workspace was read from."""
+    """Something that a model was read from."""
 
     role: str
-    """One of workspace, patch and patchset."""
+    """One of workspace, datacard, patchset and patch, or shapes for a datacard's histograms."""
     path: str
-    """In a stored result, relative to the output directory."""
+    """In a stored result, relative to the output directory. Empty for standard input, a pipe or a
+    Python object, which cannot be read again."""
     sha256: str
-    """Of the file's bytes."""
+    """Of the file's bytes as they are on disk, before any unpacking."""
+    member: str | None = None
+    """Which file of an archive was read."""
+    project_path: str | None = Field(None, exclude=True, repr=False)
+    """The path from the project's directory, once a results directory has settled which that is."""
+
+
+Observations = Literal["observed", "built-blind", "sampled", "patched"]
+"""What a model's counts are: real data as far as is known; the expected background that a blind
+build put in the signal regions; pseudo-data that a build drew; or counts that a patch changed."""
 
 
 class Provenance(Record):
@@ -33,6 +86,8 @@ class Provenance(Record):
     """SHA-256 of the workspace after patches, with the chosen measurement and POI."""
     inputs: list[InputFile]
     measurement: str
+    observations: Observations = "observed"
+    """Of the input. With `settings.asimov`, the result does not use them as they stand."""
     settings: Settings
     seed: int
     versions: dict[str, str]
