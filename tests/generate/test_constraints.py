@@ -52,7 +52,7 @@ def uniform_factor(theta, up, down):
     return 1 + theta * (up - down) / 2
 
 
-def log_likelihood(plain, p, factors, mc_stat):
+def log_likelihood(plain, p, factors, mc_stat, shared):
     """Takes only yields, MC errors and counts from the workspace that has no constructions."""
     total = stats.norm.logpdf(1, p["lumi"][0], 0.03)
     total += sum(stats.norm.logpdf(0, p[s][0]) for s, f in factors.items() if f != uniform_factor)
@@ -68,17 +68,20 @@ def log_likelihood(plain, p, factors, mc_stat):
             for name, values in nominal.items()
         }
         gamma = p[f"{'mcstat' if mc_stat == 'poisson' else 'staterror'}_{region}"]
-        own = p[f"stat_C_{region}"]
+        own = {name: p[f"stat_{name}_{region}"] for name in rate if name not in shared}
+        rate = {name: values * own.get(name, gamma) for name, values in rate.items()}
         simulated = p["beta_A"] * rate["A"] + rate["B"] + p["mu"] * rate["signal"]
-        total += poisson(observed["data"], p["lumi"] * gamma * simulated + own * rate["C"])
-        shared = ("A", "B", "signal")
+        total += poisson(observed["data"], p["lumi"] * simulated + rate["C"])
         tau = sum(nominal[s] for s in shared) ** 2 / sum(error[s] ** 2 for s in shared)
         if mc_stat == "poisson":
             total += poisson(tau, gamma * tau)
         else:
             total += stats.norm.logpdf(1, gamma, tau**-0.5).sum()
-        tau = (nominal["C"] / error["C"]) ** 2
-        total += poisson(tau, own * tau)
+        for name, factor in own.items():
+            filled = nominal[name] > 0
+            tau = (nominal[name][filled] / error[name][filled]) ** 2
+            total += poisson(tau, factor[filled] * tau)
+            total += poisson(1, factor[~filled])  # pyhf's constant term for an empty bin
     return total
 
 
@@ -92,6 +95,7 @@ def random_point(model, rng):
         point[name] = rng.uniform(
             np.maximum(low, centre - 1.5 * width), np.minimum(high, centre + 1.5 * width)
         )
+        point[name] = np.where(parset.suggested_fixed, centre, point[name])
     return point
 
 
@@ -112,6 +116,10 @@ def test_the_likelihood_is_the_formula(build, small, binned, third, mc_stat, uni
     if binned:
         text = text.replace("[60, 120]", "[60, 90, 120]")
         text = text.replace('["M - 100", 3000]', '["M - 100", "M", "M + 150", 3000]')
+    shared = ["A", "B"]
+    if third == "normsys":
+        text = text.replace('"shapesys"  # a term of its own;', '"shared" #')
+        shared.append("signal")
     plain = build(text)[300]
     workspace = pyhf.Workspace(build(text, mc_stat=mc_stat, uniform=uniform)[300])
     model = workspace.model()
@@ -123,7 +131,8 @@ def test_the_likelihood_is_the_formula(build, small, binned, third, mc_stat, uni
     for _ in range(6):
         point = random_point(model, rng)
         found = model.logpdf(np.concatenate([*point.values()]), workspace.data(model))[0]
-        assert found == pytest.approx(log_likelihood(plain, point, factors, mc_stat), rel=1e-9)
+        formula = log_likelihood(plain, point, factors, mc_stat, shared)
+        assert found == pytest.approx(formula, rel=1e-9)
     for name in uniform:
         assert not model.config.param_set(name).constrained
         assert model.config.param_set(name).suggested_bounds == [[0 if name == "IV" else -1, 1]]
@@ -146,3 +155,21 @@ def test_shortcuts_equal_the_config_keys(build, small):
 def test_a_wrong_uniform_source_is_refused(build, small, source, message):
     with pytest.raises(UsageError, match=message):
         build(small, uniform=source)
+
+
+def test_the_signal_does_not_set_the_width_of_the_shared_term(build, small):
+    def widths(events):
+        spec = build(small.replace("yield = 10\n", f"yield = {events}\n"))[2000]
+        return pyhf.Workspace(spec).model().config.param_set("staterror_SR").sigmas
+
+    assert widths(1) == widths(1000)
+
+
+def test_only_bounds_that_were_asked_for_can_be_reached(build, small):
+    def bounds(text):
+        settings = build(text)[500]["measurements"][0]["config"]["parameters"]
+        return {entry["name"]: entry["bounds"] for entry in settings if "bounds" in entry}
+
+    assert bounds(small) == {"lumi": [[0, 31]]}
+    asked = small.replace('"beta_A"', '{ name = "beta_A", bounds = [0.5, 2] }')
+    assert bounds(asked)["beta_A"] == [[0.5, 2]]

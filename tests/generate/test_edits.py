@@ -8,7 +8,8 @@ from click.testing import CliRunner
 
 from sdsearch.cli import build as commands
 from sdsearch.errors import InputError, SdsearchError
-from sdsearch.templates import read_manifest, read_templates
+from sdsearch.manifest import read_manifest
+from sdsearch.templates import read_templates
 
 
 @pytest.fixture
@@ -79,7 +80,7 @@ def test_an_unknown_mass_file_is_not_overwritten(build, small, out):
 def test_an_interrupted_build_is_flagged_and_still_protects_edits(build, small, out):
     # Workspaces fit under this size and templates.json does not, as if the disk filled up.
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, limits[1]))
     try:
         with pytest.raises(SdsearchError, match=r"templates\.json: cannot write"):
             build(small.replace("[500, 1000, 2000]", "[500, 700]"), seed=2)
@@ -101,7 +102,7 @@ def test_an_interrupted_build_is_flagged_and_still_protects_edits(build, small, 
 )
 def test_newer_formats_are_refused(tmp_path, name, read):
     assert read(tmp_path) is None
-    (tmp_path / name).write_text('{"format_version": 2}')
+    (tmp_path / name).write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="Upgrade"):
         read(tmp_path)
 

@@ -12,7 +12,8 @@ from scipy import integrate, special, stats
 from sdsearch.generate.build import build_workspaces
 from sdsearch.generate.sampling import sample, stream
 from sdsearch.generate.shapes import Shape, tabulate
-from sdsearch.templates import read_manifest, read_templates
+from sdsearch.manifest import read_manifest
+from sdsearch.templates import read_templates
 
 COMMITTED = Path(__file__).parents[2] / "workspaces"
 

@@ -7,7 +7,8 @@ from click.testing import CliRunner
 from sdsearch.cli.check import check
 from sdsearch.errors import InputError
 from sdsearch.generate.config import packaged_config
-from sdsearch.templates import read_manifest, read_templates
+from sdsearch.manifest import read_manifest
+from sdsearch.templates import read_templates
 
 EVENTS = {
     "m": [1.0, 10.0, 12.5, 20.0, 25.0, 99.0, -3.0, 15.0],

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sdsearch.generate.config import packaged_config
-from sdsearch.templates import read_manifest
+from sdsearch.manifest import read_manifest
 
 ROOT = Path(__file__).parents[2]
 

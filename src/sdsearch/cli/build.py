@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,20 @@ def init(file: Path, template: Any, force: bool) -> None:
     write_config(file, template, force=force)
     click.echo(f"Wrote {file}. Edit it, then run:")
     click.echo(f"  sdsearch build-workspaces --config {shlex.quote(str(file))}")
+
+
+def _overrides(_context: Any, _option: Any, settings: tuple[str, ...]) -> dict[str, Any]:
+    """A value is read as in TOML, except that text needs no quotes."""
+    found = {}
+    for setting in settings:
+        key, equals, text = map(str.strip, setting.partition("="))
+        if not equals:
+            raise click.BadParameter(f"write KEY=VALUE, not {setting!r}.")
+        try:
+            found[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            found[key] = text
+    return found
 
 
 @click.command("build-workspaces")
@@ -55,6 +70,14 @@ def init(file: Path, template: Any, force: bool) -> None:
 @click.option(
     "--asimov", is_flag=True, help="Stay blind: signal regions get the background expectation."
 )
+@click.option(
+    "--set",
+    "overrides",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_overrides,
+    help="Replace a key of the config, as in --set signal.mc_errors=shared. May be repeated.",
+)
 @click.option("--force", is_flag=True, help="Replace files that were edited since they were built.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def build_workspaces(as_json: bool, **options: Any) -> None:
@@ -63,7 +86,7 @@ def build_workspaces(as_json: bool, **options: Any) -> None:
 
     if options["config"] is None and Path("search.toml").is_file():
         click.echo("Building the example. For your search, add --config search.toml.", err=True)
-    built = build.build_workspaces(**options)
+    built = build.build_workspaces(**options, progress=True)
     for note in [*built.notes, *(f"Removed {p}: no longer in the config." for p in built.removed)]:
         click.echo(note, err=True)
     manifest = built.manifest

@@ -1,6 +1,7 @@
 """Writing templates and systematics as a pyhf workspace."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,18 +11,28 @@ from sdsearch.generate.constraints import (
     Json,
     Shift,
     auxiliary_channel,
+    companion,
     modifier,
     ratio,
-    with_companions,
 )
+from sdsearch.generate.histograms import Template, Templates
 from sdsearch.generate.layout import about
 from sdsearch.generate.schema import Config
 from sdsearch.generate.shapes import Array
-from sdsearch.templates import POI, SIGNAL, Region, Template, Templates
+from sdsearch.manifest import POI, SIGNAL, Companion, Region
+
+LUMI_REACH = 1000
+"""pyhf needs bounds on a lumi. The upper one is this many sigma away, where no fit goes."""
 
 
-def assemble(config: Config, templates: Templates) -> tuple[Json, list[Region]]:
-    """The workspace, and a description of each of its channels."""
+class Assembled(NamedTuple):
+    spec: Json
+    regions: list[Region]
+    """One for each channel, the auxiliary ones included."""
+    companions: list[Companion]
+
+
+def assemble(config: Config, templates: Templates) -> Assembled:
     builders = [_Channel(config, templates, region) for region in templates.regions]
     channels = [builder.channel() for builder in builders]
     observed = [rounded(templates.data[region.name]) for region in templates.regions]
@@ -38,7 +49,7 @@ def assemble(config: Config, templates: Templates) -> tuple[Json, list[Region]]:
     used = {m["name"] for c in channels for s in c["samples"] for m in s["modifiers"]}
     parameters = [p for p in _parameters(config) if p["name"] in used]
     parameters += [pinned for builder in builders for pinned in builder.pinned]
-    return {
+    spec = {
         "channels": channels,
         "observations": [
             {"name": channel["name"], "data": [int(n) if n.is_integer() else n for n in counts]}
@@ -46,7 +57,8 @@ def assemble(config: Config, templates: Templates) -> tuple[Json, list[Region]]:
         ],
         "measurements": [{"name": "search", "config": {"poi": POI, "parameters": parameters}}],
         "version": "1.0.0",
-    }, regions
+    }
+    return Assembled(spec, regions, [c for builder in builders for c in builder.companions])
 
 
 def is_two_sided(config: Config, source: str) -> bool:
@@ -54,17 +66,19 @@ def is_two_sided(config: Config, source: str) -> bool:
 
 
 def _parameters(config: Config) -> list[Json]:
-    def free(name: str, start: float, low: float, high: float) -> Json:
-        return {"name": name, "inits": [start], "bounds": [rounded([low, high])]}
+    """A bound in the file is part of the model, so only those that were asked for are written."""
+
+    def start(name: str, value: float, bounds: tuple[float, float] | None = None) -> Json:
+        return {"name": name, "inits": [value]} | ({"bounds": [rounded(bounds)]} if bounds else {})
 
     factors = {b.normfactor.name: b.normfactor for b in config.backgrounds.values() if b.normfactor}
-    found = [free(POI, 1.0, 0, 10), *(free(name, 1.0, *f.bounds) for name, f in factors.items())]
+    found = [start(POI, 1.0), *(start(name, 1.0, f.bounds) for name, f in factors.items())]
     for name, systematic in config.systematics.items():
         if sigma := systematic.sigma:
-            lumi = free("lumi", 1.0, max(1 - 10 * sigma, 0), 1 + 10 * sigma)
+            lumi = start("lumi", 1.0, (0, 1 + LUMI_REACH * sigma))
             found.append(lumi | {"auxdata": [1.0], "sigmas": rounded(sigma)})
         elif systematic.constraint == "uniform":
-            found.append(free(name, 0.0, -1 if is_two_sided(config, name) else 0, 1))
+            found.append(start(name, 0.0, (-1 if is_two_sided(config, name) else 0, 1)))
     return found
 
 
@@ -89,6 +103,7 @@ class _Channel:
         self.auxiliary: list[Json] = []
         self.pinned: list[Json] = []
         self.mc_names: list[str] = []
+        self.companions: list[Companion] = []
 
     def channel(self) -> Json:
         samples = {name: self._sample(name, t) for name, t in self.templates.items()}
@@ -102,10 +117,24 @@ class _Channel:
         prefix = "staterror" if self.config.mc_stat == "staterror" else "mcstat"
         term = f"{prefix}_{self.region.name}"
         widths = self._add_mc_term(term, self.config.mc_stat, [samples[name] for name in shared])
-        families = {name: with_companions(sample, shifts[name]) for name, sample in samples.items()}
+        families = {name: self._family(sample, shifts[name]) for name, sample in samples.items()}
         if self.config.mc_stat == "staterror" and any(shifts[name] for name in shared):
             self._pin(term, widths, [sample for name in shared for sample in families[name]])
         return {"name": self.region.name, "samples": [s for f in families.values() for s in f]}
+
+    def _family(self, sample: Json, shifts: dict[str, Shift]) -> list[Json]:
+        """A sample and its companions. Systematics multiply, so companions have companions too."""
+        family = [sample]
+        for systematic, (relative, absolute) in shifts.items():
+            for parent in list(family):
+                family.append(
+                    companion(parent, systematic, relative, absolute * (parent is sample))
+                )
+                names = {"sample": family[-1]["name"], "parent": parent["name"]}
+                self.companions.append(
+                    Companion(channel=self.region.name, systematic=systematic, **names)
+                )
+        return family
 
     def _sample(self, name: str, template: Template) -> Json:
         modifiers = []

@@ -1,34 +1,36 @@
 """From a config to a directory of workspaces."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from sdsearch.errors import InputError
+from sdsearch.execution.progress import Progress
 from sdsearch.files import write_atomic
 from sdsearch.generate.assemble import assemble, is_two_sided
 from sdsearch.generate.collect import Collector
 from sdsearch.generate.config import label_of, load_config, packaged_config, with_options
 from sdsearch.generate.fields import mass_text
+from sdsearch.generate.histograms import Templates
 from sdsearch.generate.inputs import Inputs
 from sdsearch.generate.layout import lay_out, overlap
 from sdsearch.generate.output import replace_files, to_json
 from sdsearch.generate.schema import Config
 from sdsearch.generate.spectra import stored_templates
-from sdsearch.templates import (
+from sdsearch.manifest import (
     SIGNAL,
-    TEMPLATES_FILE,
     Axis,
     Manifest,
     ManifestEntry,
-    Templates,
+    SampleStyle,
     signal_by_channel,
     text_digest,
 )
+from sdsearch.templates import TEMPLATES_FILE
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Build:
 
 
 def build_workspaces(
-    config: str | Path | None = None,
+    config: str | Path | Mapping[str, Any] | None = None,
     output_dir: str | Path = "workspaces",
     *,
     seed: int | None = None,
@@ -53,20 +55,53 @@ def build_workspaces(
     uniform: str | Iterable[str] = (),
     mc_stat: Literal["staterror", "poisson"] | None = None,
     asimov: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool = False,
 ) -> Build:
-    """Write one pyhf workspace per mass, from a TOML config or else the packaged example.
+    """Build plain pyhf workspaces from histograms, events or shapes, as a config describes them.
 
-    `seed` and `mc_stat` override the config. `uniform` names systematics that get a uniform
-    constraint. `asimov` puts the background expectation in place of signal-region data.
-    If a file was edited since it was built, nothing is written unless `force` is set.
+    The likelihood is HistFactory's (Cranmer et al., CERN-OPEN-2012-016), and docs/config.md lists
+    every key. A manifest beside the workspaces holds what pyhf's schema has no place for.
+
+    Args:
+        config: A TOML file, or the same content as a dict. Paths in a file start at its
+            directory, and paths in a dict at the working directory. None builds the example.
+        output_dir: Where the files go.
+        seed: Replaces the config's seed, which decides every sampled number.
+        force: Replace files that were edited since they were built. Otherwise such a file
+            stops the build before anything is written.
+        uniform: The systematics that get a uniform constraint.
+        mc_stat: Replaces the config's kind of shared MC-statistics term.
+        asimov: Build blind, as with ``blind = true`` in the config.
+        overrides: Keys of the config to replace, as in ``{"signal.mc_errors": "shared"}``.
+        progress: Report on stderr how far a long build has come.
+
+    Returns:
+        The paths of the workspaces, their manifest, and notes on what the build found.
+
+    Example:
+        >>> import sdsearch, tempfile
+        >>> config = {
+        ...     "masses": [400, 600],
+        ...     "observable": {"range": [0, 1000]},
+        ...     "regions": {"SR": {"role": "signal", "edges": ["M - 50", "M + 50"]}},
+        ...     "backgrounds": {"continuum": {"shape": {"type": "flat"}, "yield": 50}},
+        ...     "signal": {"shape": {"type": "gaussian", "mean": "M", "sigma": 20}, "yield": 10},
+        ... }
+        >>> with tempfile.TemporaryDirectory() as directory:
+        ...     built = sdsearch.build_workspaces(config, directory)
+        >>> [path.name for path in built.workspaces]
+        ['mass_400.json', 'mass_600.json']
     """
-    path, directory = None if config is None else Path(config), Path(output_dir)
-    sources = [uniform] if isinstance(uniform, str) else uniform
-    settings = with_options(load_config(path), seed, sources, mc_stat, asimov)
+    directory = Path(output_dir)
+    base = Path(config).parent if isinstance(config, str | Path) else Path()
+    names = [uniform] if isinstance(uniform, str) else uniform
+    settings = with_options(load_config(config, overrides), seed, names, mc_stat, asimov)
     try:
-        files, manifest, notes = _render(settings, path.parent if path else Path())
+        with closing(Progress(progress)) as meter:
+            files, manifest, notes = _render(settings, base, meter)
     except InputError as error:
-        raise InputError(f"{label_of(path)}: {error}") from error
+        raise InputError(f"{label_of(config)}: {error}") from error
     removed, more_notes = replace_files(directory, files, manifest, force)
     paths = [directory / name for name in manifest.workspaces]
     return Build(directory, paths, manifest, removed, notes + more_notes)
@@ -86,20 +121,25 @@ def write_config(
     return target
 
 
-def _render(config: Config, base: Path) -> tuple[dict[str, bytes], Manifest, list[str]]:
+def _render(
+    config: Config, base: Path, progress: Progress
+) -> tuple[dict[str, bytes], Manifest, list[str]]:
     with closing(Inputs(config, base)) as inputs, np.errstate(over="ignore", invalid="ignore"):
         collector = Collector(config, inputs, lay_out(config, inputs))
-        points = collector.templates()
+        points = collector.templates(progress)
         spectra = stored_templates(collector)
     files, entries = {}, {}
+    progress.begin("Writing", len(points), "workspaces")
     for point in points:
+        progress.advance(1)
         name = "workspace.json" if point.mass is None else f"mass_{mass_text(point.mass)}.json"
-        spec, regions = assemble(config, point)
+        spec, regions, companions = assemble(config, point)
         files[name] = (to_json(spec) + "\n").encode()
         entries[name] = ManifestEntry(
             mass=point.mass,
             signal_yield=point.signal_yield,
             regions=regions,
+            companions=companions,
             signal=signal_by_channel(spec),
             digest=text_digest(files[name]),
         )
@@ -108,6 +148,7 @@ def _render(config: Config, base: Path) -> tuple[dict[str, bytes], Manifest, lis
         seed=config.seed,
         axis=Axis(label=config.observable.label, unit=config.observable.unit),
         blind=config.blind,
+        samples={name: SampleStyle() for name in config.processes},
         workspaces=entries,
         templates_digest=text_digest(files[TEMPLATES_FILE]),
     )

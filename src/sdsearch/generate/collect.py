@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sdsearch.errors import InputError
+from sdsearch.execution.progress import Progress
 from sdsearch.generate.binned import Binned
 from sdsearch.generate.consistency import key_of
 from sdsearch.generate.fields import mass_text
+from sdsearch.generate.histograms import Template, Templates
 from sdsearch.generate.inputs import Inputs
 from sdsearch.generate.layout import Layout, about, background_sources
 from sdsearch.generate.schema import Config
 from sdsearch.generate.shapes import Array
 from sdsearch.generate.sources import Source
-from sdsearch.templates import SIGNAL, Region, Template, Templates
+from sdsearch.manifest import SIGNAL, Region
 
 TEMPLATE_DIGITS = 7
 """Far finer than any MC error, and far coarser than the differences between machines."""
@@ -50,10 +52,11 @@ class Collector:
         first = spectra[regions[0].name]
         self._streams = {name: [] if s == first else [s] for name, s in spectra.items()}
 
-    def templates(self) -> list[Templates]:
+    def templates(self, progress: Progress) -> list[Templates]:
         found: dict[float | None, dict[str, dict[str, Template]]] = {
             mass: {name: {} for name in self.config.regions} for mass in self.layout
         }
+        progress.begin("Reading", len(self.config.processes) * len(self.layout), "samples")
         # One process at a time, since each tends to have its own file.
         for name in self.config.processes:
             places = [r for r in self.config.regions if name in self.config.processes_in(r)]
@@ -65,6 +68,7 @@ class Collector:
                     if key not in made:
                         made[key] = self._template(name, region, mass)
                     found[mass][region.name][name] = made[key]
+                progress.advance(1)
         return [self._with_data(mass, processes) for mass, processes in found.items()]
 
     def process(

@@ -6,6 +6,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from sdsearch.errors import InputError, UsageError
@@ -14,6 +15,8 @@ from sdsearch.generate.consistency import problems
 from sdsearch.generate.schema import FORMAT_VERSION, Config, MassRange
 from sdsearch.spelling import suggest
 
+ConfigLike = str | Path | Mapping[str, Any] | None
+"""A TOML file, its content as a dict, or None for the example."""
 MAX_BYTES = 2**20
 MAX_LISTED = 20
 _REMEDIES = {
@@ -32,17 +35,26 @@ def packaged_config(name: str) -> str:
     return resources.files("sdsearch.generate").joinpath(f"{name}.toml").read_text("utf-8")
 
 
-def label_of(path: Path | None) -> str:
-    return str(path) if path else "the default config"
+def label_of(config: ConfigLike) -> str:
+    """What messages call a config."""
+    if config is None:
+        return "the default config"
+    return "the config" if isinstance(config, Mapping) else str(config)
 
 
-def load_config(path: Path | None = None) -> Config:
-    """Read and check a config; the packaged example if there is no path."""
-    label = label_of(path)
-    text = decode(read_bytes(path, MAX_BYTES), label) if path else packaged_config("example")
-    content = _parse(text, label)
+def load_config(given: ConfigLike = None, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read and check a config. `overrides` replaces keys, named as in "signal.mc_errors"."""
+    label = label_of(given)
+    if isinstance(given, Mapping):
+        content = _plain(given)
+    elif given is None:
+        content = tomllib.loads(packaged_config("example"))
+    else:
+        content = _parse(decode(read_bytes(Path(given), MAX_BYTES), label), label)
     if not content:
         raise InputError(f"{label}: it is empty. Write one to start from with sdsearch init.")
+    for key, value in (overrides or {}).items():
+        _override(content, key, _plain(value))
     version = content.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
@@ -68,19 +80,41 @@ def with_options(
 ) -> Config:
     """Apply the command line's shortcuts."""
     if seed is not None and not 0 <= seed < 2**64:
-        raise UsageError("--seed: give a whole number from 0 to 2^64 - 1.")
+        raise UsageError("seed: give a whole number from 0 to 2^64 - 1.")
     if mc_stat not in (None, "staterror", "poisson"):
-        raise UsageError("--mc-stat: choose staterror or poisson.")
+        raise UsageError("mc_stat: choose staterror or poisson.")
     systematics = dict(config.systematics)
     for name in uniform:
         if name not in systematics:
-            raise UsageError(f"--uniform: no systematic {name!r}. {suggest(name, systematics)}")
+            raise UsageError(
+                f"uniform: there is no systematic {name!r}. {suggest(name, systematics)}"
+            )
         systematics[name] = systematics[name].model_copy(update={"constraint": "uniform"})
     update = {"seed": seed, "mc_stat": mc_stat, "blind": asimov or None, "systematics": systematics}
     config = config.model_copy(update={k: v for k, v in update.items() if v is not None})
     for problem in problems(config):
         raise UsageError(problem)
     return config
+
+
+def _plain(value: Any) -> Any:
+    """A copy in the types that TOML has, from one that may hold paths, ranges and arrays."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return str(value) if isinstance(value, Path) else value
+
+
+def _override(content: dict[str, Any], key: str, value: Any) -> None:
+    *tables, last = key.split(".")
+    for table in tables:
+        content = content.setdefault(table, {})
+        if not isinstance(content, dict):
+            raise UsageError(f"Cannot set {key}: {table} is not a table. Set it as a whole.")
+    content[last] = value
 
 
 def _parse(text: str, label: str) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from sdsearch.generate.schema import Config, Data, Systematic
 from sdsearch.generate.sources import Source
+from sdsearch.manifest import POI, SIGNAL
 from sdsearch.spelling import suggest
-from sdsearch.templates import POI, SIGNAL
 
 MAX_UNIFORM = 4
 """Uniform sources on one sample: each doubles its companions."""
@@ -53,7 +53,7 @@ def _names(config: Config) -> Iterator[str]:
     if config.signal.scale_by_mass:
         for mass in sorted(set(config.masses) - config.signal.scale_by_mass.keys()):
             yield f'signal.scale_by_mass: no entry for mass {mass:g}. Add "{mass:g}" = its scale.'
-    factors: dict[str, tuple[float, float]] = {}
+    factors: dict[str, tuple[float, float] | None] = {}
     for name, background in config.backgrounds.items():
         if factor := background.normfactor:
             if factor.name in (POI, "lumi", *config.systematics):

@@ -30,17 +30,7 @@ class Shift(NamedTuple):
     """Only for bins that the nominal template leaves empty."""
 
 
-def with_companions(parent: Json, shifts: dict[str, Shift]) -> list[Json]:
-    """A sample and its companions. Sources multiply, so companions have companions too."""
-    family = [parent]
-    for source, (relative, absolute) in shifts.items():
-        family += [
-            _companion(sample, source, relative, absolute * (sample is parent)) for sample in family
-        ]
-    return family
-
-
-def _companion(parent: Json, source: str, relative: Array, absolute: Array) -> Json:
+def companion(parent: Json, source: str, relative: Array, absolute: Array) -> Json:
     """A sample that adds theta times a shift to its parent, and follows all its modifiers."""
     modifiers = []
     for inherited in parent["modifiers"]:

@@ -13,7 +13,7 @@ from sdsearch.generate.fields import mass_text
 from sdsearch.generate.inputs import Inputs
 from sdsearch.generate.schema import MAX_BINS, Config
 from sdsearch.generate.sources import Source
-from sdsearch.templates import SIGNAL, Region
+from sdsearch.manifest import SIGNAL, Region
 
 Layout = dict[float | None, list[Region]]
 MAX_NUMBERS = 50_000_000
@@ -59,6 +59,7 @@ def lay_out(config: Config, inputs: Inputs) -> Layout:
                 edges=_edges(config, inputs, name, mass),
                 overflow=region.overflow,
                 spectrum=spectra[name],
+                blind=config.blind and region.role == "signal",
             )
             for name, region in config.regions.items()
         ]

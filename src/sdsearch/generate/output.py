@@ -6,14 +6,8 @@ from typing import Any
 
 from sdsearch.errors import InputError, SdsearchError
 from sdsearch.files import decode, read_bytes, sha256, write_atomic
-from sdsearch.templates import (
-    MANIFEST_FILE,
-    MAX_BYTES,
-    TEMPLATES_FILE,
-    Manifest,
-    read_manifest,
-    text_digest,
-)
+from sdsearch.manifest import MANIFEST_FILE, MAX_BYTES, Manifest, read_manifest, text_digest
+from sdsearch.templates import TEMPLATES_FILE
 
 WIDTH = 100
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode

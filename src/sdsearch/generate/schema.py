@@ -17,7 +17,7 @@ from sdsearch.generate.fields import (
     percentage,
 )
 from sdsearch.generate.sources import Source
-from sdsearch.templates import SIGNAL
+from sdsearch.manifest import SIGNAL
 
 FORMAT_VERSION = 1
 MAX_MASSES = 1000
@@ -74,11 +74,11 @@ class Process(Data):
 
 class Normfactor(Table):
     name: Name
-    bounds: tuple[Number, Number] = (0.0, 10.0)
+    bounds: tuple[Number, Number] | None = None
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
-        if not self.bounds[0] <= 1 < self.bounds[1]:
+        if self.bounds and not self.bounds[0] <= 1 < self.bounds[1]:
             raise ValueError("write bounds as [low, high], with the nominal value 1 inside")
         return self
 
@@ -90,6 +90,8 @@ class Background(Process):
 
 
 class Signal(Process):
+    mc_errors: Literal["shared", "shapesys", "none"] = "shapesys"
+    """In the shared term, the signal's arbitrary normalisation would set that term's width."""
     scale_by_mass: dict[float, Annotated[Number, Field(gt=0)]] = Field(default_factory=dict)
 
 

@@ -11,16 +11,8 @@ from sdsearch.generate.collect import Collector, rounded
 from sdsearch.generate.layout import background_sources, upper_edge
 from sdsearch.generate.shapes import Array
 from sdsearch.generate.sources import Source
-from sdsearch.templates import (
-    SIGNAL,
-    Axis,
-    Curve,
-    Region,
-    SignalCurve,
-    SignalValues,
-    Spectrum,
-    StoredTemplates,
-)
+from sdsearch.manifest import SIGNAL, Axis, Region
+from sdsearch.templates import Curve, SignalCurve, SignalValues, Spectrum, StoredTemplates
 
 DIGITS = 5
 Members = list[tuple[float | None, Region]]

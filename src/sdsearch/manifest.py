@@ -1,0 +1,272 @@
+"""manifest.json: what is known of built workspaces, and has no place in pyhf's schema.
+
+Labels and titles here come from the user's config, and may hold mathtext between dollars.
+Names of regions, samples and parameters are plain text.
+"""
+
+import codecs
+import json
+import math
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sdsearch.errors import InputError
+from sdsearch.files import decode, read_bytes, sha256
+
+FORMAT_VERSION = 2
+MANIFEST_FILE = "manifest.json"
+MAX_BYTES = 256 * 2**20
+SIGNAL = "signal"
+"""The name of the signal sample in every built workspace."""
+POI = "mu"
+
+
+class Stored(BaseModel):
+    """A part of a file that is stored beside the workspaces."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Axis(Stored):
+    label: str = "Observable"
+    unit: str = ""
+
+
+class BinnedAxis(Axis):
+    edges: list[float]
+
+
+class Region(Stored):
+    """One channel of a workspace."""
+
+    name: str
+    role: Literal["signal", "control", "validation", "discovery", "auxiliary"]
+    """A discovery region is one inclusive bin, which may overlap other regions. An auxiliary
+    channel holds a Poisson MC-statistics term: its counts are not events."""
+    edges: list[float]
+    """Bin edges in the observable. An auxiliary channel repeats those of its `parent`."""
+    overflow: bool = False
+    """The last bin also holds everything above the last edge."""
+    underflow: bool = False
+    """The first bin also holds everything below the first edge."""
+    spectrum: str | None = None
+    """Regions with the same name here, at any mass, are ranges of one distribution of events,
+    so they share events exactly where their edges overlap. None for an auxiliary channel, and
+    where the selection itself changes with the mass, so that the overlap is unknown."""
+    parent: str | None = None
+    """The region that an auxiliary channel constrains."""
+    blind: bool = False
+    """In some or all bins, the observation is the expected background and not data."""
+    title: str | None = None
+    """What figures and tables call the region, if not by its name."""
+    axis: Axis | None = None
+    """What the edges measure, if it is not the manifest's own axis."""
+    flattened: list[BinnedAxis] = []
+    """The two or three axes of a flattened histogram, of which the last varies fastest.
+    `edges` then only counts the bins: 0, 1, 2 and so on."""
+
+    @property
+    def is_fitted(self) -> bool:
+        """Validation and discovery regions are predicted, and stay out of the likelihood."""
+        return self.role not in ("validation", "discovery")
+
+    @property
+    def open_edges(self) -> list[float]:
+        """The edges, with an infinite end where the outer bin takes the underflow or overflow."""
+        low = -math.inf if self.underflow else self.edges[0]
+        return [low, *self.edges[1:-1], math.inf if self.overflow else self.edges[-1]]
+
+
+class Companion(Stored):
+    """A sample that holds the shift of its parent under a systematic with a uniform constraint."""
+
+    channel: str
+    sample: str
+    parent: str
+    systematic: str
+
+
+class SignalPoint(Stored):
+    """One signal hypothesis, at POI = 1."""
+
+    signal_yield: float
+    """Its events. Zero for a background-only workspace."""
+    signal: dict[str, list[float]]
+    """The signal sample's yields as built, by channel: shows whether an edit has rescaled it."""
+    cross_section: float | None = None
+    """In femtobarns."""
+    cross_section_uncertainty: float | None = None
+    """Relative. It is not in the likelihood: it gives the theory lines on an observed limit."""
+    companions: list[Companion] | None = None
+    """None in format 1, which did not list them. Use `companions_in`."""
+
+    def companions_in(self, spec: dict[str, Any]) -> list[Companion]:
+        """The companions that the build wrote. `spec` is the workspace, already checked."""
+        return _companions_of_format_1(spec) if self.companions is None else self.companions
+
+
+class ManifestEntry(SignalPoint):
+    """One workspace file."""
+
+    mass: float | None
+    """None if the config lists no masses."""
+    regions: list[Region]
+    """In the order of the file's channels, which is that of the config."""
+    digest: str
+
+    def is_unedited(self, content: bytes) -> bool:
+        """Whether a file with this content is still as it was built."""
+        return text_digest(content) == self.digest
+
+
+class GridPoint(SignalPoint):
+    """One patch. Its companions include those of the backgrounds."""
+
+    coordinates: dict[str, float]
+    auxiliary: list[Region] = []
+    """The channels that the patch adds after those of the background-only workspace."""
+
+
+class Grid(Stored):
+    """Signal points that are stored as a patchset."""
+
+    background: str
+    """The name of the background-only file, which is the one entry of `Manifest.workspaces`."""
+    patchset: str
+    """The name of the patchset's file."""
+    digest: str
+    axes: dict[str, Axis]
+    """By coordinate, in the order of the patchset's labels."""
+    points: dict[str, GridPoint]
+    """By the name of the patch."""
+
+
+class SampleStyle(Stored):
+    label: str | None = None
+    colour: str | None = None
+    """As #rrggbb."""
+
+
+class Experiment(Stored):
+    """The label on figures."""
+
+    name: str = ""
+    status: str = ""
+    """Such as Preliminary."""
+    energy: float | None = None
+    """The centre-of-mass energy in TeV."""
+    luminosity: float | None = None
+    """In inverse femtobarns."""
+
+
+class HepData(Stored):
+    """What a HEPData submission says of the search."""
+
+    abstract: str = ""
+    reactions: list[str] = []
+    keywords: dict[str, list[str]] = {}
+    """HEPData's other keywords, by name: `phrases` and `observables`."""
+
+
+class Manifest(Stored):
+    format_version: int = FORMAT_VERSION
+    seed: int
+    axis: Axis
+    blind: bool = False
+    """The signal regions hold the background expectation in place of data."""
+    experiment: Experiment = Experiment()
+    hepdata: HepData = HepData()
+    samples: dict[str, SampleStyle] = {}
+    """In the order of tables, and of a stack from the bottom up. Empty in format 1."""
+    parameter_labels: dict[str, str] = {}
+    """By the name of the modifier, where the config gives a label."""
+    groups: dict[str, list[str]] = {}
+    """The names of the modifiers in each group of systematics. None is in two groups."""
+    workspaces: dict[str, ManifestEntry]
+    """By file name, such as mass_1000.json, in order of mass."""
+    grid: Grid | None = None
+    templates_digest: str | None = None
+    unfinished: dict[str, list[str]] = {}
+    """Only while a build replaces files: the digests that each may have without being an edit."""
+
+
+def signal_by_channel(spec: dict[str, Any]) -> dict[str, list[float]]:
+    """The yields of the sample that a build calls the signal."""
+    scaling = {"name": POI, "type": "normfactor", "data": None}
+    return {
+        channel["name"]: sample["data"]
+        for channel in spec["channels"]
+        for sample in channel["samples"]
+        if sample["name"] == SIGNAL and scaling in sample["modifiers"]
+    }
+
+
+def text_digest(content: bytes) -> str:
+    """A digest that ignores a byte order mark and the line endings that git may convert."""
+    return sha256(content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n"))
+
+
+def read_manifest(directory: Path, *, allow_unfinished: bool = False) -> Manifest | None:
+    """The manifest of a directory of built workspaces, or None if there is none."""
+    manifest = read_stored(directory / MANIFEST_FILE, Manifest, FORMAT_VERSION)
+    if manifest and manifest.unfinished and not allow_unfinished:
+        raise InputError(
+            f"{directory}: the last build did not finish, so old and new workspaces may be "
+            "mixed. Run sdsearch build-workspaces again."
+        )
+    return _from_format_1(manifest) if manifest and manifest.format_version == 1 else manifest
+
+
+def _from_format_1(manifest: Manifest) -> Manifest:
+    """Format 1 had one flag for the blinding of all signal regions."""
+    workspaces = {}
+    for name, entry in manifest.workspaces.items():
+        regions = [
+            region.model_copy(update={"blind": manifest.blind and region.role == "signal"})
+            for region in entry.regions
+        ]
+        workspaces[name] = entry.model_copy(update={"regions": regions})
+    return manifest.model_copy(update={"format_version": FORMAT_VERSION, "workspaces": workspaces})
+
+
+def _companions_of_format_1(spec: dict[str, Any]) -> list[Companion]:
+    """A build of that time bounded no other normfactor to [0, 1] or [-1, 1]."""
+    uniform = {
+        settings["name"]
+        for settings in spec["measurements"][0]["config"]["parameters"]
+        if settings.get("bounds") in ([[0, 1]], [[-1, 1]])
+    }
+    return [
+        Companion(channel=channel["name"], sample=sample["name"], parent=parent, systematic=name)
+        for channel in spec["channels"]
+        for sample in channel["samples"]
+        for name in (m["name"] for m in sample["modifiers"] if m["type"] == "normfactor")
+        if name in uniform and (parent := sample["name"].removesuffix(f"_{name}")) != sample["name"]
+    ]
+
+
+_File = TypeVar("_File", bound=Stored)
+
+
+def read_stored(path: Path, kind: type[_File], newest: int) -> _File | None:
+    if not path.is_file():
+        return None
+    text = decode(read_bytes(path, MAX_BYTES), str(path))
+    remedy = "Restore it, or delete it and run sdsearch build-workspaces again."
+    try:
+        content = json.loads(text)
+        version = content.get("format_version") if isinstance(content, dict) else None
+        if isinstance(version, int) and version > newest:
+            raise InputError(
+                f"{path}: written in format {version}, and this release reads up to format "
+                f"{newest}. Upgrade sdsearch."
+            )
+        return kind.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "top level"
+        raise InputError(f"{path}: damaged at {place}: {first['msg']}. {remedy}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON ({error}). {remedy}") from error
