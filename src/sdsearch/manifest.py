@@ -1,23 +1,21 @@
 """manifest.json: what is known of built workspaces, and has no place in pyhf's schema.
 
-Labels and titles here come from the user's config, and may hold mathtext between dollars.
+Labels here come from the user's config, and may hold mathtext between dollars.
 Names of regions, samples and parameters are plain text.
 """
 
-import codecs
-import json
 import math
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from sdsearch.errors import InputError
-from sdsearch.files import decode, read_bytes, sha256
+from sdsearch.files import text_digest
+from sdsearch.versioned import read_versioned
 
 FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
-MAX_BYTES = 256 * 2**20
 SIGNAL = "signal"
 """The name of the signal sample in every built workspace."""
 POI = "mu"
@@ -59,8 +57,6 @@ class Region(Stored):
     """The region that an auxiliary channel constrains."""
     blind: bool = False
     """In some or all bins, the observation is the expected background and not data."""
-    title: str | None = None
-    """What figures and tables call the region, if not by its name."""
     axis: Axis | None = None
     """What the edges measure, if it is not the manifest's own axis."""
     flattened: list[BinnedAxis] = []
@@ -143,31 +139,26 @@ class Grid(Stored):
     """By the name of the patch."""
 
 
-class SampleStyle(Stored):
-    label: str | None = None
-    colour: str | None = None
-    """As #rrggbb."""
+class Presentation(Stored):
+    """How figures, tables and a HEPData submission present the search."""
 
-
-class Experiment(Stored):
-    """The label on figures."""
-
-    name: str = ""
+    labels: dict[str, str] = {}
+    """By the name of a sample, region, modifier, group or coordinate."""
+    colours: dict[str, str] = {}
+    """By sample: any colour that Matplotlib knows."""
+    order: list[str] = []
+    """The samples, from the bottom of a stack up."""
+    experiment: str = ""
     status: str = ""
     """Such as Preliminary."""
     energy: float | None = None
     """The centre-of-mass energy in TeV."""
     luminosity: float | None = None
     """In inverse femtobarns."""
-
-
-class HepData(Stored):
-    """What a HEPData submission says of the search."""
-
     abstract: str = ""
+    keywords: dict[str, list[str | float]] = {}
+    """HEPData's `observables`, `phrases` and `cmenergies`."""
     reactions: list[str] = []
-    keywords: dict[str, list[str]] = {}
-    """HEPData's other keywords, by name: `phrases` and `observables`."""
 
 
 class Manifest(Stored):
@@ -176,12 +167,9 @@ class Manifest(Stored):
     axis: Axis
     blind: bool = False
     """The signal regions hold the background expectation in place of data."""
-    experiment: Experiment = Experiment()
-    hepdata: HepData = HepData()
-    samples: dict[str, SampleStyle] = {}
-    """In the order of tables, and of a stack from the bottom up. Empty in format 1."""
-    parameter_labels: dict[str, str] = {}
-    """By the name of the modifier, where the config gives a label."""
+    sampled_data: bool = False
+    """The build drew the data from the backgrounds: they are pseudo-data."""
+    presentation: Presentation = Presentation()
     groups: dict[str, list[str]] = {}
     """The names of the modifiers in each group of systematics. None is in two groups."""
     workspaces: dict[str, ManifestEntry]
@@ -201,11 +189,6 @@ def signal_by_channel(spec: dict[str, Any]) -> dict[str, list[float]]:
         for sample in channel["samples"]
         if sample["name"] == SIGNAL and scaling in sample["modifiers"]
     }
-
-
-def text_digest(content: bytes) -> str:
-    """A digest that ignores a byte order mark and the line endings that git may convert."""
-    return sha256(content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n"))
 
 
 def read_manifest(directory: Path, *, allow_unfinished: bool = False) -> Manifest | None:
@@ -251,22 +234,8 @@ _File = TypeVar("_File", bound=Stored)
 
 
 def read_stored(path: Path, kind: type[_File], newest: int) -> _File | None:
+    """One of the files beside the workspaces, or None if it is not there."""
     if not path.is_file():
         return None
-    text = decode(read_bytes(path, MAX_BYTES), str(path))
     remedy = "Restore it, or delete it and run sdsearch build-workspaces again."
-    try:
-        content = json.loads(text)
-        version = content.get("format_version") if isinstance(content, dict) else None
-        if isinstance(version, int) and version > newest:
-            raise InputError(
-                f"{path}: written in format {version}, and this release reads up to format "
-                f"{newest}. Upgrade sdsearch."
-            )
-        return kind.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "top level"
-        raise InputError(f"{path}: damaged at {place}: {first['msg']}. {remedy}") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON ({error}). {remedy}") from error
+    return read_versioned(path, kind.model_validate, newest=newest, remedy=remedy)

@@ -56,6 +56,7 @@ class StoredTemplates(Stored):
 
     format_version: int = FORMAT_VERSION
     blind: bool = False
+    sampled_data: bool = False
     spectra: list[Spectrum]
 
 

@@ -46,7 +46,7 @@ def test_an_edit_stops_the_whole_build(build, small, out, name, manifest):
 def test_an_edit_to_the_manifest_is_kept(build, small, out):
     path = out / "manifest.json"
     path.write_text(path.read_text().replace("Dilepton mass", "Mass"))
-    with pytest.raises(InputError, match=r"build: manifest\.json"):
+    with pytest.raises(InputError, match=r"run: manifest\.json"):
         build(small)
     assert read_manifest(out).axis.label == "Mass"
 
@@ -90,7 +90,7 @@ def test_an_interrupted_build_is_flagged_and_still_protects_edits(build, small, 
         read_manifest(out)
     half_built = (out / "mass_500.json").read_bytes()
     edit(out / "mass_500.json")
-    with pytest.raises(InputError, match=r"build: mass_500\.json\. "):
+    with pytest.raises(InputError, match=r"run: mass_500\.json\. "):
         build(small, seed=3)
     (out / "mass_500.json").write_bytes(half_built)
     build(small, seed=3)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.generate.collect import rounded
 from sdsearch.generate.constraints import (
@@ -18,7 +19,6 @@ from sdsearch.generate.constraints import (
 from sdsearch.generate.histograms import Template, Templates
 from sdsearch.generate.layout import about
 from sdsearch.generate.schema import Config
-from sdsearch.generate.shapes import Array
 from sdsearch.manifest import POI, SIGNAL, Companion, Region
 
 LUMI_REACH = 1000
@@ -160,7 +160,7 @@ class _Channel:
                 return 1 + effect.up, 1 + (-effect.up if effect.down is None else effect.down)
         return None
 
-    def _varied(self, source: str, name: str) -> tuple[Array, Array] | None:
+    def _varied(self, source: str, name: str) -> tuple[Floats, Floats] | None:
         template = self.templates[name]
         if factors := self._fractions(source, name):
             return template.values * factors[0], template.values * factors[1]
@@ -198,7 +198,7 @@ class _Channel:
                 shifts[source] = Shift(ratio(change, nominal), change * (nominal == 0))
         return shifts
 
-    def _add_mc_term(self, term: str, kind: str, samples: list[Json]) -> Array:
+    def _add_mc_term(self, term: str, kind: str, samples: list[Json]) -> Floats:
         """Put one factor per bin on some samples, and return its relative widths."""
         templates = [self.templates[sample["name"]] for sample in samples]
         empty = np.zeros(len(self.region.edges) - 1)
@@ -215,7 +215,7 @@ class _Channel:
             self.auxiliary.append(auxiliary_channel(term, widths))
         return widths
 
-    def _pin(self, term: str, widths: Array, carriers: list[Json]) -> None:
+    def _pin(self, term: str, widths: Floats, carriers: list[Json]) -> None:
         """pyhf would count the companions' yields in the width of a staterror."""
         total = np.sum([sample["data"] for sample in carriers], axis=0)
         if ((total <= 0) & (widths > 0)).any():

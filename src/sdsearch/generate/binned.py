@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
-from sdsearch.generate.shapes import Array
 
 
 @dataclass(frozen=True)
@@ -14,13 +14,13 @@ class Binned:
     """Bins include their lower edge. The sums have one more entry, for the overflow."""
 
     label: str
-    edges: Array
-    sums: Array
-    squares: Array
+    edges: Floats
+    sums: Floats
+    squares: Floats
     fixed_bins: bool = False
     """The bins came with the input, and were not chosen to suit the regions."""
 
-    def rebin(self, edges: Sequence[float], overflow: bool = False) -> tuple[Array, Array]:
+    def rebin(self, edges: Sequence[float], overflow: bool = False) -> tuple[Floats, Floats]:
         """The yields and their MC errors between some of our edges."""
         index = self._locate(np.asarray(edges))
         kept = slice(None, None if overflow else index[-1])
@@ -39,7 +39,7 @@ class Binned:
             )
         self._locate(np.asarray(edges))
 
-    def _locate(self, edges: Array) -> np.ndarray:
+    def _locate(self, edges: Floats) -> np.ndarray:
         above = np.clip(np.searchsorted(self.edges, edges), 1, len(self.edges) - 1)
         low, high = self.edges[above - 1], self.edges[above]
         index = np.where(edges - low < high - edges, above - 1, above)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sdsearch.errors import InputError
 from sdsearch.execution.progress import Progress
-from sdsearch.files import write_atomic
+from sdsearch.files import text_digest, write_atomic
 from sdsearch.generate.assemble import assemble, is_two_sided
 from sdsearch.generate.collect import Collector
 from sdsearch.generate.config import label_of, load_config, packaged_config, with_options
@@ -26,9 +26,8 @@ from sdsearch.manifest import (
     Axis,
     Manifest,
     ManifestEntry,
-    SampleStyle,
+    Presentation,
     signal_by_channel,
-    text_digest,
 )
 from sdsearch.templates import TEMPLATES_FILE
 
@@ -148,7 +147,8 @@ def _render(
         seed=config.seed,
         axis=Axis(label=config.observable.label, unit=config.observable.unit),
         blind=config.blind,
-        samples={name: SampleStyle() for name in config.processes},
+        sampled_data=collector.has_sampled_data,
+        presentation=Presentation(order=list(config.backgrounds)),
         workspaces=entries,
         templates_digest=text_digest(files[TEMPLATES_FILE]),
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.execution.progress import Progress
 from sdsearch.generate.binned import Binned
@@ -15,7 +16,6 @@ from sdsearch.generate.histograms import Template, Templates
 from sdsearch.generate.inputs import Inputs
 from sdsearch.generate.layout import Layout, about, background_sources
 from sdsearch.generate.schema import Config
-from sdsearch.generate.shapes import Array
 from sdsearch.generate.sources import Source
 from sdsearch.manifest import SIGNAL, Region
 
@@ -31,7 +31,7 @@ def rounded(values: ArrayLike, digits: int = DERIVED_DIGITS) -> list[float]:
     return [float(f"{value:.{digits}g}") + 0.0 for value in np.ravel(values).tolist()]
 
 
-def _template_values(values: Array) -> Array:
+def _template_values(values: Floats) -> Floats:
     return np.array(rounded(values, TEMPLATE_DIGITS))
 
 
@@ -40,6 +40,7 @@ class Collector:
 
     def __init__(self, config: Config, inputs: Inputs, layout: Layout) -> None:
         self.config, self.inputs, self.layout = config, inputs, layout
+        self.has_sampled_data = False
         self.plot_edges: list[float] = []
         if span := config.observable.range:
             spacing = np.geomspace if config.observable.plot_spacing == "log" else np.linspace
@@ -89,6 +90,7 @@ class Collector:
         sources = background_sources(self.config, region, mass)
         if not all(source.shape for source in sources.values()):
             return None
+        self.has_sampled_data = True
         parts = [
             self.inputs.pseudo_data(source, self._edges, name, *self._streams[region])
             for name, source in sources.items()
@@ -96,7 +98,7 @@ class Collector:
         counts = np.sum([part.sums for part in parts], axis=0)
         return Binned("the data", self._edges, counts, counts)
 
-    def _union(self, regions: list[Region]) -> Array:
+    def _union(self, regions: list[Region]) -> Floats:
         return np.unique(np.concatenate([self.plot_edges, *(region.edges for region in regions)]))
 
     def _varies_with_mass(self, name: str, region: str) -> bool:
@@ -107,7 +109,7 @@ class Collector:
             source(1.0, change).key() != source(2.0, change).key() for change in [None, *changes]
         )
 
-    def _rebin(self, found: Binned, region: Region, mass: float | None) -> tuple[Array, Array]:
+    def _rebin(self, found: Binned, region: Region, mass: float | None) -> tuple[Floats, Floats]:
         if found.fixed_bins and self.config.regions[region.name].edges_at(mass) is None:
             found.check_same_binning(region.edges)
         return found.rebin(region.edges, region.overflow)
@@ -128,15 +130,15 @@ class Collector:
         return Template(values, errors, variations)
 
     def _varied(
-        self, name: str, region: Region, mass: float | None, change: Source | float, nominal: Array
-    ) -> Array:
+        self, name: str, region: Region, mass: float | None, change: Source | float, nominal: Floats
+    ) -> Floats:
         if isinstance(change, Source):
             return self._yields(name, region, mass, change)[0]
         return nominal * (1 + change)
 
     def _yields(
         self, name: str, region: Region, mass: float | None, variation: Source | None = None
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Floats, Floats]:
         found = self.process(name, region.name, mass, variation)
         values, errors = map(_template_values, self._rebin(found, region, mass))
         if values.sum() < 0 and not self.config.processes[name].allow_negative:
@@ -164,7 +166,7 @@ class Collector:
             total = source.expected * source.scale
         return Templates(mass, rounded(total)[0], self.layout[mass], found, data)
 
-    def _observed(self, region: Region, mass: float | None, background: Array) -> Array:
+    def _observed(self, region: Region, mass: float | None, background: Floats) -> Floats:
         if self.config.blind and region.role == "signal":
             return background
         found = self.data(region.name, mass)
@@ -177,7 +179,7 @@ class Collector:
         return counts
 
 
-def _check_not_negative(what: str, values: Array, region: Region) -> None:
+def _check_not_negative(what: str, values: Floats, region: Region) -> None:
     for index in np.flatnonzero(values < 0):
         low, high = region.edges[index : index + 2]
         raise InputError(

@@ -14,6 +14,7 @@ from sdsearch.files import decode, read_bytes
 from sdsearch.generate.consistency import problems
 from sdsearch.generate.schema import FORMAT_VERSION, Config, MassRange
 from sdsearch.spelling import suggest
+from sdsearch.versioned import refuse_newer
 
 ConfigLike = str | Path | Mapping[str, Any] | None
 """A TOML file, its content as a dict, or None for the example."""
@@ -55,12 +56,7 @@ def load_config(given: ConfigLike = None, overrides: Mapping[str, Any] | None = 
         raise InputError(f"{label}: it is empty. Write one to start from with sdsearch init.")
     for key, value in (overrides or {}).items():
         _override(content, key, _plain(value))
-    version = content.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"{label}: format_version is {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade sdsearch."
-        )
+    refuse_newer(label, content, FORMAT_VERSION)
     try:
         config = Config.model_validate(content)
     except ValidationError as error:

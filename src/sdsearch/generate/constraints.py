@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.generate.collect import rounded
-from sdsearch.generate.shapes import Array
 
 Json = dict[str, Any]
 PINNED_TAU = 1e8
@@ -16,7 +16,7 @@ def modifier(name: str, kind: str, data: Any = None) -> Json:
     return {"name": name, "type": kind, "data": data}
 
 
-def ratio(numerator: Any, denominator: Any) -> Array:
+def ratio(numerator: Any, denominator: Any) -> Floats:
     """Zero where the denominator is zero."""
     top, bottom = np.asarray(numerator, float), np.asarray(denominator, float)
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom != 0)
@@ -25,12 +25,12 @@ def ratio(numerator: Any, denominator: Any) -> Array:
 class Shift(NamedTuple):
     """What a uniform source adds to each bin of a sample at theta = 1."""
 
-    relative: Array
-    absolute: Array
+    relative: Floats
+    absolute: Floats
     """Only for bins that the nominal template leaves empty."""
 
 
-def companion(parent: Json, source: str, relative: Array, absolute: Array) -> Json:
+def companion(parent: Json, source: str, relative: Floats, absolute: Floats) -> Json:
     """A sample that adds theta times a shift to its parent, and follows all its modifiers."""
     modifiers = []
     for inherited in parent["modifiers"]:
@@ -49,7 +49,7 @@ def companion(parent: Json, source: str, relative: Array, absolute: Array) -> Js
     }
 
 
-def auxiliary_channel(name: str, relative_errors: Array) -> Json:
+def auxiliary_channel(name: str, relative_errors: Floats) -> Json:
     """Pois(tau | gamma * tau) per bin, for a shapefactor of the same name, given tau as data."""
     tau = np.where(
         relative_errors > 0, ratio(np.ones_like(relative_errors), relative_errors**2), PINNED_TAU

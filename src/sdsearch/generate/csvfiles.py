@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.files import decode, read_bytes
-from sdsearch.generate.shapes import Array
 from sdsearch.spelling import suggest
 
 MAX_BYTES = 64 * 2**20
@@ -29,7 +29,7 @@ _GROUPED = {
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
-def read_columns(path: Path, names: list[str], decimal: str | None) -> dict[str, Array]:
+def read_columns(path: Path, names: list[str], decimal: str | None) -> dict[str, Floats]:
     """The named columns. The header is the first row that holds the first name."""
     stream = io.StringIO(decode(read_bytes(path, MAX_BYTES), str(path)), newline=None)
     delimiter, header, start = _find_header(path, stream, names[0])
@@ -128,7 +128,7 @@ def _is_event(place: str, row: list[str], header: list[str]) -> bool:
 
 def _numbers(
     place: str, cells: list[str], lines: "array[int]", decimal: str | None, delimiter: str
-) -> Array:
+) -> Floats:
     decimal = decimal or _decimal_mark(place, cells, lines, delimiter)
     if decimal == ".":
         try:

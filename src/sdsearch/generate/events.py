@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.generate.binned import Binned
 from sdsearch.generate.fields import COMPARISONS
-from sdsearch.generate.shapes import Array
 from sdsearch.generate.sources import Source
 from sdsearch.spelling import suggest
 
@@ -39,7 +39,7 @@ def read_npz(path: Path, name: str) -> np.ndarray:
         ) from error
 
 
-def fill(label: str, source: Source, columns: dict[str, np.ndarray], edges: Array) -> Binned:
+def fill(label: str, source: Source, columns: dict[str, np.ndarray], edges: Floats) -> Binned:
     """Apply a source's cuts and weights to its columns."""
     count = np.size(columns[source.column or ""])
     for name, column in columns.items():
@@ -60,7 +60,7 @@ def fill(label: str, source: Source, columns: dict[str, np.ndarray], edges: Arra
 
 def _select(
     label: str, source: Source, chunk: dict[str, np.ndarray], start: int
-) -> tuple[Array, Array]:
+) -> tuple[Floats, Floats]:
     values = chunk[source.column or ""]
     kept = np.ones(len(values), dtype=bool)
     for cut in source.cuts:

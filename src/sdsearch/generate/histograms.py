@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sdsearch.generate.shapes import Array
+from sdsearch.arrays import Floats
 from sdsearch.manifest import Region
 
 
@@ -10,10 +10,10 @@ from sdsearch.manifest import Region
 class Template:
     """One process in one region."""
 
-    values: Array
-    errors: Array
+    values: Floats
+    errors: Floats
     """The MC error of each bin: the root of the sum of squared weights."""
-    variations: dict[str, tuple[Array, Array]]
+    variations: dict[str, tuple[Floats, Floats]]
     """Up and down yields, for each systematic that is given by templates."""
 
 
@@ -26,4 +26,4 @@ class Templates:
     regions: list[Region]
     processes: dict[str, dict[str, Template]]
     """By region name, then by process name."""
-    data: dict[str, Array]
+    data: dict[str, Floats]

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.generate import csvfiles, events
 from sdsearch.generate.binned import Binned
 from sdsearch.generate.rootfiles import RootFile
 from sdsearch.generate.sampling import sample, stream
 from sdsearch.generate.schema import Config
-from sdsearch.generate.shapes import Array, Density, tabulate
+from sdsearch.generate.shapes import Density, tabulate
 from sdsearch.generate.sources import MAX_SAMPLED_EVENTS, Source
 from sdsearch.spelling import suggest
 
@@ -33,7 +34,7 @@ class Inputs:
             self._root.close()
         self._path, self._root, self._columns = None, None, {}
 
-    def binned(self, source: Source, edges: Array, *labels: str) -> Binned:
+    def binned(self, source: Source, edges: Floats, *labels: str) -> Binned:
         """The labels choose a shape's random stream.
 
         A ROOT histogram has its own edges; otherwise the same labels need the same edges.
@@ -47,7 +48,7 @@ class Inputs:
             self._binned[key] = replace(found, sums=sums, squares=squares)
         return self._binned[key]
 
-    def pseudo_data(self, source: Source, edges: Array, *labels: str) -> Binned:
+    def pseudo_data(self, source: Source, edges: Floats, *labels: str) -> Binned:
         """One background's part of the data set. Poisson parts add up to a Poisson total."""
         key = (source.key(), labels, "data")
         if key not in self._binned:
@@ -63,13 +64,13 @@ class Inputs:
         assert source.shape and self.config.observable.range
         return tabulate(source.shape, *self.config.observable.range)
 
-    def _sample(self, source: Source, edges: Array, labels: tuple[str, ...]) -> Binned:
+    def _sample(self, source: Source, edges: Floats, labels: tuple[str, ...]) -> Binned:
         rng = stream(self.config.seed, "mc", *labels)
         counts = sample(self.density(source), source.events, rng, edges)
         weight = (source.expected or 0) / source.events
         return Binned("the sampled shape", edges, counts * weight, counts * weight**2)
 
-    def _read(self, source: Source, edges: Array) -> Binned:
+    def _read(self, source: Source, edges: Floats) -> Binned:
         path = self._base / (source.file or "")
         if path != self._path:
             self.close()

@@ -6,8 +6,10 @@ from typing import Any
 
 from sdsearch.errors import InputError, SdsearchError
 from sdsearch.files import decode, read_bytes, sha256, write_atomic
-from sdsearch.manifest import MANIFEST_FILE, MAX_BYTES, Manifest, read_manifest, text_digest
+from sdsearch.manifest import MANIFEST_FILE, Manifest, read_manifest
 from sdsearch.templates import TEMPLATES_FILE
+from sdsearch.versioned import MAX_BYTES
+from sdsearch.writer import Replacement
 
 WIDTH = 100
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
@@ -33,37 +35,21 @@ def replace_files(
 ) -> tuple[list[Path], list[str]]:
     """Write a build and retire what it supersedes. Returns the removed files, and notes."""
     known = _known_digests(directory, force)
-    new = {name: text_digest(content) for name, content in files.items()}
-    candidates = {path.name for pattern in _PATTERNS for path in directory.glob(pattern)}
-    present = {
-        name: text_digest(read_bytes(directory / name, MAX_BYTES))
-        for name in sorted(candidates | known.keys() | new.keys())
-        if (directory / name).exists()
-    }
-    ours = {name for name, d in present.items() if d == new.get(name) or d in known.get(name, ())}
+    found = {path.name for pattern in _PATTERNS for path in directory.glob(pattern)}
+    change = Replacement(directory, files, found | known.keys(), lambda n, d: d in known.get(n, ()))
     # A file such as mass_1000_old.json is no mass point, and is the user's alone.
-    edited = [name for name in present if name not in ours and (name in new or _is_point(name))]
-    if known and not force and _manifest_is_edited(directory / MANIFEST_FILE):
-        edited.append(MANIFEST_FILE)
-    if edited and not force:
-        raise InputError(
-            f"{directory}: nothing was written, because these files were edited or are not from "
-            f"the last build: {', '.join(edited)}. Move them, choose another --output-dir, or add "
-            "--force to replace them."
-        )
+    edited = [name for name in change.edited if name in files or _is_point(name)]
+    if not force:
+        manifest_is_edited = known and _manifest_is_edited(directory / MANIFEST_FILE)
+        change.refuse(edited + [MANIFEST_FILE] * bool(manifest_is_edited))
     # Until the last write, the manifest vouches for both the old and the new content.
-    unfinished = {name: [present[name]] for name in sorted(ours)}
-    for name, digest in new.items():
+    unfinished = {name: [digest] for name, digest in change.ours.items()}
+    for name, digest in change.new.items():
         unfinished.setdefault(name, []).append(digest)
     _write_manifest(directory, manifest.model_copy(update={"unfinished": unfinished}))
-    for name, content in files.items():
-        if present.get(name) != new[name]:
-            write_atomic(directory / name, content)
-    removed = [directory / name for name in sorted(ours - new.keys())]
+    removed = change.apply()
     try:
-        for path in removed:
-            path.unlink()
-        notes = [_set_aside(directory / name) for name in edited if name not in new]
+        notes = [_set_aside(directory / name) for name in edited if name not in files]
     except OSError as error:
         raise SdsearchError(f"{error.filename}: {error.strerror}. Remove it and rerun.") from error
     _write_manifest(directory, manifest)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.files import sha256
-from sdsearch.generate.shapes import Array, Density
+from sdsearch.generate.shapes import Density
 
 CHUNK = 2**17
 
@@ -14,7 +15,7 @@ def stream(seed: int, *labels: str) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64([seed, key]))
 
 
-def sample(density: Density, events: int, rng: np.random.Generator, edges: Array) -> Array:
+def sample(density: Density, events: int, rng: np.random.Generator, edges: Floats) -> Floats:
     """Draw events by inverting the distribution, and count them per bin; overflow comes last."""
     below = np.zeros(len(edges), dtype=np.int64)
     for start in range(0, events, CHUNK):

@@ -5,16 +5,14 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import model_validator
 
+from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.generate.fields import Formula, Linear, Table
 
-Array = NDArray[np.float64]
 
-
-def _crystal_ball(x: Array, mean: float, sigma: float, alpha: float, n: float) -> Array:
+def _crystal_ball(x: Floats, mean: float, sigma: float, alpha: float, n: float) -> Floats:
     """RooFit's convention: a negative alpha puts the tail on the high side."""
     t = (x - mean) / sigma * math.copysign(1, alpha)
     a = abs(alpha)
@@ -22,23 +20,23 @@ def _crystal_ball(x: Array, mean: float, sigma: float, alpha: float, n: float) -
     return np.where(t > -a, np.exp(-t * t / 2), tail)
 
 
-def _gaussian(x: Array, mean: float, sigma: float) -> Array:
+def _gaussian(x: Floats, mean: float, sigma: float) -> Floats:
     return np.exp(-(((x - mean) / sigma) ** 2) / 2)
 
 
-def _erfc(x: Array, mean: float, sigma: float) -> Array:
+def _erfc(x: Floats, mean: float, sigma: float) -> Floats:
     return np.array([math.erfc(t) for t in ((x - mean) / (math.sqrt(2) * sigma)).tolist()])
 
 
-def _exponential(x: Array, slope: float) -> Array:
+def _exponential(x: Floats, slope: float) -> Floats:
     return np.exp(slope * x - np.max(slope * x))
 
 
-def _power_law(x: Array, power: float) -> Array:
+def _power_law(x: Floats, power: float) -> Floats:
     return np.exp(power * np.log(x / x[0]))
 
 
-_FORMS: dict[str, tuple[Callable[..., Array], tuple[str, ...]]] = {
+_FORMS: dict[str, tuple[Callable[..., Floats], tuple[str, ...]]] = {
     "crystal_ball": (_crystal_ball, ("mean", "sigma", "alpha", "n")),
     "gaussian": (_gaussian, ("mean", "sigma")),
     "erfc": (_erfc, ("mean", "sigma")),
@@ -75,9 +73,9 @@ class Shape(Table):
 class Density(NamedTuple):
     """A normalised density and its integral, on a grid fine enough to interpolate linearly."""
 
-    x: Array
-    pdf: Array
-    cdf: Array
+    x: Floats
+    pdf: Floats
+    cdf: Floats
 
 
 def tabulate(shape: Shape, low: float, high: float) -> Density:
@@ -99,7 +97,7 @@ def tabulate(shape: Shape, low: float, high: float) -> Density:
     return Density(x, pdf / cdf[-1], cdf / cdf[-1])
 
 
-def _grid(values: dict[str, float], low: float, high: float) -> Array:
+def _grid(values: dict[str, float], low: float, high: float) -> Floats:
     """Points that crowd round the shape's peak, however narrow it is beside the range."""
     centre, scale = low, high - low
     if "sigma" in values:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.generate.collect import Collector, rounded
 from sdsearch.generate.layout import background_sources, upper_edge
-from sdsearch.generate.shapes import Array
 from sdsearch.generate.sources import Source
 from sdsearch.manifest import SIGNAL, Axis, Region
 from sdsearch.templates import Curve, SignalCurve, SignalValues, Spectrum, StoredTemplates
@@ -31,7 +31,9 @@ def stored_templates(collector: Collector) -> StoredTemplates:
             if key in groups or mass == config.points[0]:
                 groups.setdefault(key, []).append((mass, region))
     spectra = [_spectrum(collector, members) for members in groups.values()]
-    return StoredTemplates(blind=config.blind, spectra=spectra)
+    return StoredTemplates(
+        blind=config.blind, sampled_data=collector.has_sampled_data, spectra=spectra
+    )
 
 
 def _spectrum(collector: Collector, members: Members) -> Spectrum:
@@ -115,11 +117,11 @@ def _data(
     return [count if show else None for count, show in zip(counts, shown, strict=True)]
 
 
-def _subdivided(edges: list[float]) -> Array:
+def _subdivided(edges: list[float]) -> Floats:
     return np.interp(np.linspace(0, len(edges) - 1, 301), range(len(edges)), edges)
 
 
-def _curve(collector: Collector, source: Source, x: Array | None) -> dict[str, list[float]]:
+def _curve(collector: Collector, source: Source, x: Floats | None) -> dict[str, list[float]]:
     """Without a grid, one that spans all but a millionth of the events on each side."""
     density = collector.inputs.density(source)
     if x is None:
