@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from sdsearch.api.bayesian import bayes
     from sdsearch.api.check import check
     from sdsearch.api.compat import hypotest
-    from sdsearch.api.diagnostics import coverage, fit
+    from sdsearch.api.coverage import coverage
+    from sdsearch.api.fit import fit
     from sdsearch.api.frequentist import cls, global_p0, interval, limits, p0
     from sdsearch.api.sources import each
     from sdsearch.formats.load import Failure
@@ -30,9 +31,9 @@ _HOMES = {
     "build_workspaces": "generate.build",
     "check": "api.check",
     "cls": "api.frequentist",
-    "coverage": "api.diagnostics",
+    "coverage": "api.coverage",
     "each": "api.sources",
-    "fit": "api.diagnostics",
+    "fit": "api.fit",
     "global_p0": "api.frequentist",
     "hypotest": "api.compat",
     "interval": "api.frequentist",

@@ -1,11 +1,53 @@
-"""The errors that sdsearch raises on purpose. Each message says what to do next."""
+"""The errors that sdsearch raises on purpose. Each message says what to do next.
+
+A message is written once, with the command line's flags. In Python it shows the keyword that each
+flag stands for, so "raise --max-toys" reads "raise max_toys".
+"""
 
 import importlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
+
+KEYWORDS: dict[str, str] = {}
+"""Python's spelling of a flag, or of a flag with its value. Each declared option adds its own."""
+
+_COMMAND_OR_FLAG = re.compile(
+    r"sdsearch [a-z0-9-]+(?: --[a-z-]+)+"  # A command to type in a shell keeps its flags.
+    r"|(?<![^\s(])(?P<flag>--[a-z][a-z-]*)(?P<value> [a-z-]+)?(?![\w/]|\.\w)"
+)
+_on_command_line = False
+
+
+@contextmanager
+def command_line() -> Iterator[None]:
+    """Within this, messages keep their flags."""
+    global _on_command_line
+    _on_command_line = True
+    try:
+        yield
+    finally:
+        _on_command_line = False
+
+
+def _as_keyword(match: re.Match[str]) -> str:
+    flag = match["flag"]
+    if flag is None or match[0] in KEYWORDS:
+        return KEYWORDS.get(match[0], match[0])
+    return KEYWORDS.get(flag, flag[2:].replace("-", "_")) + (match["value"] or "")
 
 
 class SdsearchError(Exception):
     """Base class. The command line prints the message, with no traceback, and exits with 1."""
+
+    def __str__(self) -> str:
+        text = self.message()
+        return text if _on_command_line else _COMMAND_OR_FLAG.sub(_as_keyword, text)
+
+    def message(self) -> str:
+        """The text as it was written, with flags."""
+        return super().__str__()
 
 
 class InputError(SdsearchError):
@@ -18,6 +60,11 @@ class UsageError(SdsearchError):
 
 class NoResultError(SdsearchError):
     """The input is valid, but no trustworthy number came out."""
+
+
+def refuse_if(broken: object, message: str) -> None:
+    if broken:
+        raise UsageError(message)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -1,36 +1,113 @@
-"""The settings that determine a result's numbers."""
+"""The options that determine a result's numbers, in the groups in which analyses take them."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import field
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from sdsearch.declaring import ONE_OR_MORE, WHOLE_NUMBER, Option, assignments, options
+
 MOST_TOYS = 10**10
 
+ToyCount = Annotated[int | None, Field(ge=0, le=MOST_TOYS), WHOLE_NUMBER]
 
-class Settings(BaseModel):
+
+@options
+class Toys:
+    toys: Annotated[
+        ToyCount,
+        Option("A fixed number of plain toys per hypothesis and POI value.", "N"),
+    ] = None
+    seed: Annotated[int, Field(ge=0), Option("The seed of the toys.", "N")] = 1
+
+
+@options
+class Precision:
+    precision: Annotated[
+        float,
+        Field(ge=1e-4, lt=1),
+        Option("The relative MC error wanted; three times this on band edges.", "R"),
+    ] = 0.01
+
+
+@options
+class Sampling(Precision):
+    sampling: Annotated[
+        Literal["weighted", "plain"],
+        Option("How the precision is reached. A fixed number of toys is always plain."),
+    ] = "weighted"
+    max_toys: Annotated[
+        int,
+        Field(ge=1),
+        WHOLE_NUMBER,
+        Option("The most toys per hypothesis and POI value that the precision may take.", "N"),
+    ] = 20_000_000
+
+
+@options
+class Level:
+    cl: Annotated[
+        float, Field(ge=0.5, le=0.9999999), Option("The confidence or credibility level.", "CL")
+    ] = 0.95
+
+
+@options
+class Calculator:
+    calctype: Annotated[
+        Literal["toybased", "asymptotics"], Option("Toys, or the asymptotic formulae.")
+    ] = "toybased"
+    toys_b: Annotated[
+        int | None,
+        Field(ge=1, le=MOST_TOYS),
+        WHOLE_NUMBER,
+        Option("A fixed number of background-only toys.", "N"),
+    ] = None
+
+
+@options
+class EngineChoice:
+    engine: Annotated[
+        Literal["compiled", "pyhf"], Option("What does the fits. pyhf is the slow reference.")
+    ] = "compiled"
+
+
+@options
+class Held:
+    fix: Annotated[
+        Mapping[str, float],
+        assignments("NAME=VALUE, such as lumi=1"),
+        Option("Hold a parameter at a value, in every fit and toy.", "NAME=VALUE", repeatable=True),
+    ] = field(default_factory=dict)
+
+
+@options
+class Blinding:
+    asimov: Annotated[bool, Option("Stay blind: use expected counts in place of the data.")] = False
+    control_regions: Annotated[
+        Sequence[str],
+        ONE_OR_MORE,
+        Option(
+            "In a blind analysis, a channel whose observed counts may be fitted.",
+            "CHANNEL",
+            flags=("--control-region",),
+            repeatable=True,
+        ),
+    ] = ()
+
+
+@options
+class Injection:
+    inject: Annotated[
+        float,
+        Field(ge=0, le=1e10),
+        Option("The signal strength in the expected counts. Giving it implies asimov.", "MU"),
+    ] = 0.0
+
+
+class Settings(
+    BaseModel, Injection, Blinding, Held, Level, Sampling, Toys, EngineChoice, Calculator
+):
     """Recorded with every result. How and where the work runs is not a setting."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    calctype: Literal["toybased", "asymptotics"] = "toybased"
-    engine: Literal["compiled", "pyhf"] = "compiled"
-    sampling: Literal["weighted", "plain"] = "weighted"
-    """How `precision` is reached. A fixed number of toys is always plain."""
-    toys: Annotated[int, Field(ge=0, le=MOST_TOYS)] | None = None
-    """A fixed number of toys per hypothesis and POI value, in place of `precision`."""
-    toys_b: Annotated[int, Field(ge=1, le=MOST_TOYS)] | None = None
-    """The number of background-only toys, if it differs from `toys`."""
-    precision: Annotated[float, Field(ge=1e-4, lt=1)] = 0.01
-    """Relative MC error wanted on observed and median values; thrice this on band edges."""
-    max_toys: Annotated[int, Field(ge=1)] = 20_000_000
-    """The most toys per hypothesis and POI value that reaching `precision` may take."""
-    cl: Annotated[float, Field(ge=0.5, le=0.9999999)] = 0.95
-    seed: Annotated[int, Field(ge=0)] = 1
-    asimov: bool = False
-    """Stay blind: replace the observed data by their expectation."""
-    inject: Annotated[float, Field(ge=0, le=1e10)] = 0.0
-    """The signal strength in the Asimov data."""
-    fix: dict[str, float] = {}
-    """Parameters to hold at these values, in every fit and every toy."""
-    control_regions: tuple[str, ...] = ()
-    """Channels whose observed counts a blind analysis may fit to make the Asimov data."""

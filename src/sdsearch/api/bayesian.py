@@ -1,48 +1,74 @@
 """Bayesian limits."""
 
-import math
-import os
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Annotated, Literal
 
-from sdsearch.api.options import Options, settings_of
-from sdsearch.api.sources import Source, problem_of, session_of
-from sdsearch.bayesian.limits import bayesian_limit, choose_prior, sampled_names
-from sdsearch.bayesian.priors import POWERS, PriorName
-from sdsearch.errors import UsageError
+from pydantic import Field
+
+from sdsearch.api.options import Analysis, OneSource
+from sdsearch.api.public import takes
+from sdsearch.declaring import Option, options
+from sdsearch.errors import refuse_if
 from sdsearch.results.bayes import BayesResult
-from sdsearch.results.store import stem
+from sdsearch.settings import EngineChoice, Level, Precision, ToyCount
 
 
-def bayes(
-    source: Source = None,
-    data: Any = None,
-    *,
-    prior: PriorName = "flat",
-    prior_min: float | None = None,
-    max_minutes: float = 10.0,
-    chain_dir: str | os.PathLike[str] | None = None,
-    **options: Unpack[Options],
-) -> BayesResult:
-    """The Bayesian upper limit on the POI, and its band over background toys.
+@options
+class BayesOptions(Level, Precision, EngineChoice, Analysis, OneSource):
+    prior: Annotated[
+        Literal["flat", "inverse-sqrt", "log-uniform"], Option("The prior on the POI.")
+    ] = "flat"
+    prior_min: Annotated[
+        float | None,
+        Field(gt=0),
+        Option("Where the log-uniform prior begins. The default is at 0.01 signal events.", "MU"),
+    ] = None
+    max_minutes: Annotated[
+        float,
+        Field(gt=0, allow_inf_nan=True),
+        Option("Refuse at once if the chain would need longer than this.", "T"),
+    ] = 10.0
+    chain_dir: Annotated[
+        str | Path | None,
+        Option("A directory to save the chain in, for arviz.from_netcdf.", python_only=True),
+    ] = None
+    toys: Annotated[
+        ToyCount, Option("A fixed number of toys behind the expected band; 0 skips it.", "N")
+    ] = None
 
-    With `chain_dir`, the chain is saved there as NAME.nc for `arviz.from_netcdf`.
+    toys_are_optional = True
+
+    def check(self) -> None:
+        super().check()
+        refuse_if(
+            self.prior_min is not None and self.prior != "log-uniform",
+            "--prior-min goes with --prior log-uniform.",
+        )
+
+
+@takes(BayesOptions)
+def bayes(chosen: BayesOptions) -> BayesResult:
+    """Set Bayesian upper limits with emcee, with expected bands.
+
+    The limit is the cl quantile of the POI's marginal posterior, which is the likelihood times the
+    prior, integrated over all other parameters (arXiv:1607.04141). The band is the quantiles of
+    that limit over background-only toys.
+
+    Example:
+        >>> result = sdsearch.bayes("workspaces/mass_1000.json", toys=0, precision=0.05)
+        >>> result.observed > 0
+        True
     """
-    if prior not in POWERS:
-        raise UsageError(f"--prior must be one of {', '.join(POWERS)}.")
-    if prior_min is not None and not (prior == "log-uniform" and 0 < prior_min < math.inf):
-        raise UsageError("--prior-min must be positive, and goes with --prior log-uniform.")
-    if not max_minutes > 0:
-        raise UsageError("--max-minutes must be positive.")
-    if settings_of(options).calctype != "toybased" or options.get("shard"):
-        raise UsageError("bayes takes neither --calctype nor --shard.")
-    problem = problem_of(source, data, options)
-    with session_of(options) as session:
-        chosen = choose_prior(problem, prior, prior_min)
-        result, chain = bayesian_limit(problem, session, chosen, 60 * max_minutes)
-    if chain_dir is not None:
+    from sdsearch.api.sources import opened
+    from sdsearch.bayesian.limits import bayesian_limit, choose_prior, sampled_names
+    from sdsearch.results.store import stem
+
+    with opened(chosen) as (problem, session):
+        prior = choose_prior(problem, chosen.prior, chosen.prior_min)
+        result, chain = bayesian_limit(problem, session, prior, 60 * chosen.max_minutes)
+    if chosen.chain_dir is not None:
         from sdsearch.bayesian.netcdf import save_chain
 
-        path = Path(chain_dir) / f"{stem(result)}.nc"
+        path = Path(chosen.chain_dir) / f"{stem(result)}.nc"
         save_chain(path, chain.samples, sampled_names(problem), problem.workspace.digest)
     return result

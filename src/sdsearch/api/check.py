@@ -1,21 +1,34 @@
 """Checking workspaces without fitting them."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
-from sdsearch.formats.load import Source, load_all
-from sdsearch.formats.summary import Summary, summarise
+from sdsearch.api.options import Inputs, ManySources
+from sdsearch.api.public import takes
+from sdsearch.declaring import options
+
+if TYPE_CHECKING:
+    from sdsearch.formats.summary import Summary
 
 
-def check(
-    sources: Source | Sequence[Source] = (),
-    *,
-    asimov: bool = False,
-    control_regions: Sequence[str] = (),
-    **selection: Any,
-) -> list[Summary]:
-    """Summarise each workspace and list all its problems. A faulty one has `valid` False."""
-    outcomes = load_all(
-        sources, blind=asimov, control_regions=control_regions, need_poi=False, **selection
-    )
-    return [summarise(outcome, tuple(control_regions)) for outcome in outcomes]
+@options
+class CheckOptions(Inputs, ManySources):
+    pass
+
+
+@takes(CheckOptions)
+def check(chosen: CheckOptions) -> list["Summary"]:
+    """List all the problems of workspaces, and summarise their yields and parameters.
+
+    It fits nothing. A faulty workspace raises no error: its summary has `valid` False.
+
+    Example:
+        >>> (summary,) = sdsearch.check("workspaces/mass_1000.json")
+        >>> summary.valid, summary.poi
+        (True, 'mu')
+    """
+    from sdsearch.api.sources import loading
+    from sdsearch.formats.load import load_all
+    from sdsearch.formats.summary import summarise
+
+    outcomes = load_all(chosen.sources, need_poi=False, **loading(chosen))  # type: ignore[arg-type]
+    return [summarise(outcome, tuple(chosen.control_regions)) for outcome in outcomes]

@@ -1,97 +1,169 @@
-"""The keyword options that every analysis takes."""
+"""The options that choose the input and the resources, and the rules on combining options."""
 
-import os
-from collections.abc import Sequence
-from typing import Any, Literal, TypedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, Union
 
-from pydantic import ValidationError
+from pydantic import Field
 
-from sdsearch.engines.base import POI_CEILING
-from sdsearch.errors import UsageError
-from sdsearch.execution.runner import Session
-from sdsearch.settings import Settings
+from sdsearch.declaring import ONE_OR_MORE, Option, declarations, options, written_as
+from sdsearch.errors import UsageError, refuse_if
+from sdsearch.settings import Blinding, Held, Injection, Settings, Toys
+from sdsearch.spelling import suggest
 
+if TYPE_CHECKING:
+    import pyhf
 
-class Selection(TypedDict, total=False):
-    """Which workspace to use, as the command line's options of the same names choose it."""
+    from sdsearch.formats.loaded import Workspace
 
-    mass: float | None
-    workspace_dir: str | os.PathLike[str]
-    patches: Sequence[Any]
-    patchset: Any
-    points: Sequence[str]
-    measurement: str | None
-    poi: str | None
+Source = Union[str, PathLike[str], dict[str, Any], "Workspace", "pyhf.Model"]
+PoiValue = Annotated[float, Field(ge=0, lt=1e12)]
+"""A signal strength to test. CLs is defined from zero upward, and no fit goes past 1e12."""
 
 
-class Resources(TypedDict, total=False):
+@options
+class Inputs(Held, Blinding):
+    """Which model to use. Every class of options that a function takes derives from this."""
+
+    mass: Annotated[
+        float | None, Option("Use the built workspace of this mass, in place of a file.", "M")
+    ] = None
+    workspace_dir: Annotated[
+        str | PathLike[str], Option("Where the built workspaces are.", "DIR")
+    ] = "workspaces"
+    patches: Annotated[
+        Sequence[Any],
+        ONE_OR_MORE,
+        Option("Apply a JSON patch, as pyhf does.", "FILE", ("-p", "--patch"), repeatable=True),
+    ] = ()
+    patchset: Annotated[Any, Option("Signal points for a background-only workspace.", "FILE")] = (
+        None
+    )
+    points: Annotated[
+        Sequence[str],
+        ONE_OR_MORE,
+        Option(
+            "A point of the patchset, or a filter such as m2=60. The default is all.",
+            "NAME",
+            flags=("--point",),
+            repeatable=True,
+        ),
+    ] = ()
+    measurement: Annotated[str | None, Option("The measurement, if not the first.", "NAME")] = None
+    poi: Annotated[str | None, Option("The parameter of interest, if not the file's.", "NAME")] = (
+        None
+    )
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], function: str) -> Self:
+        """Check and convert the keywords of a call. None stands for the default.
+
+        A setting that the function does not have passes at its default value, so that the
+        settings of a result can be passed back whole.
+        """
+        declared, settings = declarations(cls), declarations(Settings)
+        values = {}
+        for name, value in given.items():
+            if name not in declared and name not in settings:
+                raise UsageError(f"{function} has no option {name!r}. {suggest(name, declared)}")
+            if value is None:
+                continue
+            if name in declared:
+                values[name] = declared[name].convert(value)
+            elif settings[name].convert(value) != settings[name].default:
+                raise UsageError(f"{function} has no use for {settings[name].flag}. Leave it out.")
+        if "inject" in values:
+            values.setdefault("asimov", True)
+        chosen = cls(**values)
+        chosen.check()
+        return chosen
+
+    def check(self) -> None:
+        """Refuse options that contradict each other. A subclass adds its own rules."""
+        refuse_if(self.control_regions and not self.asimov, "--control-region needs --asimov.")
+
+    def refuse_changed(self, names: Sequence[str], reason: str) -> None:
+        """Refuse any of these options that is not at its default."""
+        for name, declared in declarations(type(self)).items():
+            changed = name in names and getattr(self, name) != declared.default
+            refuse_if(changed, f"{declared.flag} has no effect {reason}. Leave one of them out.")
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**{k: v for k, v in vars(self).items() if k in Settings.model_fields})
+
+
+@options
+class OneSource:
+    source: Annotated[
+        Source | None,
+        Option(
+            "A path, a workspace as a dict, a pyhf.Model, or a model from sdsearch.load.",
+            checked=False,
+        ),
+    ] = field(default=None, kw_only=False)
+    data: Annotated[
+        Any,
+        Option("With a pyhf.Model: its counts, and optionally its auxiliary data.", checked=False),
+    ] = field(default=None, kw_only=False)
+
+
+@options
+class ManySources:
+    sources: Annotated[
+        Source | Sequence[Source],
+        Option("One source or a list of them. The default is every built mass.", checked=False),
+    ] = field(default=(), kw_only=False)
+
+
+@options
+class Resources:
     """How and where toys run. None of these changes a number."""
 
-    jobs: int | None
-    """Threads. The default is every core that this process may use."""
-    scheduler: Any
-    """A Dask scheduler's address, or a `distributed.Client`."""
-    store: str | os.PathLike[str] | None
-    """A directory to keep toys in and to resume from. By default nothing is written."""
-    shard: tuple[int, int] | None
-    """(k, n): only store the k-th of n shares of the toys, then raise `ShardDone`."""
-    progress: bool
+    jobs: Annotated[
+        int | None, Field(ge=1), Option("How many threads. The default is every core.", "N")
+    ] = None
+    scheduler: Annotated[Any, Option("Run the toys on this Dask cluster.", "ADDRESS")] = None
+    store: Annotated[
+        str | Path | None,
+        Option("A directory to keep toys in and to resume from.", python_only=True),
+    ] = None
+    progress: Annotated[bool, Option("Show progress on standard error.", python_only=True)] = False
+    session: Annotated[
+        Any, Option("Open resources, as `each` shares them between calls.", python_only=True)
+    ] = None
 
 
-class Options(Selection, Resources, total=False):
-    """The rest are the fields of `sdsearch.settings.Settings`."""
-
-    calctype: Literal["toybased", "asymptotics"]
-    engine: Literal["compiled", "pyhf"]
-    sampling: Literal["weighted", "plain"]
-    fix: dict[str, float]
-    toys: int | None
-    toys_b: int | None
-    precision: float
-    max_toys: int
-    cl: float
-    seed: int
-    asimov: bool
-    inject: float
-    control_regions: Sequence[str]
-    session: Session
-    """Resources that are already open, as `each` passes them on."""
+@options
+class Sharding:
+    shard: Annotated[
+        tuple[int, int] | None,
+        written_as("K/N, such as 3/10", lambda text: text.split("/")),
+        Option("As one of N batch jobs, only store the K-th share of the toys.", "K/N"),
+    ] = None
 
 
-def pick(options: Any, kind: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name in kind.__annotations__}
+@options
+class Analysis(Toys, Injection, Inputs, Resources):
+    """What every analysis takes."""
 
+    toys_are_optional: ClassVar[bool] = False
+    """Whether toys only add to the result, so that there may be none."""
 
-def settings_of(options: Any) -> Settings:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        known = ", ".join(sorted(Options.__annotations__))
-        raise UsageError(f"Unknown option {min(unknown)!r}. The options are: {known}.")
-    given = {name: value for name, value in pick(options, Settings).items() if value is not None}
-    if "inject" in given:
-        given["asimov"] = True
-    try:
-        return Settings(**given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise UsageError(f"{flag(str(first['loc'][0]))}: {first['msg']}.") from None
-
-
-def open_session(options: Any) -> Session:
-    resources = pick(options, Resources)
-    if (jobs := resources.get("jobs")) is not None and jobs < 1:
-        raise UsageError("--jobs: Input should be at least 1.")
-    if shard := resources.get("shard"):
-        if not 1 <= shard[0] <= shard[1]:
-            raise UsageError("--shard K/N needs K from 1 to N.")
-        if not (resources.get("store") and options.get("toys")):
-            raise UsageError("--shard needs a fixed count (--toys) and a store to put the toys in.")
-    return Session(**resources)
-
-
-def require_poi_value(mu: float, option: str) -> None:
-    if not 0 <= mu < POI_CEILING:
-        raise UsageError(f"{option}: {mu:g} is not a POI value from 0 to {POI_CEILING:g}.")
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    def check(self) -> None:
+        super().check()
+        refuse_if(self.inject and not self.asimov, "--inject needs --asimov.")
+        if self.settings.calctype == "asymptotics":
+            for_toys = "toys", "toys_b", "precision", "max_toys", "sampling", "shard", "scheduler"
+            self.refuse_changed(for_toys, "with --calctype asymptotics")
+        elif self.toys is not None and not self.toys_are_optional:
+            refuse_if(self.toys == 0, "--toys must be at least 1.")
+            self.refuse_changed(("precision", "max_toys"), "with a fixed number of --toys")
+        if isinstance(self, Sharding) and self.shard:
+            refuse_if(not 1 <= self.shard[0] <= self.shard[1], "--shard needs K from 1 to N.")
+            refuse_if(
+                not (self.store and self.toys),
+                "--shard needs a fixed number of --toys, and a store to put them in.",
+            )

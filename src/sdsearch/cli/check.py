@@ -4,22 +4,25 @@ from typing import Any
 
 import click
 
-from sdsearch.cli.sources import source_options
+from sdsearch.api.check import check as summarise_all
+from sdsearch.cli.options import command_for
 
 
-@click.command()
-@source_options
-@click.option("--all", "in_full", is_flag=True, help="Show every workspace and parameter in full.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
-def check(files: tuple[str, ...], in_full: bool, as_json: bool, **rest: Any) -> None:
-    """List all the problems of workspaces, and summarise their yields and parameters."""
-    from sdsearch.api.check import check as summarise_all
+def _run(files: tuple[str, ...], in_full: bool, as_json: bool, **options: Any) -> None:
     from sdsearch.cli.check_tables import show
     from sdsearch.results.store import document
 
-    summaries = summarise_all(files, **rest)
+    summaries = summarise_all(files, **options)
     if as_json:
         click.echo(document(summaries), nl=False)  # type: ignore[arg-type]
     show(summaries, tables=not as_json, in_full=in_full)
     if not all(summary.valid for summary in summaries):
         raise SystemExit(1)
+
+
+check = command_for(
+    summarise_all,
+    _run,
+    click.Option(["--all", "in_full"], is_flag=True, help="Show everything in full."),
+    stores_results=False,
+)

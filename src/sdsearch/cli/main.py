@@ -7,26 +7,27 @@ import threading
 
 import click
 
-from sdsearch.errors import SdsearchError, UsageError
+from sdsearch.cli.options import command_for
+from sdsearch.errors import SdsearchError, UsageError, command_line
 from sdsearch.version import __version__
 
 COMMANDS = {
-    "init": "build",
-    "build-workspaces": "build",
-    "check": "check",
-    "fit": "diagnose",
-    "limits": "frequentist",
-    "cls": "frequentist",
-    "p0": "frequentist",
-    "interval": "frequentist",
-    "bayes": "bayes",
-    "coverage": "diagnose",
-    "plot": "publish",
-    "report": "publish",
-    "export": "publish",
-    "store": "store",
+    "init": "cli.build",
+    "build-workspaces": "cli.build",
+    "check": "cli.check",
+    "fit": "api.fit",
+    "limits": "api.frequentist",
+    "cls": "api.frequentist",
+    "p0": "cli.p0",
+    "interval": "api.frequentist",
+    "bayes": "cli.bayes",
+    "coverage": "api.coverage",
+    "plot": "cli.publish",
+    "report": "cli.publish",
+    "export": "cli.publish",
+    "store": "cli.store",
 }
-"""Each command's module, in workflow order. A module imports the API only when it runs."""
+"""The module with each command or public function, in workflow order. None imports NumPy."""
 
 
 class _Commands(click.Group):
@@ -36,17 +37,18 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"sdsearch.cli.{COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
-        return command
+        module = importlib.import_module(f"sdsearch.{COMMANDS[cmd_name]}")
+        found = getattr(module, cmd_name.replace("-", "_"))
+        return found if isinstance(found, click.Command) else command_for(found)
 
     def invoke(self, ctx: click.Context) -> object:
-        try:
-            return super().invoke(ctx)
-        except UsageError as error:
-            raise click.UsageError(str(error)) from error
-        except SdsearchError as error:
-            raise click.ClickException(str(error)) from error
+        with command_line():
+            try:
+                return super().invoke(ctx)
+            except UsageError as error:
+                raise click.UsageError(str(error)) from error
+            except SdsearchError as error:
+                raise click.ClickException(str(error)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,96 +1,73 @@
-"""The options that the computing commands share."""
+"""Makes a command from a public function, with the options that the function declares."""
 
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from sdsearch.cli.sources import Command, source_options
+from sdsearch.declaring import Declaration, declarations
 
 
-def _shard(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, int] | None:
-    try:
-        if text is None:
-            return None
-        share, shares = map(int, text.split("/"))
-    except ValueError:
-        raise click.BadParameter("write it as K/N, such as 3/10.") from None
-    return share, shares
+def command_for(
+    function: Callable[..., Any],
+    run: Callable[..., None] | None = None,
+    *extra: click.Option,
+    stores_results: bool = True,
+) -> click.Command:
+    """The command that runs `function` on each FILE, or else calls `run` with the options.
+
+    Click passes on the text of each option that was given, and the function checks it.
+    """
+
+    def callback(**values: Any) -> None:
+        given = {name: value for name, value in values.items() if value not in (None, ())}
+        given["files"] = values["files"]
+        if run:
+            run(**given)
+        else:
+            from sdsearch.cli.running import run_each
+
+            run_each(function, **given)
+
+    parameters: list[click.Parameter] = [click.Argument(["files"], nargs=-1, metavar="[FILE]...")]
+    parameters += extra
+    for declared in declarations(vars(function)["options"]).values():
+        if not (declared.positional or declared.option.python_only):
+            parameters.append(_option(declared))
+    parameters += _STORING if stores_results else []
+    summary = (function.__doc__ or "").partition("\n\n")[0]
+    return click.Command(
+        function.__name__.replace("_", "-"),
+        callback=callback,
+        params=[*parameters, _JSON],
+        help=f"{summary}\n\nWith no FILE and no mass, it takes every built workspace.",
+    )
 
 
-class _Count(click.ParamType):
-    """A whole number, also as 1e8."""
+def _option(declared: Declaration) -> click.Option:
+    option, default = declared.option, declared.default
+    return click.Option(
+        [*declared.flags, declared.name],
+        is_flag=declared.type is bool or None,
+        default=None,
+        type=click.Choice(declared.choices) if declared.choices else None,
+        multiple=option.repeatable,
+        metavar=option.metavar,
+        help=option.help
+        + " Repeatable." * option.repeatable
+        + (f"  [default: {default}]" if default else ""),
+    )
 
-    name = "N"
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        number = click.FLOAT.convert(value, param, ctx)
-        if not (number.is_integer() and 0 <= number <= 1e10):
-            self.fail(f"{value} is not a whole number from 0 to 1e10.", param, ctx)
-        return int(number)
-
-
-COUNT = _Count()
-
-_OPTIONAL = {
-    "calctype": click.option(
-        "--calctype",
-        type=click.Choice(["toybased", "asymptotics"]),
-        help="Toys or asymptotic formulae.  [default: toybased]",
-    ),
-    "engine": click.option(
-        "--engine",
-        type=click.Choice(["compiled", "pyhf"]),
-        help="pyhf is the slow reference.  [default: compiled]",
-    ),
-    "toys_b": click.option("--toys-b", type=COUNT, help="The number of background toys alone."),
-    "precision": click.option(
-        "--precision",
-        type=float,
-        metavar="R",
-        help="The relative MC error wanted; 3R on band edges.  [default: 0.01]",
-    ),
-    "max_toys": click.option(
-        "--max-toys",
-        type=COUNT,
-        help="The most toys per hypothesis and POI value for --precision.  [default: 2e7]",
-    ),
-    "cl": click.option("--cl", type=float, help="The confidence level.  [default: 0.95]"),
-    "shard": click.option(
-        "--shard",
-        metavar="K/N",
-        callback=_shard,
-        help="As one of N batch jobs, only store the K-th share of the toys.",
-    ),
-}
-_COMMON = (
-    click.option(
-        "--inject", type=float, metavar="MU", help="Use Asimov data with this signal strength."
-    ),
-    click.option("--seed", type=int, help="The seed of the toys.  [default: 1]"),
-    click.option("--jobs", type=int, help="Threads to use.  [default: every core]"),
-    click.option("--scheduler", metavar="ADDRESS", help="Run the toys on a Dask cluster."),
-    click.option(
-        "--output-dir",
+_JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document on stdout.")
+_STORING = [
+    click.Option(
+        ["--output-dir"],
         type=click.Path(file_okay=False),
         default="results",
         show_default=True,
         help="Where results, plots and toys are stored.",
     ),
-    click.option("--no-store", is_flag=True, help="Neither keep toys nor reuse kept ones."),
-    click.option("--no-plots", is_flag=True, help="Leave the plots to a later sdsearch plot."),
-    click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout."),
-)
-
-
-def analysis_options(toys_help: str, *optional: str) -> Callable[[Command], Command]:
-    """Add the source options, --toys, the named optional ones, and those of every analysis."""
-    options = [click.option("--toys", type=COUNT, help=toys_help)]
-    options += [*(_OPTIONAL[name] for name in optional), *_COMMON]
-
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return source_options(command)
-
-    return decorate
+    click.Option(["--no-store"], is_flag=True, help="Neither keep toys nor reuse kept ones."),
+    click.Option(["--no-plots"], is_flag=True, help="Leave the plots to a later sdsearch plot."),
+]

@@ -16,7 +16,7 @@ class ProblemsError(InputError):
         self.label = label
         self.problems = tuple(problems)
 
-    def __str__(self) -> str:
+    def message(self) -> str:
         if len(self.problems) == 1:
             return f"{self.label}: {self.problems[0]}"
         return "\n  - ".join([f"{self.label} has {len(self.problems)} problems:", *self.problems])
