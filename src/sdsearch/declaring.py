@@ -12,7 +12,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from os import PathLike
-from typing import Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
+from types import SimpleNamespace
+from typing import Any, Literal, TypeVar, dataclass_transform, get_args, get_origin, get_type_hints
 
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
@@ -44,9 +45,12 @@ class Declaration:
     default: Any
     positional: bool
 
-    @property
+    @cached_property
     def type(self) -> Any:
-        return get_args(self.annotation)[0]
+        """The annotation without its checks and help."""
+        if not self.option.checked:  # It may name classes that are not imported.
+            return get_args(self.annotation)[0]
+        return get_type_hints(SimpleNamespace(__annotations__={"it": self.annotation}))["it"]
 
     @property
     def option(self) -> Option:
@@ -81,12 +85,16 @@ class Declaration:
             raise UsageError(f"{self.flag}: {reason}. It is {fault['input']!r:.80}.") from None
 
 
-@dataclass_transform(frozen_default=True, kw_only_default=True)
+@dataclass_transform(
+    frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,)
+)
 def options(cls: type[T]) -> type[T]:
     """Mark a class whose fields are options. It is a frozen dataclass that takes keywords."""
     cls = dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)(cls)
-    for declared in declarations(cls).values():
-        name, flag = declared.name, declared.flag
+    for name, declared in declarations(cls).items():
+        if name not in vars(cls).get("__annotations__", ()):
+            break  # The rest are inherited.
+        flag = declared.flag
         KEYWORDS[flag] = f"{name}=True" if declared.type is bool else name
         KEYWORDS.update({f"{flag} {value}": f'{name}="{value}"' for value in declared.choices})
     return cls

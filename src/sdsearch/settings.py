@@ -105,9 +105,11 @@ class Injection:
     ] = 0.0
 
 
-class Settings(
+class Settings(  # type: ignore[misc]
     BaseModel, Injection, Blinding, Held, Level, Sampling, Toys, EngineChoice, Calculator
 ):
     """Recorded with every result. How and where the work runs is not a setting."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    fix: dict[str, float] = {}  # Pydantic does not see the default of the dataclass.

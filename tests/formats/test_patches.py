@@ -99,7 +99,7 @@ def test_a_point_that_changes_the_background_does_not_leak_into_the_next():
 def test_a_fault_of_every_point_is_told_once():
     (failure,) = load_all(BACKGROUND, patchset=patchset(), poi="mu_sg")
     assert "workspace + patchset, all 4 points" in str(failure.error)
-    with pytest.raises(UsageError, match="--point"):
+    with pytest.raises(UsageError, match="points"):
         load(BACKGROUND, patchset=patchset())
 
 

@@ -105,7 +105,7 @@ def test_wrong_arguments_are_named():
     for call, message in [
         (lambda: sdsearch.limits(model), "needs data"),
         (lambda: sdsearch.limits(SPEC, data), "data goes with"),
-        (lambda: sdsearch.limits(SPEC, ntoys=5), "Unknown option 'ntoys'"),
+        (lambda: sdsearch.limits(SPEC, ntoys=5), "no option 'ntoys'"),
         (lambda: sdsearch.hypotest(1, data, model, test_stat="q"), "test_stat='q'"),
     ]:
         with pytest.raises(sdsearch.UsageError, match=message):

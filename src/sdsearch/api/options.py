@@ -156,7 +156,7 @@ class Analysis(Toys, Injection, Inputs, Resources):
         super().check()
         refuse_if(self.inject and not self.asimov, "--inject needs --asimov.")
         if self.settings.calctype == "asymptotics":
-            for_toys = "toys", "toys_b", "precision", "max_toys", "sampling", "shard", "scheduler"
+            for_toys = "toys_b", "precision", "max_toys", "sampling", "shard", "scheduler"
             self.refuse_changed(for_toys, "with --calctype asymptotics")
         elif self.toys is not None and not self.toys_are_optional:
             refuse_if(self.toys == 0, "--toys must be at least 1.")

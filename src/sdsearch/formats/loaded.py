@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from sdsearch.manifest import Region
 from sdsearch.model.model import Model
 from sdsearch.results.base import InputFile
-from sdsearch.templates import Region
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from sdsearch.errors import InputError
 from sdsearch.files import printable
 from sdsearch.formats.document import Source, path_of, stem_of
-from sdsearch.templates import read_manifest
+from sdsearch.manifest import read_manifest
 
 _MASS_FILE = re.compile(r"mass_(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)\.json")
 

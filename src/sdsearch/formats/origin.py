@@ -11,9 +11,9 @@ from sdsearch.formats.document import Document
 from sdsearch.formats.locate import mass_in_name
 from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace.checks import Checked
+from sdsearch.manifest import POI, Manifest, Region, read_manifest, signal_by_channel
 from sdsearch.model.channels import Channel
 from sdsearch.model.model import Model
-from sdsearch.templates import POI, Manifest, Region, read_manifest, signal_by_channel
 
 _Signal = dict[str, list[float]]
 """The signal sample's yields, by channel."""
