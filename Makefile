@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SDSEARCH := $(BIN)/sdsearch
 PAPER := results/paper
+PAPER_LIKELIHOOD := --mc-stat poisson --set systematics.III.modifier=normsys --set signal.mc_errors=shared
 PAPER_TOYS := --scan 20 --toys 100000 --toys-b 50000 --no-store --no-plots
 
 .PHONY: run test lint paper figures bench clean
@@ -21,11 +22,11 @@ lint: $(VENV)/.test  ## Check style, types and the import layers.
 	$(BIN)/lint-imports
 
 paper: $(VENV)/.run  ## Redo the whole study at the paper's toy counts, with its figures.
-	$(SDSEARCH) build-workspaces --output-dir $(PAPER)/workspaces
-	$(SDSEARCH) build-workspaces --output-dir $(PAPER)/uniform/workspaces --uniform IV
+	$(SDSEARCH) build-workspaces $(PAPER_LIKELIHOOD) --output-dir $(PAPER)/workspaces
+	$(SDSEARCH) build-workspaces $(PAPER_LIKELIHOOD) --output-dir $(PAPER)/uniform/workspaces --uniform IV
 	$(SDSEARCH) limits $(PAPER_TOYS) --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
 	$(SDSEARCH) limits $(PAPER_TOYS) --workspace-dir $(PAPER)/uniform/workspaces --output-dir $(PAPER)/uniform
-	$(SDSEARCH) p0 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
+	$(SDSEARCH) p0 --toys 200000 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
 	$(SDSEARCH) bayes --toys 12500 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
 	$(SDSEARCH) fit --mass 1000 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
 	$(SDSEARCH) plot --mass 1000 --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER) \

@@ -108,7 +108,7 @@ def test_too_few_toys_give_no_number():
 
 
 def test_a_deficit_that_toys_cannot_reach_is_refused_with_remedies():
-    with pytest.raises(sdsearch.NoResultError, match="--max-toys"):
+    with pytest.raises(sdsearch.NoResultError, match="max_toys"):
         sdsearch.limits(counting(30, 0), max_toys=100_000)
 
 

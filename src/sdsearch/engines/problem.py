@@ -6,28 +6,49 @@ from sdsearch.engines.asimov import asimov_point
 from sdsearch.engines.base import NOTHING, Engine
 from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.engines.profile import ProfileLikelihood
+from sdsearch.errors import UsageError
 from sdsearch.formats.loaded import Workspace
+from sdsearch.model.model import Model
 from sdsearch.settings import Settings
+
+PREDICTED_ROLES = ("validation", "discovery")
+"""Channels with these roles are predicted by a fit, and stay out of its likelihood."""
 
 
 class Problem(ProfileLikelihood):
     """The profile likelihood with the engine, held parameters and data that the settings choose."""
 
-    def __init__(self, workspace: Workspace, settings: Settings) -> None:
-        self.workspace, self.settings = workspace, settings
-        model = workspace.model.holding(settings.fix)
+    def __init__(
+        self, workspace: Workspace, settings: Settings, poi_range: tuple[float, float] | None = None
+    ) -> None:
+        """Without `poi_range`, the POI runs from zero upwards."""
+        self.workspace, self.settings, self._poi_range = workspace, settings, poi_range
+        fitted = [c.name for c in workspace.model.channels if c.role not in PREDICTED_ROLES]
+        model = workspace.model.holding(settings.fix).restricted(fitted)
         poi = NOTHING if workspace.poi is None else model.names.index(workspace.poi)
-        if settings.engine == "compiled":
-            engine: Engine = CompiledEngine(model, poi)
-        else:
-            from sdsearch.engines.reference import PyhfEngine  # Importing pyhf takes a second.
-
-            engine = PyhfEngine(model, poi, workspace.spec)
+        engine = (
+            CompiledEngine(model, poi) if settings.engine == "compiled" else self._pyhf(model, poi)
+        )
+        if poi_range:
+            bounds = engine.bounds.copy()
+            bounds[poi] = poi_range
+            engine = engine.within(bounds)
         data = model.data
         if settings.asimov:
             point = asimov_point(engine, settings.inject, settings.control_regions, workspace.label)
             data = engine.expected(point)
         super().__init__(engine, data, workspace.label)
+
+    def _pyhf(self, model: Model, poi: int) -> Engine:
+        from sdsearch.engines.reference import PyhfEngine  # Importing pyhf takes a second.
+
+        workspace = self.workspace
+        if workspace.spec is None or len(model.channels) < len(workspace.model.channels):
+            raise UsageError(
+                f"{workspace.label}: pyhf can evaluate only a pyhf workspace whose channels are all "
+                "fitted. Leave out --engine."
+            )
+        return PyhfEngine(model, poi, workspace.spec)
 
     @cached_property
     def compiled(self) -> CompiledEngine:
@@ -43,4 +64,5 @@ class Problem(ProfileLikelihood):
         s = self.settings
         auxiliary = [channel.name for channel in self.model.channels if channel.role == "auxiliary"]
         blinding = s.asimov, s.inject, sorted(s.control_regions), auxiliary
-        return repr((self.workspace.digest, s.engine, sorted(s.fix.items()), blinding))
+        question = sorted(s.fix.items()), list(self.model.bins), self.poi, self._poi_range
+        return repr((self.workspace.digest, s.engine, question, blinding))

@@ -97,7 +97,7 @@ def split(count: int, largest: int, *, whole: bool = False) -> list[int]:
 def code_digest() -> str:
     """Changes with anything installed that could change a toy."""
     package = Path(__file__).parents[1]
-    paths = [path for name in _NUMERICAL_CODE for path in sorted((package / name).glob("*.py"))]
+    paths = [path for name in _NUMERICAL_CODE for path in sorted((package / name).rglob("*.py"))]
     sources = b"".join(path.read_bytes() for path in paths)
     code = sha256(sources.replace(b"\r\n", b"\n"))[:12]
     return f"sdsearch {__version__} (code {code}) with NumPy {np.__version__}"

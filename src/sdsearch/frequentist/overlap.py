@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import InputError
-from sdsearch.templates import Region
+from sdsearch.manifest import Region
 
 Span = tuple[Hashable, float, float]
 """A distribution, and a range of it."""
@@ -104,5 +104,4 @@ def _region_spans(region: Region, label: str) -> list[Span]:
             f"{label}: the selection of region {region.name!r} changes with the mass, so the "
             "events that it shares with other masses are unknown. Make it a range of one observable"
         )
-    edges = [*region.edges[:-1], np.inf if region.overflow else region.edges[-1]]
-    return [(region.spectrum, low, high) for low, high in pairwise(edges)]
+    return [(region.spectrum, low, high) for low, high in pairwise(region.open_edges)]
