@@ -45,7 +45,7 @@ class Problem(ProfileLikelihood):
         workspace = self.workspace
         if workspace.spec is None or len(model.channels) < len(workspace.model.channels):
             raise UsageError(
-                f"{workspace.label}: pyhf can evaluate only a pyhf workspace whose channels are all "
+                f"{workspace.label}: pyhf can evaluate only a workspace whose channels are all "
                 "fitted. Leave out --engine."
             )
         return PyhfEngine(model, poi, workspace.spec)
