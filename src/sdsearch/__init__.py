@@ -20,13 +20,38 @@ if TYPE_CHECKING:
     from sdsearch.api.coverage import coverage
     from sdsearch.api.fit import fit
     from sdsearch.api.frequentist import cls, global_p0, interval, limits, p0
+    from sdsearch.api.load import load
     from sdsearch.api.sources import each
     from sdsearch.formats.load import Failure
-    from sdsearch.generate.build import build_workspaces
+    from sdsearch.formats.loaded import Workspace
+    from sdsearch.formats.summary import Summary
+    from sdsearch.generate.build import Build, build_workspaces
     from sdsearch.present import plots
+    from sdsearch.results.base import Result
+    from sdsearch.results.bayes import BayesResult
+    from sdsearch.results.diagnostics import CoverageResult, FitResult
+    from sdsearch.results.frequentist import (
+        CLsResult,
+        GlobalP0Result,
+        IntervalResult,
+        LimitResult,
+        P0Result,
+    )
 
 _HOMES = {
+    "BayesResult": "results.bayes",
+    "Build": "generate.build",
+    "CLsResult": "results.frequentist",
+    "CoverageResult": "results.diagnostics",
     "Failure": "formats.load",
+    "FitResult": "results.diagnostics",
+    "GlobalP0Result": "results.frequentist",
+    "IntervalResult": "results.frequentist",
+    "LimitResult": "results.frequentist",
+    "P0Result": "results.frequentist",
+    "Result": "results.base",
+    "Summary": "formats.summary",
+    "Workspace": "formats.loaded",
     "bayes": "api.bayesian",
     "build_workspaces": "generate.build",
     "check": "api.check",
@@ -38,18 +63,23 @@ _HOMES = {
     "hypotest": "api.compat",
     "interval": "api.frequentist",
     "limits": "api.frequentist",
+    "load": "api.load",
     "p0": "api.frequentist",
 }
 __all__ = [
-    "Failure", "InputError", "NoResultError", "SdsearchError", "UsageError", "__version__",
+    "BayesResult", "Build", "CLsResult", "CoverageResult", "Failure", "FitResult", "GlobalP0Result",
+    "InputError", "IntervalResult", "LimitResult", "NoResultError", "P0Result", "Result",
+    "SdsearchError", "Summary", "UsageError", "Workspace", "__version__",
     "bayes", "build_workspaces", "check", "cls", "coverage", "each", "fit", "global_p0",
-    "hypotest", "interval", "limits", "p0", "plots",
+    "hypotest", "interval", "limits", "load", "p0", "plots",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
     if name == "plots":
         return import_module("sdsearch.present.plots")
+    if name == "results":
+        return import_module("sdsearch.results")
     if name not in _HOMES:
         raise AttributeError(f"module 'sdsearch' has no attribute {name!r}")
     return getattr(import_module(f"sdsearch.{_HOMES[name]}"), name)

@@ -1,7 +1,7 @@
 """The errors that sdsearch raises on purpose. Each message says what to do next.
 
 A message is written once, with the command line's flags. In Python it shows the keyword that each
-flag stands for, so "raise --max-toys" reads "raise max_toys".
+flag stands for, so "raise --max-toys" reads "raise `max_toys`".
 """
 
 import importlib
@@ -33,9 +33,11 @@ def command_line() -> Iterator[None]:
 
 def _as_keyword(match: re.Match[str]) -> str:
     flag = match["flag"]
-    if flag is None or match[0] in KEYWORDS:
-        return KEYWORDS.get(match[0], match[0])
-    return KEYWORDS.get(flag, flag[2:].replace("-", "_")) + (match["value"] or "")
+    if flag is None:
+        return match[0]
+    if match[0] in KEYWORDS:
+        return f"`{KEYWORDS[match[0]]}`"
+    return f"`{KEYWORDS.get(flag, flag[2:].replace('-', '_'))}`{match['value'] or ''}"
 
 
 class SdsearchError(Exception):

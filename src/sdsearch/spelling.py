@@ -1,4 +1,4 @@
-"""Near matches for names, and telling a typing slip from a deliberate sibling."""
+"""Near matches for names, and telling a typo from a deliberate sibling."""
 
 import difflib
 import re
@@ -36,7 +36,7 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     return f"Did you mean {match!r}?"
 
 
-class Slips:
+class Typos:
     """Finds the name that another is one keystroke away from, in time linear in their number."""
 
     def __init__(self, names: Iterable[str]) -> None:

@@ -98,7 +98,8 @@ def assert_pyhf_agrees(spec):
     config = theirs.config
     assert ours.names == config.par_names
     assert ours.parameters.start.tolist() == config.suggested_init()
-    assert ours.parameters.fixed.tolist() == config.suggested_fixed()
+    pinned = np.equal(*np.transpose(config.suggested_bounds()))
+    assert (ours.parameters.fixed == pinned | config.suggested_fixed()).all()
     bounds, stated = ours.parameters.bounds, ours.parameters.stated
     assert (bounds[stated] == np.array(config.suggested_bounds())[stated]).all()
     np.testing.assert_allclose(ours.data, workspace.data(theirs), rtol=1e-12, atol=1e-6)

@@ -91,11 +91,9 @@ PYHF_IS_SILENT = {
     "observation length": ([put("/observations/1/data", [1, 2])], "2 counts but the channel has 1"),
     "lumi without sigmas": ([drop(f"{SETTINGS}/0/sigmas")], "lacks 'sigmas'"),
     "shapefactor lengths": ([on(BKG, "free", "shapefactor")], "channel 'SR', with 2 bins"),
-    "misspelt parameter": ([setting("jet_scael", fixed=True)], "Did you mean 'jet_scale'?"),
-    "parameter in other case": ([setting("K_Top", fixed=True)], "Did you mean 'k_top'?"),
     "normsys of zero": ([put(f"{BKG}/modifiers/1/data/lo", 0)], "modifier 'jet_scale', data.lo"),
     "reversed bounds": ([setting("k_top", bounds=[[5, 0]])], "[5, 0] are reversed"),
-    "equal bounds": ([setting("k_top", bounds=[[1, 1]])], "leave no room"),
+    "NaN bound": ([setting("k_top", bounds=[[0, math.nan]])], "are not numbers"),
     "three bounds": ([setting("k_top", bounds=[[0, 1, 2]])], "Write [lower, upper]"),
     "init outside": ([setting("k_top", inits=[-1])], "-1 is outside the bounds [0, inf]"),
     "default init outside": ([setting("k_top", bounds=[[2, 3]])], "1 is outside the bounds"),
@@ -103,10 +101,6 @@ PYHF_IS_SILENT = {
     "negative Poisson datum": ([setting("fake_stat", auxdata=[-1, 2])], "are counts"),
     "negative uncertainty": ([put(f"{FAKE}/modifiers/0/data/0", -1)], "-1 in bin 0 is negative"),
     "vanishing uncertainty": ([put(f"{FAKE}/modifiers/0/data/0", 1e-12)], "too extreme"),
-    "overflow at the start": (
-        [setting("jet_scale", inits=[1e4], bounds=[[0, 1e5]])],
-        "sample 'top': the initial parameter values scale it",
-    ),
     "event in an empty bin": (EMPTY_BIN, "channel 'SR', bin 1: the observed count is 11"),
     "event with factors held at zero": (
         [setting(name, inits=[0], fixed=True) for name in ("k_top", "free")],
@@ -150,6 +144,24 @@ ACCEPTED = {
     "settings under ROOT's name": ([setting("alpha_jet_scale", fixed=True)], "have no effect"),
     "observation of a pruned channel": ([drop("/channels/1")], None),
     "fixed between equal bounds": ([setting("k_top", bounds=[[1, 1]], fixed=True)], None),
+    "misspelt parameter": ([setting("jet_scael", fixed=True)], "meant for 'jet_scale'"),
+    "parameter in other case": ([setting("K_Top", fixed=True)], "meant for 'k_top'"),
+    "equal bounds": ([setting("k_top", bounds=[[1, 1]])], None),
+    "infinite bounds": ([setting("k_top", bounds=[[-math.inf, math.inf]])], None),
+    "unused lumi of no width": (
+        [drop(f"{SIG}/modifiers/1"), put(f"{SETTINGS}/0/sigmas/0", 0)],
+        None,
+    ),
+    "negative staterror": ([put(f"{BKG}/modifiers/2/data/0", -1)], None),
+    "a sample named like a companion": (
+        [
+            add(
+                CR, sample("top_inv", [3], modifier("inv", "normfactor"), modifier("lumi", "lumi"))
+            ),
+            setting("inv", bounds=[[0, 1]]),
+        ],
+        None,
+    ),
     "fixed POI": ([add(f"{SETTINGS}/1/fixed", True)], "it was freed"),
     "staterror on a negative sample": (
         [add(CR, sample("interference", [-8], modifier("mc", "staterror", [6])))],
@@ -166,7 +178,6 @@ def test_what_is_accepted_pyhf_accepts(case):
     workspace = load(edited(*steps))
     assert_pyhf_agrees(workspace.spec)
     assert [note in text for text in workspace.notes] == ([True] if note else [])
-    assert not pyhf.Workspace(workspace.spec).model().config.param_set("mu_sig").suggested_fixed[0]
 
 
 def test_all_problems_are_listed_at_once():
@@ -179,12 +190,11 @@ def test_all_problems_are_listed_at_once():
         put("/observations/0/data", [1]),
         put("/observations/1/data/0", -1),
         setting("k_top", bounds=[[5, 0]]),
-        setting("jetscale", fixed=True),
     )
     with pytest.raises(ProblemsError) as caught:
         load(spec)
     expected = ["'comment'", "is text", "'normsis'", "data has 1", "2 samples", "1 count"]
-    expected += ["negative", "reversed", "'jetscale'"]
+    expected += ["negative", "reversed"]
     assert len(caught.value.problems) == len(expected)
     assert all(text in found for text, found in zip(expected, caught.value.problems, strict=True))
 
@@ -201,8 +211,8 @@ def test_a_flood_of_problems_is_cut_short():
 
 def test_a_background_only_workspace_passes_only_when_no_poi_is_needed():
     spec = edited(drop(SIG))
-    assert "--patchset or -p" in refusal(spec)
-    assert "No limit can be set" in load(spec, need_poi=False).notes[0]
+    assert "`patchset` or `patches`" in refusal(spec)
+    assert load(spec, need_poi=False).poi is None
     assert "Did you mean 'k_top'?" in refusal(spec, poi="ktop", need_poi=False)
 
 
@@ -228,4 +238,4 @@ def test_published_files_pass_quietly(shared):
     for path in (shared / "workspaces").glob("*.json"):
         if "patchset" not in path.name:
             workspace = load(path, need_poi="bkg" not in path.name)
-            assert len(workspace.notes) == ("bkg" in path.name) + 2 * (path.stem == "pyhf_xml")
+            assert len(workspace.notes) == (not workspace.poi) + 2 * (path.stem == "pyhf_xml")

@@ -72,7 +72,7 @@ def test_the_digest_is_verified():
     with pytest.raises(InputError, match="made for another workspace"):
         load_all(valid(), patchset=patchset())
     assert "not a patchset" in refusal(valid(), patchset=valid())
-    assert "--patchset" in refusal(patchset())
+    assert "`patchset`" in refusal(patchset())
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_patching_equals_jsonpatch_and_changes_no_input():
         ([{"op": "replce", "path": "/version"}], "Did you mean 'replace'?"),
         ([{"op": "add", "path": "/version"}], "'value' is missing"),
         ([drop("channels/0")], "is not a path"),
-        ([drop("")], "Write an object"),
+        ([put("", 3)], "Write an object"),
         ([{"op": "copy", "from": "/channels", "path": "/channels/0"}] * 60, "limit of 4 MiB"),
     ],
 )

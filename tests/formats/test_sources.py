@@ -1,7 +1,18 @@
 import json
 
 import pytest
-from formats.specs import add, drop, edited, modifier, put, refusal, save, valid
+from formats.specs import (
+    BKG,
+    add,
+    assert_pyhf_agrees,
+    drop,
+    edited,
+    modifier,
+    put,
+    refusal,
+    save,
+    valid,
+)
 
 from sdsearch.errors import UsageError
 from sdsearch.formats.load import Failure, load, load_all
@@ -87,7 +98,7 @@ def test_blinding_hides_counts_from_the_spec_the_digest_and_the_checks():
 def test_companions_have_to_follow_their_parents(build):
     folder = build("--uniform", "IV")
     assert {workspace.notes for workspace in load_all(workspace_dir=folder)} == {()}
-    spec = json.loads((folder / "mass_1000.json").read_text())
+    path = folder / "mass_1000.json"
     new = modifier("pdf", "normsys", {"hi": 1.1, "lo": 0.9})
     other = {**new, "data": {"hi": 1.2, "lo": 0.9}}
     slips = {
@@ -99,15 +110,63 @@ def test_companions_have_to_follow_their_parents(build):
         'Set "sigmas": [': [put(f"{A}/modifiers/3/data", [3])],
     }
     for message, steps in slips.items():
-        assert message in refusal(edited(*steps, spec=spec))
+        assert message in refusal(path, patches=[steps])
     both = [add(f"{path}/modifiers/-", new) for path in (A, COMPANION)]
-    assert not load(edited(*both, spec=spec)).notes
+    assert not load(path, patches=[both]).notes
 
 
 def test_the_poisson_term_has_to_stay_whole(build):
     folder = build("--uniform", "IV", "--mc-stat", "poisson")
     assert {workspace.notes for workspace in load_all(workspace_dir=folder)} == {()}
-    spec = json.loads((folder / "mass_1000.json").read_text())
-    assert not load(spec, blind=True).notes
-    assert "Set both" in load(edited(put("/channels/3/samples/0/data", [5]), spec=spec)).notes[0]
-    assert "is free" in load(edited(drop("/channels/3"), spec=spec)).notes[0]
+    path = folder / "mass_1000.json"
+    assert not load(path, blind=True).notes
+    assert "Set both" in load(path, patches=[put("/channels/3/samples/0/data", [5])]).notes[0]
+    assert "is free" in load(path, patches=[drop("/channels/3")]).notes[0]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"op": "copy", "from": "/observations/0/data", "path": f"{BKG}/data"},
+        {"op": "move", "from": "/observations/0/data/0", "path": f"{BKG}/data/0"},
+        {"op": "copy", "from": "", "path": "/channels/0/name"},
+        {"op": "test", "path": "/observations/0/data/0", "value": 27},
+    ],
+)
+def test_a_patch_cannot_read_a_blinded_count(step):
+    assert "reads a count that is blinded" in refusal(valid(), patches=[step], blind=True)
+
+
+def test_a_patch_cannot_pass_a_blinded_count_off_as_a_control_count():
+    options = {"blind": True, "control_regions": ["CR"]}
+    copied = {"op": "copy", "from": "/observations/0/data/0", "path": "/observations/1/data/0"}
+    assert "27" not in refusal(valid(), patches=[copied, drop("/observations/1/data/1")], **options)
+    allowed = {"op": "copy", "from": "/observations/1/data", "path": "/channels/1/samples/0/data"}
+    assert load(valid(), patches=[allowed], **options).yields()["CR"] == [207 + 5]
+
+
+def test_a_built_signal_region_is_no_control_region(build):
+    path = build() / "mass_1000.json"
+    assert "'SR' is a signal region" in refusal(path, blind=True, control_regions=["SR"])
+
+
+def test_it_is_recorded_what_the_counts_are(build):
+    assert load(valid(), patches=[put(f"{BKG}/data/0", 3)]).observations == "observed"
+    for blind in (False, True):
+        changed = load(valid(), patches=[put("/observations/1/data/0", 3)], blind=blind)
+        assert changed.observations == "patched"
+    assert load(build() / "mass_1000.json").observations == "sampled"
+    assert load(build("--asimov") / "mass_1000.json").observations == "built-blind"
+
+
+def test_a_validation_region_is_predicted_and_not_fitted(build):
+    folder = build()
+    before = load(folder / "mass_1000.json")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["workspaces"]["mass_1000.json"]["regions"][0]["role"] = "validation"
+    save(folder / "manifest.json", manifest | {"groups": {"stat": ["staterror_SR", "gone"]}})
+    after = load(folder / "mass_1000.json")
+    assert (list(after.model.bins), list(after.yields())) == (["SR"], ["CR", "SR"])
+    assert after.model.groups == {"stat": ("staterror_SR[0]",)}
+    assert after.digest != before.digest
+    assert_pyhf_agrees(after.spec)

@@ -104,7 +104,7 @@ def test_wrong_arguments_are_named():
     model, data = model_and_data()
     for call, message in [
         (lambda: sdsearch.limits(model), "needs data"),
-        (lambda: sdsearch.limits(SPEC, data), "data goes with"),
+        (lambda: sdsearch.limits(SPEC, data), "goes with a pyhf.Model"),
         (lambda: sdsearch.limits(SPEC, ntoys=5), "no option 'ntoys'"),
         (lambda: sdsearch.hypotest(1, data, model, test_stat="q"), "test_stat='q'"),
     ]:

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 from sdsearch.api.options import Inputs, ManySources
 from sdsearch.api.public import takes
 from sdsearch.declaring import options
+from sdsearch.settings import Held
 
 if TYPE_CHECKING:
     from sdsearch.formats.summary import Summary
 
 
 @options
-class CheckOptions(Inputs, ManySources):
-    pass
+class CheckOptions(Held, Inputs, ManySources):
+    needs_poi = False
 
 
 @takes(CheckOptions)
@@ -26,9 +27,8 @@ def check(chosen: CheckOptions) -> list["Summary"]:
         >>> summary.valid, summary.poi
         (True, 'mu')
     """
-    from sdsearch.api.sources import loading
     from sdsearch.formats.load import load_all
     from sdsearch.formats.summary import summarise
 
-    outcomes = load_all(chosen.sources, need_poi=False, **loading(chosen))  # type: ignore[arg-type]
-    return [summarise(outcome, tuple(chosen.control_regions)) for outcome in outcomes]
+    outcomes = load_all(chosen.sources, whole_grid=True, **chosen.loading)
+    return [summarise(outcome, chosen.fix) for outcome in outcomes]

@@ -28,6 +28,7 @@ class FitOptions(Analysis, OneSource):
         ToyCount, Option("Toys for the goodness of fit: 2000 by default, and 0 skips it.", "N")
     ] = None
 
+    needs_poi = False
     toys_are_optional = True
 
 

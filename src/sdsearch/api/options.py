@@ -24,11 +24,16 @@ PoiValue = Annotated[float, Field(ge=0, lt=1e12)]
 
 
 @options
-class Inputs(Held, Blinding):
+class Inputs(Blinding):
     """Which model to use. Every class of options that a function takes derives from this."""
 
+    needs_poi: ClassVar[bool] = True
+    """Whether the POI has to be a signal strength. If not, it may be fixed, absent or anything."""
+
     mass: Annotated[
-        float | None, Option("Use the built workspace of this mass, in place of a file.", "M")
+        float | Sequence[float] | None,
+        ONE_OR_MORE,
+        Option("The mass of a built workspace, or of each datacard in turn.", "M", repeatable=True),
     ] = None
     workspace_dir: Annotated[
         str | PathLike[str], Option("Where the built workspaces are.", "DIR")
@@ -91,8 +96,22 @@ class Inputs(Held, Blinding):
             refuse_if(changed, f"{declared.flag} has no effect {reason}. Leave one of them out.")
 
     @property
+    def loading(self) -> dict[str, Any]:
+        """The arguments of `formats.load.load_all`."""
+        return {name: getattr(self, name) for name in SELECTION} | {
+            "blind": self.asimov,
+            "control_regions": self.control_regions,
+            "fix": self.fix if isinstance(self, Held) else {},
+            "need_poi": self.needs_poi,
+        }
+
+    @property
     def settings(self) -> Settings:
         return Settings(**{k: v for k, v in vars(self).items() if k in Settings.model_fields})
+
+
+SELECTION = declarations(Inputs).keys() - Settings.model_fields.keys()
+"""The options that have done their work once a model is loaded."""
 
 
 @options
@@ -146,7 +165,7 @@ class Sharding:
 
 
 @options
-class Analysis(Toys, Injection, Inputs, Resources):
+class Analysis(Toys, Held, Injection, Inputs, Resources):
     """What every analysis takes."""
 
     toys_are_optional: ClassVar[bool] = False

@@ -20,8 +20,9 @@ def takes(kind: Callable[P, Chosen]) -> Callable[[Callable[[Chosen], R]], Callab
 
     The class stays on the function as `.options`, from which its command is made.
     """
-    declared = sorted(declarations(kind).values(), key=lambda each: not each.positional)
-    positional = [each.name for each in declared if each.positional]
+    by_name = declarations(kind)
+    positional = list(vars(kind)["__match_args__"])
+    declared = [by_name[name] for name in dict.fromkeys([*positional, *by_name])]
 
     def decorate(body: Callable[[Chosen], R]) -> Callable[P, R]:
         @functools.wraps(body)

@@ -4,19 +4,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
-from sdsearch.api.options import Analysis, Inputs, OneSource, Sharding, Source
+from sdsearch.api.options import SELECTION, Analysis, Inputs, OneSource, Sharding, Source
 from sdsearch.declaring import declarations, options
 from sdsearch.engines.problem import Problem
-from sdsearch.errors import SdsearchError, UsageError
+from sdsearch.errors import SdsearchError, UsageError, refuse_if
 from sdsearch.execution.runner import Session
 from sdsearch.formats.load import Failure, load, load_all
 from sdsearch.formats.loaded import Workspace
-from sdsearch.settings import Calculator, EngineChoice, Level, Sampling, Settings
+from sdsearch.settings import Calculator, EngineChoice, Level, Sampling
 
 R = TypeVar("R")
-
-_SELECTION = declarations(Inputs).keys() - Settings.model_fields.keys()
-"""The options that have done their work once a workspace is loaded."""
 
 
 @options
@@ -24,12 +21,6 @@ class AnyOptions(Calculator, Level, Sampling, EngineChoice, Sharding, Analysis, 
     """The options that analyses share."""
 
     toys_are_optional = True
-
-
-def loading(chosen: Inputs) -> dict[str, Any]:
-    """The arguments of `load` and `load_all`."""
-    blinding = {"blind": chosen.asimov, "control_regions": chosen.control_regions}
-    return {name: getattr(chosen, name) for name in _SELECTION} | blinding
 
 
 @contextmanager
@@ -44,7 +35,7 @@ def opened(chosen: Analysis) -> Iterator[tuple[Problem, Session]]:
 def opened_all(sources: Any, chosen: Analysis) -> Iterator[tuple[list[Problem], Session]]:
     """As `opened`, for an analysis of several sources together."""
     problems = []
-    for workspace in load_all(sources, **loading(chosen)):
+    for workspace in load_all(sources, **chosen.loading):
         if isinstance(workspace, Failure):
             raise workspace.error
         problems.append(Problem(workspace, chosen.settings))
@@ -60,18 +51,27 @@ def session_of(keywords: Mapping[str, Any]) -> Any:
     return _session(AnyOptions.of(keywords, "This analysis"))
 
 
-def _problem(chosen: Analysis) -> Problem:
+def workspace_of(chosen: Inputs) -> Workspace:
+    """The model that the options of a function of one source select."""
     assert isinstance(chosen, OneSource)
-    source: Any = chosen.source
-    if hasattr(source, "logpdf"):
-        from sdsearch.api.pyhf_models import workspace_of_model
+    return load(_with_data(chosen.source, chosen.data), **chosen.loading)
 
-        source = workspace_of_model(source, chosen.data, **loading(chosen))
-    elif chosen.data is not None:
-        raise UsageError("data goes with a pyhf.Model. A workspace holds its own observations.")
-    workspace = source if isinstance(source, Workspace) else load(source, **loading(chosen))
-    if workspace.blind and not chosen.asimov:
-        raise UsageError(f"{workspace.label} was loaded blind, so it needs asimov=True.")
+
+def _with_data(source: Any, data: Any) -> Any:
+    if not hasattr(source, "logpdf"):
+        refuse_if(data is not None, "`data` goes with a pyhf.Model. Other sources hold their own.")
+        return source
+    from sdsearch.formats.pyhf_model import workspace_of_model
+
+    return workspace_of_model(source, data)
+
+
+def _problem(chosen: Analysis) -> Problem:
+    workspace = workspace_of(chosen)
+    refuse_if(
+        chosen.inject and workspace.poi is None,
+        f"{workspace.label} has no POI, so --inject has no signal to add. Choose one with --poi.",
+    )
     return Problem(workspace, chosen.settings)
 
 
@@ -107,16 +107,18 @@ def each(
         >>> [result.mass for result in results[:3]]
         [500.0, 600.0, 700.0]
     """
+    refuse_if(not callable(analysis), "each takes a function first, such as sdsearch.limits.")
     if kind := getattr(analysis, "options", None):
         chosen = kind.of(options, analysis.__name__)
     else:  # The user's own function may have other keywords too.
         shared = options.keys() & declarations(AnyOptions).keys()
         chosen = AnyOptions.of({name: options[name] for name in shared}, "each")
-    workspaces = load_all(sources, **loading(chosen))  # type: ignore[arg-type]
-    remaining = {name: value for name, value in options.items() if name not in _SELECTION}
+    workspaces = load_all(_with_data(sources, options.get("data")), **chosen.loading)
+    remaining = {name: options[name] for name in options.keys() - SELECTION - {"data"}}
     with _session(chosen) as session:
-        for workspace in workspaces:
+        for workspace in session.progress.over(workspaces, "Scan", workspaces.count, "points"):
             if isinstance(workspace, Failure):
+                session.progress.close()
                 yield workspace
                 continue
             try:

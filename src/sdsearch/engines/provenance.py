@@ -40,6 +40,7 @@ def header(problem: Problem, *notes: str, fits: Sequence[Floats] = ()) -> Header
             workspace_digest=workspace.digest,
             inputs=list(workspace.inputs),
             measurement=workspace.measurement,
+            observations=workspace.observations,
             settings=problem.settings,
             seed=problem.settings.seed,
             versions=_versions(),

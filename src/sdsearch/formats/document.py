@@ -2,43 +2,28 @@
 
 import json
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from pydantic_core import from_json, to_json
-
 from sdsearch.errors import InputError
-from sdsearch.files import decode, printable, read_bytes, sha256
-from sdsearch.formats.problems import MAX_PROBLEMS, ProblemsError
+from sdsearch.files import decode, printable, sha256
+from sdsearch.formats.archives import File, read_file
+from sdsearch.formats.problems import ProblemsError
 from sdsearch.results.base import InputFile
 
-MAX_BYTES = 256 * 2**20
-MAX_DEPTH = 64
 STDIN = "-"
 
-Source = str | PathLike[str] | dict[str, Any]
-"""A path, "-" for standard input, or the JSON value itself."""
-
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 @dataclass(frozen=True)
 class Document:
     label: str
     value: Any
-    """Shares nothing with the caller's objects, and is never modified."""
-    content: bytes
-    inputs: tuple[InputFile, ...]
-    repeated_keys: tuple[str, ...]
-    """A problem for each key that an object has twice."""
+    """It shares nothing with the caller's objects, and is never modified."""
+    record: InputFile
 
 
 def path_of(source: object) -> Path | None:
@@ -46,66 +31,65 @@ def path_of(source: object) -> Path | None:
 
 
 def stem_of(source: object, role: str) -> str:
-    path = path_of(source)
-    return printable(path.stem) if path else "stdin" if isinstance(source, str) else role
+    """What to call a source: its file name without .json, .tar.gz and the like."""
+    if (path := path_of(source)) is None:
+        return "stdin" if isinstance(source, str) else role
+    if str(path.parent) in ("/dev/fd", "/proc/self/fd"):  # The shell numbers its pipes at will.
+        return "pipe"
+    return printable(Path(path.name.removesuffix(".gz")).stem)
 
 
-def read_document(source: Source | list[Any], role: str) -> Document:
-    """Parse a workspace, patch or patchset; `role` says which."""
-    path = path_of(source)
-    label = printable(str(path)) if path else stem_of(source, role)
-    inputs: tuple[InputFile, ...] = ()
-    if path:
-        content = read_bytes(path, MAX_BYTES)
-        inputs = (InputFile(role=role, path=str(path), sha256=sha256(content)),)
-    elif isinstance(source, str):
-        content = sys.stdin.buffer.read(MAX_BYTES + 1)
-    else:
-        content = _serialise(source, label)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{label}: larger than the limit of {MAX_BYTES >> 20} MiB. Split it.")
-    text = decode(content, label)
-    if _too_deep(content) and _too_deep(re.sub(_STRING, "", text).encode()):
-        raise InputError(
-            f"{label}: nested more than the limit of {MAX_DEPTH} levels deep. Is it a pyhf {role}?"
-        )
-    value, repeats = _parse(text, label)
-    problems = tuple(islice(_repeated_keys(text), MAX_PROBLEMS)) if repeats else ()
-    return Document(label, value, content, inputs, problems)
-
-
-def _serialise(value: object, label: str) -> bytes:
-    def plain(item: Any) -> Any:
-        if not hasattr(item, "tolist"):
-            raise TypeError(f"it holds a {type(item).__name__}")
-        return item.tolist()
-
+def read_source(source: Any, role: str) -> File:
+    """The bytes of a path, of "-" for standard input, or of a JSON value in memory."""
+    if isinstance(source, str | PathLike):
+        return read_file(path_of(source), role)
     try:
-        return json.dumps(value, default=plain).encode()
+        content = json.dumps(source, default=_as_json).encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(
-            f"{label}: not JSON data: {error}. Use dicts, lists, arrays, strings and numbers."
+            f"{role}: not JSON data: {error}. Give a path, or dicts, lists, arrays, strings and "
+            "numbers."
         ) from error
+    return File(role, content, InputFile(role=role, path="", sha256=sha256(content)))
 
 
-def _too_deep(content: bytes) -> bool:
-    brackets = np.frombuffer(content.translate(None, _NOT_BRACKETS), np.int8)
-    steps = (brackets & 2) - 1  # this bit is set in [ and {, and clear in ] and }
-    return bool((steps.cumsum(dtype=np.int8) > MAX_DEPTH).any())
+def _as_json(item: Any) -> Any:
+    if hasattr(item, "tolist"):  # An array
+        return item.tolist()
+    if hasattr(item, "patches"):  # A pyhf.PatchSet
+        patches = [{"metadata": each.metadata, "patch": each.patch} for each in item.patches]
+        return {"metadata": item.metadata, "patches": patches, "version": item.version or "1.0.0"}
+    if hasattr(item, "patch"):  # A pyhf or jsonpatch patch
+        return item.patch
+    raise TypeError(f"it holds a {type(item).__name__}")
 
 
-def _parse(text: str, label: str) -> tuple[Any, bool]:
-    """The value, and whether an object may repeat a key: if so, writing it back loses a colon."""
-    with suppress(ValueError):
-        value = from_json(text)
-        return value, to_json(value).count(b":") != text.count(":") or r"\u003" in text
-    try:  # the standard parser is slower, but tells more of what is wrong
-        return json.loads(text), True
+def read_document(source: Any, role: str) -> Document:
+    """Parse a workspace, patch or patchset; `role` says which."""
+    return parse(read_source(source, role))
+
+
+def parse(file: File) -> Document:
+    text = decode(file.content, file.label)
+    try:
+        return Document(file.label, json.loads(text, object_pairs_hook=_unique), file.record)
     except json.JSONDecodeError as error:
         position, message = _syntax_fault(text, error)
-        raise ProblemsError(label, [f"{_place(text, position)}: {message}"]) from None
+        problem = f"{_place(text, position)}: {message}"
+    except KeyError:
+        problem = _first_repeated_key(text)
+    except RecursionError:
+        problem = f"it is nested too deeply to read. Is it a pyhf {file.record.role}?"
     except ValueError:
-        raise ProblemsError(label, ["a number has thousands of digits. Correct it."]) from None
+        problem = "a number has thousands of digits. Correct it."
+    raise ProblemsError(file.label, [problem])
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An object, unless it repeats a key: a parser would silently keep only the last value."""
+    if len(value := dict(pairs)) < len(pairs):
+        raise KeyError
+    return value
 
 
 def _place(text: str, position: int) -> str:
@@ -113,7 +97,7 @@ def _place(text: str, position: int) -> str:
     return f"line {where.lineno}, column {where.colno}"
 
 
-_SYNTAX_SLIPS = {
+_SYNTAX_FAULTS = {
     r"//|/\*|#": "JSON has no comments. Delete this one.",
     r"['\u2018\u2019\u201c\u201d]": 'JSON needs straight double quotes. Write ".',
     r"None|True|False": "this is Python's spelling. Write null, true or false.",
@@ -126,7 +110,7 @@ _SYNTAX_SLIPS = {
 
 
 def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
-    """Where the slip is and what to do. The text is not quoted: it may hold blinded counts."""
+    """Where the fault is and what to do. The text is not quoted: it may hold blinded counts."""
     before, after = text[: error.pos].rstrip(), text[error.pos : error.pos + 8]
     if not before and not after:
         return 0, "it is empty. Check the path, or the command that wrote it."
@@ -136,14 +120,14 @@ def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
         return error.pos, "a trailing comma. Delete it."
     if before.endswith(",") and after[0] in "]}":
         return len(before) - 1, "a trailing comma. Delete it."
-    for pattern, message in _SYNTAX_SLIPS.items():
+    for pattern, message in _SYNTAX_FAULTS.items():
         if re.match(pattern, after):
             return error.pos, message
     fault = error.msg.removesuffix(" at").removesuffix(" starting").lower()
     return error.pos, f"not valid JSON: {fault}. Check the commas, quotes and brackets up to here."
 
 
-def _repeated_keys(text: str) -> Iterator[str]:
+def _first_repeated_key(text: str) -> str:
     open_objects: list[set[str]] = []
     for token in re.finditer(rf"({_STRING})(\s*:)?|[{{}}]", text):
         if token[0] == "{":
@@ -151,7 +135,7 @@ def _repeated_keys(text: str) -> Iterator[str]:
         elif token[0] == "}":
             open_objects.pop()
         elif token[2]:
-            key = json.loads(token[1])
-            if key in open_objects[-1]:
-                yield f"{_place(text, token.start())}: the key {key!r} is repeated. Keep one."
+            if (key := json.loads(token[1])) in open_objects[-1]:
+                break
             open_objects[-1].add(key)
+    return f"{_place(text, token.start())}: the key {key!r} is repeated. Keep one."

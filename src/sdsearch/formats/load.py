@@ -1,185 +1,164 @@
-"""From files and options to checked workspaces."""
+"""From sources and options to checked models: the one way in, for every format."""
 
 import gc
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sdsearch.errors import SdsearchError, UsageError
-from sdsearch.files import printable
-from sdsearch.formats.document import STDIN, Document, Source, read_document, stem_of
+from sdsearch.declaring import several
+from sdsearch.errors import SdsearchError, UsageError, refuse_if
+from sdsearch.formats.document import STDIN, parse, read_document, read_source
 from sdsearch.formats.loaded import Workspace
-from sdsearch.formats.locate import built_files, distinct_names
-from sdsearch.formats.origin import Origins
-from sdsearch.formats.problems import Findings, ProblemsError
-from sdsearch.formats.workspace.checks import Checker, Choices
-from sdsearch.formats.workspace.patching import apply_patch
+from sdsearch.formats.locate import built_files, built_grid, distinct_names
+from sdsearch.formats.problems import ProblemsError
+from sdsearch.formats.question import Question, ask
+from sdsearch.formats.workspace.loading import WorkspaceReader
 from sdsearch.formats.workspace.patchset import Patchset, Point
-from sdsearch.formats.workspace.reading import build_model
-
-__all__ = ["Failure", "Source", "load", "load_all"]
 
 
 @dataclass(frozen=True)
 class Failure:
-    """A file or signal point that cannot be used."""
+    """A file or signal point that gave no result."""
 
     name: str
     error: SdsearchError
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """JSON has no cycles, and searching it for them would take a third of the loading time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+@dataclass(frozen=True)
+class Outcomes:
+    """Workspaces that are each read when their turn comes."""
+
+    count: int
+    items: Iterator[Workspace | Failure]
+
+    def __iter__(self) -> Iterator[Workspace | Failure]:
+        return self.items
 
 
-@_without_collection()
 def load_all(
-    sources: Source | Sequence[Source] = (),
+    sources: Any = (),
     *,
-    mass: float | None = None,
-    workspace_dir: str | os.PathLike[str] = "workspaces",
-    patches: Sequence[Source | list[Any]] = (),
-    patchset: Source | None = None,
+    mass: float | Sequence[float] | None = None,
+    workspace_dir: str | PathLike[str] = "workspaces",
+    patches: Sequence[Any] = (),
+    patchset: Any = None,
     points: Sequence[str] = (),
     measurement: str | None = None,
     poi: str | None = None,
+    fix: Mapping[str, float] | None = None,
     blind: bool = False,
     control_regions: Sequence[str] = (),
     need_poi: bool = True,
-) -> Iterator[Workspace | Failure]:
+    whole_grid: bool = False,
+) -> Outcomes:
     """Each workspace or signal point in turn. Faults of the whole call are raised at once.
 
-    A source is a path, "-" for standard input, a dict or a `pyhf.Workspace`. With none, `mass`
-    picks from `workspace_dir`. With `need_poi=False` a background-only workspace passes, with a
-    note and "" as its POI.
+    A source is a path, "-" for standard input, a dict, or a `Workspace` that is loaded already.
+    With none, the built workspaces are meant. Of a built grid, that is every point if a POI is
+    needed or `whole_grid` is set, and otherwise the background alone.
     """
-    sources, patches = _several(sources), _several(patches)
-    points, control_regions = _several(points), _several(control_regions)
-    _refuse_if(
-        (sources and mass is not None, "Give FILE or --mass, not both."),
-        (points and patchset is None, "--point needs --patchset."),
-        (control_regions and not blind, "--control-region needs --asimov."),
-        (
-            patchset is not None and len(sources) + (mass is not None) != 1,
-            "--patchset needs exactly one FILE: the workspace that it was made for.",
-        ),
-        (
-            [*sources, *patches, patchset].count(STDIN) > 1,
-            "Standard input (-) can be read only once.",
-        ),
+    sources, patches, points = several(sources), _patch_list(patches), several(points)
+    masses = () if mass is None else several(mass)
+    directory = Path(workspace_dir)
+    if sources:
+        refuse_if(masses, "--mass chooses among the built workspaces. Leave it out, or the file.")
+        refuse_if(
+            directory != Path("workspaces"),
+            "--workspace-dir has no effect if a file is named. Leave one of them out.",
+        )
+    elif not masses and patchset is None and (grid := built_grid(directory)):
+        sources, patchset = grid[:1], grid[1] if need_poi or whole_grid or points else None
+    refuse_if(points and patchset is None, "--point needs --patchset.")
+    refuse_if(control_regions and not blind, "--control-region needs --asimov.")
+    refuse_if(
+        patchset is not None and len(sources or masses) != 1,
+        "--patchset needs exactly one workspace: the one that it was made for.",
     )
-    sources = sources or built_files(Path(workspace_dir), mass)
-    choices = Choices(measurement, poi, blind, control_regions, need_poi or patchset is not None)
-    loader, names = _Loader(choices, patches), distinct_names(sources)
+    refuse_if(
+        sum(isinstance(each, str) and each == STDIN for each in (*sources, *patches, patchset)) > 1,
+        "Standard input (-) can be read only once.",
+    )
+    sources = sources or built_files(directory, masses)
+    for_json = {"--patch": patches, "--patchset": patchset, "--measurement": measurement}
+    given = [flag for flag, value in for_json.items() if value not in (None, ())]
+    for source in sources:
+        refuse_if(
+            hasattr(source, "logpdf"),
+            "A pyhf.Model needs its data. Pass sdsearch.load(model, data=data) in its place.",
+        )
+        if given and isinstance(source, Workspace):
+            raise UsageError(
+                f"{given[0]} applies as a pyhf workspace is read, so it cannot change a model that "
+                "is built already. Leave it out, or give the workspace itself."
+            )
+
+    question = Question(poi, need_poi, fix or {}, blind, several(control_regions))
+    reader, names = WorkspaceReader(question, measurement, patches), distinct_names(sources)
     if patchset is None:
-        return map(loader.file, sources, names)
-    document = read_document(patchset, "patchset")
-    signals = Patchset(document)
-    chosen = signals.select(points)
-    background = read_document(sources[0], "workspace")
-    Findings(background.label, background.repeated_keys).raise_if_any()
+        items = (
+            _attempt(name, partial(_read, source, name, reader), question)
+            for source, name in zip(sources, names, strict=True)
+        )
+        return Outcomes(len(sources), items)
+    signals = Patchset(read_document(patchset, "patchset"))
+    chosen, background = signals.select(points), read_document(sources[0], "workspace")
     signals.verify(background)
-    outcomes = (loader.point(background, document, point) for point in chosen)
-    return _merge_if_all_fail_alike(outcomes, names[0])
+
+    def read_point(point: Point) -> Workspace:
+        return replace(reader.read(background, point.name, point), in_grid=len(chosen) > 1)
+
+    items = (_attempt(point.name, partial(read_point, point), question) for point in chosen)
+    return Outcomes(len(chosen), _merge_if_all_fail_alike(items, names[0]))
 
 
-def load(source: Source | None = None, **options: Any) -> Workspace:
+def load(source: Any = None, **options: Any) -> Workspace:
     """The one workspace that a source and the options of `load_all` select."""
-    first, *others = islice(load_all(() if source is None else [source], **options), 2)
-    if others:
-        remedy = "--mass or a FILE" if options.get("patchset") is None else "--point"
-        raise UsageError(f"This works on one workspace at a time. Choose it with {remedy}.")
+    refuse_if(
+        isinstance(source, list | tuple),
+        "This works on one source, not on a list. Use sdsearch.each to run it on several.",
+    )
+    outcomes = load_all(() if source is None else [source], **options)
+    first = next(iter(outcomes))
     if isinstance(first, Failure):
         raise first.error
+    refuse_if(
+        outcomes.count > 1,
+        f"This works on one workspace, and there are {outcomes.count}. Choose one with "
+        f"{'--point' if first.point else 'a file or one --mass'}, or use sdsearch.each.",
+    )
     return first
 
 
-def _several(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | os.PathLike | dict) else list(value)
+def _patch_list(patches: Any) -> tuple[Any, ...]:
+    """A list of operations is one patch, and not a list of patches."""
+    items = several(patches)
+    is_one = items and all(isinstance(item, Mapping) and "op" in item for item in items)
+    return (list(items),) if is_one else items
 
 
-def _refuse_if(*rules: tuple[object, str]) -> None:
-    for broken, message in rules:
-        if broken:
-            raise UsageError(message)
+def _read(source: Any, name: str, reader: WorkspaceReader) -> Workspace:
+    if isinstance(source, Workspace):
+        return replace(source, name=name)
+    return reader.read(parse(read_source(source, "workspace")), name)
 
 
-class _Loader:
-    """What the workspaces of one call share."""
-
-    def __init__(self, choices: Choices, patches: list[Any]) -> None:
-        self._choices, self._checker, self._origins = choices, Checker(choices), Origins()
-        self._patches = [read_document(patch, "patch") for patch in patches]
-        self._patch_names = [stem_of(patch, "patch") for patch in patches]
-        for patch in self._patches:
-            Findings(patch.label, patch.repeated_keys).raise_if_any()
-
-    @_without_collection()
-    def file(self, source: Source, name: str) -> Workspace | Failure:
-        try:
-            document = read_document(source, "workspace")
-            return self._finish(document, document.value, name, document.label)
-        except SdsearchError as error:
-            return Failure(name, error)
-
-    @_without_collection()
-    def point(self, background: Document, patchset: Document, point: Point) -> Workspace | Failure:
-        entry = f"{patchset.label}, point {point.name}"
-        try:
-            Findings(entry, point.problems).raise_if_any()
-            raw = apply_patch(background.value, point.patch, entry)
-            label = f"{background.label} + {entry}"
-            return self._finish(background, raw, point.name, label, patchset, point)
-        except SdsearchError as error:
-            return Failure(point.name, error)
-
-    def _finish(
-        self,
-        document: Document,
-        raw: Any,
-        name: str,
-        label: str,
-        patchset: Document | None = None,
-        point: Point | None = None,
-    ) -> Workspace:
-        for patch in self._patches:
-            raw = apply_patch(
-                raw, patch.value, f"{patch.label} on {label}", self._choices.measurement
-            )
-        label = " + ".join([label, *(patch.label for patch in self._patches)])
-        findings = Findings(label, document.repeated_keys)
-        checked = self._checker.check(raw, findings)
-        origin = self._origins.describe(document, checked, findings)
-        used = [document, *([patchset] if patchset else []), *self._patches]
-        (measurement,) = checked.spec["measurements"]
-        return Workspace(
-            name="+".join([name, *self._patch_names, *map(printable, checked.departures)]),
-            label=label,
-            model=origin.describe(build_model(checked.spec)),
-            poi=measurement["config"]["poi"] or None,
-            measurement=measurement["name"],
-            spec=checked.spec,
-            digest=checked.digest,
-            inputs=tuple(file for each in used for file in each.inputs),
-            mass=origin.mass,
-            point=point.values if point else {},
-            signal_yield=origin.signal_yield,
-            regions=origin.regions,
-            notes=tuple(findings.notes),
-            blind=self._choices.blind,
-        )
+def _attempt(name: str, read: Callable[[], Workspace], question: Question) -> Workspace | Failure:
+    # JSON has no cycles, and searching it for them would take a third of the loading time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return ask(read(), question)
+    except UsageError:
+        raise
+    except SdsearchError as error:
+        return Failure(name, error)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _merge_if_all_fail_alike(

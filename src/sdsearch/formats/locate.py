@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sdsearch.errors import InputError
 from sdsearch.files import printable
-from sdsearch.formats.document import Source, path_of, stem_of
+from sdsearch.formats.document import path_of, stem_of
+from sdsearch.formats.loaded import Workspace
 from sdsearch.manifest import read_manifest
 
 _MASS_FILE = re.compile(r"mass_(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)\.json")
@@ -19,8 +20,16 @@ def mass_in_name(path: Path) -> float | None:
     return float(match[1]) if match and math.isfinite(float(match[1])) else None
 
 
-def built_files(directory: Path, mass: float | None) -> list[Path]:
-    """The workspace of one mass, or of all in order. A built file that is gone is included."""
+def built_grid(directory: Path) -> tuple[Path, Path] | None:
+    """The background-only workspace and the patchset, if the directory was built as a grid."""
+    manifest = read_manifest(directory)
+    if manifest is None or (grid := manifest.grid) is None:
+        return None
+    return directory / Path(grid.background).name, directory / Path(grid.patchset).name
+
+
+def built_files(directory: Path, wanted: Sequence[float]) -> list[Path]:
+    """The workspaces of these masses, or of all, in order, with any built file that is gone."""
     manifest = read_manifest(directory)
     masses = {
         path: m for path in directory.glob("mass_*.json") if (m := mass_in_name(path)) is not None
@@ -37,19 +46,18 @@ def built_files(directory: Path, mass: float | None) -> list[Path]:
             "build-workspaces, pass --workspace-dir, or name a workspace file."
         )
     paths = sorted(found, key=lambda path: (found[path] or 0, path))
-    chosen = [path for path in paths if mass in (None, found[path])]
-    if not chosen:
+    for mass in set(wanted) - set(found.values()):
         known = ", ".join(f"{found[path]:g}" for path in paths if found[path] is not None)
         raise InputError(
             f"{directory}: there is no workspace for mass {mass:g}. "
             + (f"Choose from {known}, or add it to the config." if known else "Leave out --mass.")
         )
-    return chosen
+    return [path for path in paths if not wanted or found[path] in wanted]
 
 
-def distinct_names(sources: Sequence[Source]) -> list[str]:
-    """Stems; where they clash, with the directory in front, and failing that a number behind."""
-    stems = [stem_of(source, "workspace") for source in sources]
+def distinct_names(sources: Sequence[object]) -> list[str]:
+    """The stem of each. Equal stems get their directory in front, or else a number behind."""
+    stems = [s.name if isinstance(s, Workspace) else stem_of(s, "workspace") for s in sources]
     uses = Counter(stem.casefold() for stem in stems)
     names, taken = [], {stem for stem, count in uses.items() if count == 1}
     for source, stem in zip(sources, stems, strict=True):

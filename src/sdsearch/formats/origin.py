@@ -1,33 +1,87 @@
 """What the manifest beside a built workspace says of it, as far as edits have left it true."""
 
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from sdsearch.errors import InputError
-from sdsearch.formats.document import Document
-from sdsearch.formats.locate import mass_in_name
-from sdsearch.formats.problems import Findings
-from sdsearch.formats.workspace.checks import Checked
-from sdsearch.manifest import POI, Manifest, Region, read_manifest, signal_by_channel
+from sdsearch.formats.loaded import Workspace
+from sdsearch.formats.workspace.reading import Spec
+from sdsearch.manifest import (
+    MANIFEST_FILE,
+    POI,
+    Manifest,
+    Region,
+    SignalPoint,
+    read_manifest,
+    signal_by_channel,
+)
 from sdsearch.model.channels import Channel
 from sdsearch.model.model import Model
 
-_Signal = dict[str, list[float]]
-"""The signal sample's yields, by channel."""
+SIGNAL_TOLERANCE = 1e-4
+"""A signal counts as rescaled if no bin departs from that by more than this share of its total."""
 
 
-class Origin(NamedTuple):
-    """The fields of a `Workspace` that its file does not hold."""
+@dataclass(frozen=True)
+class Origin:
+    """A manifest's record of one workspace, or of one point of its grid."""
 
-    mass: float | None = None
-    regions: tuple[Region, ...] = ()
-    signal_yield: float | None = None
+    manifest: Manifest
+    signal: SignalPoint
+    regions: tuple[Region, ...]
+    mass: float | None
 
-    def describe(self, model: Model) -> Model:
-        """The model with the role and the bin edges of each channel that was built."""
+    @property
+    def unfitted(self) -> list[str]:
+        return [region.name for region in self.regions if not region.is_fitted]
+
+    @property
+    def auxiliary(self) -> list[str]:
+        return [region.name for region in self.regions if region.role == "auxiliary"]
+
+    def describe(self, workspace: Workspace, spec: Spec) -> Workspace:
+        """The workspace with what was recorded. `spec` has all its channels."""
+        manifest, notes, observations = self.manifest, [], workspace.observations
+        if manifest.blind:
+            notes.append(
+                "It was built blind: its signal regions hold the expected background, not data."
+            )
+        if observations == "observed" and (manifest.blind or manifest.sampled_data):
+            observations = "built-blind" if manifest.blind else "sampled"
+        scale, built = None, self.signal
+        if workspace.poi == POI and built.signal_yield:
+            scale = _scale(spec, built)
+            if scale is None:
+                notes.append(
+                    f"After the edits the number of signal events at {POI} = 1 is not known, so "
+                    f"limits are on {POI} alone. To keep limits in events, edit the config instead."
+                )
+            elif scale != 1:
+                notes.append(
+                    f"The signal is {scale:.4g} times the one that was built, so {POI} = 1 now "
+                    f"means {scale * built.signal_yield:.4g} events."
+                )
+        return replace(
+            workspace,
+            model=self._with_regions(workspace.model),
+            full_model=self._with_regions(workspace.full_model),
+            observations=observations,
+            file_notes=(*workspace.file_notes, *notes),
+            mass=self.mass,
+            signal_yield=scale and scale * built.signal_yield,
+            cross_section=scale and built.cross_section and scale * built.cross_section,
+            cross_section_uncertainty=scale and built.cross_section_uncertainty,
+            regions=self.regions,
+            axis=manifest.axis,
+            axes=manifest.grid.axes if manifest.grid else {},
+            presentation=manifest.presentation,
+        )
+
+    def _with_regions(self, model: Model) -> Model:
+        """The model with its groups, and the role, edges and label of each built channel."""
         built = {region.name: region for region in self.regions}
 
         def described(channel: Channel) -> Channel:
@@ -35,10 +89,19 @@ class Origin(NamedTuple):
                 return channel
             rebinned = len(region.edges) != len(channel.observed) + 1
             return replace(
-                channel, role=region.role, edges=None if rebinned else tuple(region.edges)
+                channel,
+                role=region.role,
+                edges=None if rebinned else tuple(region.edges),
+                label=self.manifest.presentation.labels.get(channel.name),
             )
 
-        return replace(model, channels=tuple(map(described, model.channels)))
+        families = list(zip(model.names, model.parameters.families, strict=True))
+        groups = {
+            group: members
+            for group, modifiers in self.manifest.groups.items()
+            if (members := tuple(name for name, family in families if family in modifiers))
+        }
+        return replace(model, channels=tuple(map(described, model.channels)), groups=groups)
 
 
 class Origins:
@@ -47,53 +110,43 @@ class Origins:
     def __init__(self) -> None:
         self._manifests: dict[Path, Manifest | None] = {}
 
-    def describe(self, document: Document, checked: Checked, findings: Findings) -> Origin:
-        if not document.inputs:
-            return Origin()
-        path = Path(document.inputs[0].path)
+    def of(self, path: Path, point: str | None = None) -> Origin | None:
+        """The record of a file, or of the point with this name that was patched into it."""
         manifest = self._manifest(path)
-        entry = manifest.workspaces.get(path.name) if manifest else None
+        entry = manifest.workspaces.get(path.name.removesuffix(".gz")) if manifest else None
         if manifest is None or entry is None:
-            return Origin(mass_in_name(path))
-        origin = Origin(entry.mass, tuple(entry.regions))
-        if manifest.blind:
-            findings.notes.append(
-                "It was built blind: its signal regions hold the expected background, not data."
-            )
-        if checked.spec["measurements"][0]["config"]["poi"] != POI:
-            return origin
-        scale = _scale(signal_by_channel(checked.spec), entry.signal, checked)
-        if scale is None:
-            findings.notes.append(
-                f"After the edits the number of signal events at {POI} = 1 is not known, so "
-                f"limits are on {POI} alone. To keep limits in events, edit the config instead."
-            )
-            return origin
-        if scale != 1:
-            findings.notes.append(
-                f"The signal is {scale:.4g} times the one that was built, so {POI} = 1 now "
-                f"means {scale * entry.signal_yield:.4g} events."
-            )
-        return origin._replace(signal_yield=scale * entry.signal_yield)
+            return None
+        if manifest.grid and (built := manifest.grid.points.get(point or "")):
+            return Origin(manifest, built, (*entry.regions, *built.auxiliary), entry.mass)
+        return Origin(manifest, entry, tuple(entry.regions), entry.mass)
 
     def _manifest(self, path: Path) -> Manifest | None:
         if path.parent not in self._manifests:
             try:
                 self._manifests[path.parent] = read_manifest(path.parent)
             except InputError:
-                if path.name.startswith("mass_"):
+                if path.name.startswith("mass_") or _is_ours(path.parent / MANIFEST_FILE):
                     raise
-                return None  # someone else's manifest.json, beside a file that we did not build
+                return (
+                    None  # Someone else's manifest.json lies beside a file that we did not build.
+                )
         return self._manifests[path.parent]
 
 
-def _scale(now: _Signal, built: _Signal, checked: Checked) -> float | None:
+def _is_ours(manifest: Path) -> bool:
+    with suppress(OSError), manifest.open("rb") as stream:
+        return b'"format_version"' in stream.read(100)  # It is the first key that a build writes.
+    return False
+
+
+def _scale(spec: Spec, built: SignalPoint) -> float | None:
     """The one factor between the built signal and today's, in the built channels that remain."""
-    kept = [name for name in built if name in checked.channels]
-    if not kept or any(len(now.get(name, ())) != len(built[name]) for name in kept):
+    now, channels = signal_by_channel(spec), {channel["name"] for channel in spec["channels"]}
+    kept = [name for name in built.signal if name in channels]
+    if not kept or any(len(now.get(name, ())) != len(built.signal[name]) for name in kept):
         return None
-    new, old = (np.concatenate([signal[name] for name in kept]) for signal in (now, built))
+    new, old = (np.concatenate([signal[name] for name in kept]) for signal in (now, built.signal))
     if not min(new.sum(), old.sum()) > 0:
         return None
     scale = float(new.sum() / old.sum())
-    return scale if np.allclose(new, scale * old, rtol=0, atol=1e-4 * new.sum()) else None
+    return scale if np.abs(new - scale * old).max() <= SIGNAL_TOLERANCE * new.sum() else None

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Literal
 
@@ -11,14 +11,18 @@ from pydantic import Field
 from sdsearch.formats.load import Failure
 from sdsearch.formats.loaded import Workspace
 from sdsearch.formats.problems import ProblemsError
+from sdsearch.formats.question import obstacle_to_limits
 from sdsearch.formats.workspace.reading import Spec
+from sdsearch.model.channels import Channel
 from sdsearch.model.model import Model
 from sdsearch.results.base import InputFile, Record
-from sdsearch.spelling import Slips, listing
+from sdsearch.spelling import Typos, listing
 
 
 class ChannelSummary(Record):
     name: str
+    role: str | None
+    """None if the file does not say."""
     samples: dict[str, list[float]]
     """Nominal yields per bin."""
     signals: list[str]
@@ -66,9 +70,17 @@ class Summary(Record):
     parameters: list[ParameterSummary] = Field(default=[])
     provenance: SummaryProvenance | None = None
 
+    def __repr__(self) -> str:
+        if not self.valid:
+            return f"<Summary of {self.message}>"
+        sizes = f"{len(self.channels)} channels, {len(self.parameters)} parameters"
+        return f"<Summary of {self.label}: {sizes}, POI {self.poi!r}, {len(self.notes)} notes>"
 
-def summarise(outcome: Workspace | Failure, control_regions: tuple[str, ...] = ()) -> Summary:
-    """Of a blind workspace, only the counts of `control_regions` are shown."""
+    __str__ = __repr__
+
+
+def summarise(outcome: Workspace | Failure, fix: Mapping[str, float] | None = None) -> Summary:
+    """Of a blind workspace, only the counts of the control regions are shown."""
     if isinstance(outcome, Failure):
         error = outcome.error
         label, problems = outcome.name, [str(error)]
@@ -77,51 +89,45 @@ def summarise(outcome: Workspace | Failure, control_regions: tuple[str, ...] = (
         return Summary(
             name=outcome.name, label=label, valid=False, problems=problems, message=str(error)
         )
-    spec = outcome.spec
-    measurement = spec["measurements"][0]
-    config = measurement["config"]
-    uses = Counter(
-        (modifier["name"], modifier["type"])
-        for channel in spec["channels"]
-        for sample in channel["samples"]
-        for modifier in sample["modifiers"]
-    )
-    model = outcome.model
-    observed = {
-        entry["name"]: entry["data"]
-        for entry in spec["observations"]
-        if not outcome.blind or entry["name"] in control_regions
-    }
+    model, notes = outcome.full_model.holding(fix or {}), list(outcome.notes)
+    if obstacle := obstacle_to_limits(outcome):
+        notes = [*outcome.file_notes, f"No limit can be set as it stands: {obstacle}"]
+    if outcome.spec:
+        notes += [*_remarks(outcome.spec, model, notes), *islice(_stranded(outcome.spec), 3)]
+    channels = {channel.name: channel for channel in model.channels}
+    poi = None if obstacle else model.names.index(outcome.named_poi)
     return Summary(
         name=outcome.name,
         label=outcome.label,
         valid=True,
-        notes=[
-            *outcome.notes,
-            *_remarks(config, uses, model, outcome.notes),
-            *islice(_stranded(spec), 3),
-        ],
+        notes=notes,
         mass=outcome.mass,
         point=outcome.point,
-        poi=config["poi"] or None,
+        poi=outcome.poi,
         signal_yield=outcome.signal_yield,
-        channels=[_channel(channel, config["poi"], observed) for channel in spec["channels"]],
+        channels=[
+            _channel(channels[name], poi, outcome.unblinded) for name in outcome.channel_order
+        ],
         parameters=_parameters(model),
         provenance=SummaryProvenance(
             workspace_digest=outcome.digest,
             inputs=list(outcome.inputs),
-            measurement=measurement["name"],
+            measurement=outcome.measurement,
         ),
     )
 
 
-def _channel(channel: Spec, poi: str, observed: dict[str, list[float]]) -> ChannelSummary:
-    scaling = {"name": poi, "type": "normfactor", "data": None}
+def _channel(
+    channel: Channel, poi: int | None, unblinded: tuple[str, ...] | None
+) -> ChannelSummary:
     return ChannelSummary(
-        name=channel["name"],
-        samples={sample["name"]: sample["data"] for sample in channel["samples"]},
-        signals=[sample["name"] for sample in channel["samples"] if scaling in sample["modifiers"]],
-        observed=observed.get(channel["name"]),
+        name=channel.name,
+        role=channel.role,
+        samples={sample.name: sample.nominal.tolist() for sample in channel.samples},
+        signals=[s.name for s in channel.samples if poi is not None and s.is_scaled_by(poi)],
+        observed=channel.observed.tolist()
+        if unblinded is None or channel.name in unblinded
+        else None,
     )
 
 
@@ -146,18 +152,22 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _remarks(
-    config: Spec, uses: Counter[tuple[str, str]], model: Model, notes: tuple[str, ...]
-) -> list[str]:
+def _remarks(spec: Spec, model: Model, notes: list[str]) -> list[str]:
     """Oddities that are too often deliberate to be mentioned with every result."""
-    remarks = []
+    config, remarks = spec["measurements"][0]["config"], []
+    uses = Counter(
+        (modifier["name"], modifier["type"])
+        for channel in spec["channels"]
+        for sample in channel["samples"]
+        for modifier in sample["modifiers"]
+    )
     known = set(model.parameters.families)
     absent = [entry["name"] for entry in config["parameters"] if entry["name"] not in known]
     if absent := [name for name in absent if not any(repr(name) in note for note in notes)]:
         remarks.append(
             f"Settings for parameters that no sample has are ignored: {listing(absent)}."
         )
-    common = Slips(name for (name, _), count in uses.items() if count > 1)
+    common = Typos(name for (name, _), count in uses.items() if count > 1)
     for (name, kind), count in uses.items():
         meant = common.meant(name) if count == 1 and len(name) > 3 else None
         if meant and (meant, kind) in uses and len(remarks) < 5:

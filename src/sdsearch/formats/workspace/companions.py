@@ -1,43 +1,44 @@
-"""Checks that an edit has kept the uniform and Poisson constructions in step.
+"""Checks that edits have kept a build's uniform and Poisson constraints in step.
 
-A companion is the sample <parent>_<source> with a normfactor <source> in [0, 1] or [-1, 1].
-A Poisson term is a channel of one sample, mc_events, with a shapefactor named like the channel.
+The manifest says which samples are companions and which channels hold a Poisson term. Nothing is
+inferred from a name, so a workspace that we did not build is never checked here.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sdsearch.formats.problems import Findings
-from sdsearch.formats.workspace.parameters import Channels, each_sample, place_of
-from sdsearch.formats.workspace.reading import MODIFIER_TYPES, Spec
+from sdsearch.formats.workspace.checks import Checked
+from sdsearch.formats.workspace.modifiers import each_sample, place_of
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES
 from sdsearch.formats.workspace.samples import Sample
+from sdsearch.manifest import Companion
 
 TOLERANCE = 1e-3
 """Relative; it leaves room for values typed with four digits."""
 
 
-def check_companions(channels: Channels, settings: list[Spec], findings: Findings) -> None:
-    uniform = {s["name"] for s in settings if s.get("bounds") in ([[0, 1]], [[-1, 1]])}
-    pinned = {s["name"]: s.get("sigmas") for s in settings}
+def check_companions(checked: Checked, companions: Sequence[Companion], findings: Findings) -> None:
+    samples = {(channel, sample.name): sample for channel, sample in each_sample(checked.channels)}
+    present: dict[str, set[str]] = {}
     orphans = []
-    for channel, samples in channels.items() if uniform else ():
-        by_name, companions = {sample.name: sample for sample in samples}, set()
-        for sample in samples:
-            for source in sorted(sample.modifiers["normfactor"].keys() & uniform):
-                if (name := sample.name.removesuffix(f"_{source}")) == sample.name:
-                    continue
-                if name not in by_name:
-                    orphans.append(
-                        f"{sample.name!r} in channel {channel!r} looks like a companion, but there "
-                        f"is no sample {name!r}. If you deleted or renamed that, do the same here."
-                    )
-                    continue
-                companions.add(sample.name)
-                for fault in _differences(by_name[name], sample, source):
-                    place = place_of(channel, sample)
-                    findings.problem(place, f"out of step with its parent {name!r}: {fault}")
-        _check_widths(channel, samples, companions, pinned, findings)
+    for each in companions:
+        sample, parent = (samples.get((each.channel, name)) for name in (each.sample, each.parent))
+        if sample and parent:
+            present.setdefault(each.channel, set()).add(sample.name)
+            for fault in _differences(parent, sample, each.systematic):
+                place = place_of(each.channel, sample)
+                findings.problem(place, f"out of step with its parent {parent.name!r}: {fault}")
+        elif sample:
+            orphans.append(
+                f"{sample.name!r} in channel {each.channel!r} is a companion, but there is no "
+                f"sample {each.parent!r}. If you deleted or renamed that, do the same here."
+            )
     findings.note_first(orphans)
+    settings = checked.spec["measurements"][0]["config"]["parameters"]
+    pinned = {entry["name"]: entry.get("sigmas") for entry in settings}
+    for channel, names in present.items():
+        _check_widths(channel, checked.channels[channel], names, pinned, findings)
 
 
 def _differences(parent: Sample, companion: Sample, source: str) -> Iterator[str]:
@@ -97,18 +98,17 @@ def _check_widths(
             )
 
 
-def poisson_term_notes(channels: Channels, observed: dict[str, Spec]) -> Iterator[str]:
-    """`observed` holds the channels that are not blinded."""
-    factors = dict.fromkeys(n for _, s in each_sample(channels) for n in s.modifiers["shapefactor"])
-    for name in factors:
-        samples = channels.get(name, [])
-        if not samples and name.startswith(("mcstat_", "stat_")):
+def poisson_term_notes(checked: Checked, auxiliary: Sequence[str], blind: bool) -> Iterator[str]:
+    """Each `auxiliary` channel constrains the shapefactor that has its name."""
+    factors = {n for _, s in each_sample(checked.channels) for n in s.modifiers["shapefactor"]}
+    observed = {entry["name"]: entry["data"] for entry in checked.spec["observations"]}
+    for name in filter(factors.__contains__, auxiliary):
+        if name not in checked.channels:
             yield (
-                f"The shapefactor {name!r} is free. If it is an MC-statistics term, restore the "
-                "channel of that name, which constrains it."
+                f"The shapefactor {name!r} is free. It was built as an MC-statistics term: restore "
+                "the channel of that name, which constrains it."
             )
-        is_term = [sample.name for sample in samples] == ["mc_events"] and name in observed
-        if is_term and not _close(observed[name]["data"], samples[0].yields):
+        elif not blind and not _close(observed[name], checked.channels[name][0].yields):
             yield (
                 f"The yields and the observation of the MC-statistics channel {name!r} "
                 "differ, which shifts the samples that it constrains. Set both to "

@@ -5,25 +5,40 @@ from typing import Any
 
 from sdsearch.formats.problems import Findings, counted
 from sdsearch.formats.workspace import schema
-from sdsearch.formats.workspace.parameters import Channels
+from sdsearch.formats.workspace.modifiers import Channels
 from sdsearch.formats.workspace.reading import Spec
 from sdsearch.spelling import listing, nearest
 
+HIDDEN = "(a blinded count)"
+"""Stands for each blinded count while patches apply, so that no patch can read or reveal one."""
 
-def blinded(raw: list[Any], control_regions: Collection[str]) -> list[Any]:
-    """Zeros in place of all but the control regions' counts, even in a malformed entry."""
+
+def blinded(workspace: Any, control_regions: Collection[str], count: Any) -> Any:
+    """The workspace with `count` for all but the control regions' counts. It may be malformed."""
 
     def hide(value: Any) -> Any:
-        return (
-            [0] * len(value) if isinstance(value, list) else {} if isinstance(value, dict) else ""
-        )
+        return [count] * len(value) if isinstance(value, list) else type(value)()
 
     def blind(part: Any) -> Any:
         if not isinstance(part, dict):
             return hide(part)
+        if schema.name_of(part) in control_regions:
+            return part
         return {key: value if key == "name" else hide(value) for key, value in part.items()}
 
-    return [part if schema.name_of(part) in control_regions else blind(part) for part in raw]
+    if not isinstance(workspace, dict) or "observations" not in workspace:
+        return workspace
+    parts = workspace["observations"]
+    hidden = list(map(blind, parts)) if isinstance(parts, list) else hide(parts)
+    return workspace | {"observations": hidden}
+
+
+def changed_counts(before: Any, after: Spec, ignored: Collection[str]) -> bool:
+    """Whether patches changed or added the observation of a channel. `after` has been checked."""
+    old = before.get("observations") if isinstance(before, dict) else None
+    used = {channel["name"] for channel in after["channels"]}.difference(ignored)
+    new = [part for part in after["observations"] if part["name"] in used]
+    return before is not after and not (isinstance(old, list) and all(part in old for part in new))
 
 
 def check_observations(raw: list[Any], channels: Channels, findings: Findings) -> dict[str, Spec]:
@@ -32,6 +47,8 @@ def check_observations(raw: list[Any], channels: Channels, findings: Findings) -
     findings.refuse_repeats("", "observations", names)
     sound = {}
     for place, part in schema.placed(raw, "observation"):
+        if (name := schema.name_of(part)) is not None and name not in channels:
+            continue
         observation = schema.OBSERVATION.check(part, place, findings)
         if observation and (samples := channels.get(observation["name"])):
             given, bins = len(observation["data"]), len(samples[0].yields)

@@ -1,32 +1,25 @@
-"""Applying JSON patches without copying or changing what they leave alone."""
+"""Applying JSON patches (RFC 6902), with errors that quote nothing from the workspace."""
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import jsonpatch
-from jsonpointer import JsonPointer, JsonPointerException
+from jsonpointer import JsonPointerException, resolve_pointer
 
 from sdsearch.formats.problems import MAX_PROBLEMS, ProblemsError
+from sdsearch.formats.workspace.observations import HIDDEN
 from sdsearch.formats.workspace.schema import name_of
 from sdsearch.spelling import suggest
 
 MAX_COPIED = 4 * 2**20
-"""Characters of JSON that one patch may duplicate with "copy" operations."""
+"""Characters of JSON that one patch may duplicate. Each copy can double the workspace."""
 
 _NEEDS = {
     "add": "value", "replace": "value", "test": "value",
     "move": "from", "copy": "from", "remove": "path",
 }  # fmt: skip
-
-
-class _Shared(dict[str, Any]):
-    """An object that jsonpatch need not copy, because we copy whatever we go on to change."""
-
-    def __deepcopy__(self, memo: object) -> "_Shared":
-        return self
 
 
 def apply_patch(document: Any, patch: Any, label: str, measurement: str | None = None) -> Any:
@@ -36,37 +29,59 @@ def apply_patch(document: Any, patch: Any, label: str, measurement: str | None =
         raise ProblemsError(label, [f"a patch is a list of operations. {hint}"])
     if faults := list(islice(_malformed(patch), MAX_PROBLEMS)):
         raise ProblemsError(label, faults)
-    holder, copied = {"": document}, 0
-    owned: dict[int, Any] = {}
-    for index, given in enumerate(patch):
-        step, place = dict(given), f"operation {index} ({given['op']} {given['path']!r})"
-        try:
-            for key in ("path", "from")[: 1 + (_NEEDS[step["op"]] == "from")]:
-                step[key] = "/" + _resolve(step[key], holder[""], measurement)
-                _own(holder, JsonPointer(step[key]).parts[:-1], owned)
-            if step["op"] == "move":  # the removal may shift what the target path leads to
-                step = {**step, "op": "add", "value": JsonPointer(step["from"]).resolve(holder)}
-                jsonpatch.apply_patch(holder, [{"op": "remove", "path": step["from"]}], True)
-                _own(holder, JsonPointer(step["path"]).parts[:-1], owned)
-            if step["op"] == "copy":
-                copied += len(json.dumps(JsonPointer(step["from"]).resolve(holder)))
-                if copied > MAX_COPIED:
+    copied, place = 0, "it"
+    try:
+        document, patch = _copy_to_patch(document, patch), json.loads(json.dumps(patch))
+        for index, step in enumerate(patch):
+            op, place = step["op"], f"operation {index} ({step['op']} {step['path']!r})"
+            for key in {"path", _NEEDS[op]} - {"value"}:
+                step[key] = _resolve(step[key], document, measurement)
+            if op in ("copy", "move", "test"):
+                read = json.dumps(
+                    resolve_pointer(document, step["path" if op == "test" else "from"])
+                )
+                if HIDDEN in read and (
+                    op == "test" or not step["path"].startswith("/observations/")
+                ):
+                    raise ProblemsError(label, [f"{place}: {_UNBLINDS}"])
+                if (copied := copied + len(read) * (op == "copy")) > MAX_COPIED:
                     limit = f"copies pass the limit of {MAX_COPIED >> 20} MiB. Use add instead."
                     raise ProblemsError(label, [f"{place}: {limit}"])
-                owned.clear()  # the copy may share parts with its source
-            if step["op"] == "add" and isinstance(step["value"], dict):
-                step["value"] = _Shared(step["value"])
-            jsonpatch.apply_patch(holder, [step], in_place=True)
-            holder.setdefault("", None)
-        # The library's messages quote the document, blinded counts and all.
-        except jsonpatch.JsonPatchTestFailed:
-            raise ProblemsError(label, [f"{place}: the test fails. {_MISFIT}"]) from None
-        except _FAILURES:
-            fault = "the workspace has no such place (lists count from 0)"
-            raise ProblemsError(label, [f"{place}: {fault}. {_MISFIT}"]) from None
-    return holder[""]
+            document = jsonpatch.apply_patch(document, [step], in_place=True)
+    # The library's own messages quote the document, with any counts in it.
+    except jsonpatch.JsonPatchTestFailed:
+        raise ProblemsError(label, [f"{place}: the test fails. {_MISFIT}"]) from None
+    except _FAILURES:
+        fault = "the workspace has no such place (lists count from 0)"
+        raise ProblemsError(label, [f"{place}: {fault}. {_MISFIT}"]) from None
+    return document
 
 
+def _copy_to_patch(document: Any, patch: list[Any]) -> Any:
+    """A copy that the patch may change in place.
+
+    A signal point usually only adds whole samples. The copy then shares the samples that are there
+    already, so that a scan neither copies nor checks its background again for each point.
+    """
+    if not all(step["op"] in ("add", "remove", "replace") and _is_shallow(step) for step in patch):
+        return json.loads(json.dumps(document))
+
+    def copy(node: Any, key: str | None = None) -> Any:
+        if isinstance(node, dict):
+            return {name: copy(value, name) for name, value in node.items()}
+        if isinstance(node, list):
+            return node.copy() if key == "samples" else list(map(copy, node))
+        return node
+
+    return copy(document)
+
+
+def _is_shallow(step: dict[str, Any]) -> bool:
+    """Whether a step reaches no further than a whole sample."""
+    return step["path"].partition("/samples/")[2].count("/") == 0
+
+
+_UNBLINDS = "it reads a count that is blinded. Leave the operation out, or do not use --asimov."
 _MISFIT = "Check that the patch was made for this workspace."
 _FAILURES = (
     jsonpatch.JsonPatchException, JsonPointerException,
@@ -104,15 +119,3 @@ def _resolve(pointer: str, document: Any, measurement: str | None) -> str:
     return (
         f"/measurements/{names.index(measurement) if measurement in names else 0}/config{pointer}"
     )
-
-
-def _own(node: Any, parts: list[str], owned: dict[int, Any]) -> None:
-    """Replace each container along a path by a shallow copy, once."""
-    with suppress(LookupError, TypeError, ValueError):  # jsonpatch reports a path that is wrong
-        for part in parts:
-            key = int(part) if isinstance(node, list) else part
-            child = node[key]
-            if isinstance(child, dict | list) and id(child) not in owned:
-                child = node[key] = child.copy()
-                owned[id(child)] = child
-            node = child

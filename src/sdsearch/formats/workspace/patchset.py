@@ -13,14 +13,16 @@ from sdsearch.errors import InputError
 from sdsearch.files import printable
 from sdsearch.formats.document import Document
 from sdsearch.formats.problems import Findings
-from sdsearch.formats.workspace.schema import NAME, NUMBER, PARTS, Shape, name_of, record, several
+from sdsearch.formats.workspace.schema import NAME, NUMBER, PARTS, Form, name_of, record, several
+from sdsearch.results.base import InputFile
 from sdsearch.spelling import listing, suggest
 
 _ALGORITHMS = ("md5", "sha256")
 _METADATA = record(closed=False, digests=core.dict_schema(NAME, NAME), labels=several(NAME))
-_PATCHSET = Shape(record(metadata=_METADATA, patches=PARTS, version=core.literal_schema(["1.0.0"])))
+_PATCHSET = Form(record(metadata=_METADATA, patches=PARTS, version=core.literal_schema(["1.0.0"])))
 _VALUE = core.union_schema([NUMBER, NAME], custom_error_type="finite_number")
-_POINT = Shape(
+_SIZE = Form(core.float_schema(strict=True, allow_inf_nan=False, ge=0))
+_POINT = Form(
     record(
         metadata=record(closed=False, name=NAME, values=core.list_schema(_VALUE)),
         patch=core.any_schema(),
@@ -31,18 +33,24 @@ _POINT = Shape(
 @dataclass(frozen=True)
 class Point:
     name: str
+    label: str
+    """How messages name it."""
+    source: InputFile
     values: dict[str, float | str]
     patch: Any
-    problems: tuple[str, ...] = ()
+    cross_section: float | None
+    """In femtobarns. Patchsets that we build record it, and its relative uncertainty."""
+    cross_section_uncertainty: float | None
+    problems: tuple[str, ...]
     """What is wrong with its entry, apart from the patch."""
 
 
 class Patchset:
     def __init__(self, document: Document) -> None:
-        self.label = document.label
-        findings = Findings(self.label, document.repeated_keys)
+        self.label, self._record = document.label, document.record
+        findings = Findings(self.label)
         if not isinstance(document.value, dict) or "channels" in document.value:
-            findings.problem("", "it is not a patchset. A workspace is a FILE; a patch takes -p.")
+            findings.problem("", "it is not a patchset. A single patch goes with --patch.")
             raise findings.error()
         top = _PATCHSET.check(document.value, "", findings)
         findings.raise_if_any()
@@ -70,7 +78,17 @@ class Patchset:
         elif entry and taken.setdefault(values, name) != name:
             findings.problem("metadata.values", f"{taken[values]!r} has the same. Correct one.")
         labelled = dict(zip(self.labels, values, strict=False))
-        return Point(name, labelled, entry and entry["patch"], tuple(findings.problems))
+        metadata = raw["metadata"] if entry else {}
+        return Point(
+            name=name,
+            label=f"{self.label}, point {name}",
+            source=self._record,
+            values=labelled,
+            patch=entry and entry["patch"],
+            cross_section=_SIZE.accept(metadata.get("cross_section")),
+            cross_section_uncertainty=_SIZE.accept(metadata.get("cross_section_uncertainty")),
+            problems=tuple(findings.problems),
+        )
 
     def verify(self, background: Document) -> None:
         """As pyhf does: the digest is of the parsed workspace, so its layout does not matter."""
@@ -82,7 +100,7 @@ class Patchset:
                 raise InputError(
                     f"{self.label}: it was made for another workspace: it expects the {algorithm} "
                     f"digest {printable(expected)}, and {background.label} has {found}. Use the "
-                    "unedited background-only file that came with it, and make changes with -p."
+                    "unedited background-only file that came with it, and use --patch for changes."
                 )
 
     def select(self, wanted: Sequence[str]) -> list[Point]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdsearch.arrays import Floats, Integers
+from sdsearch.model import interpolation
 from sdsearch.model.channels import Channel, Sample
 from sdsearch.model.effects import Effect, Factors, Morphing, Normalisation
 from sdsearch.model.model import Model
@@ -21,22 +22,33 @@ class ModifierType(NamedTuple):
 
     kind: Kind
     start: float
-    lowest: float
-    """The lower bound if the file states none. pyhf's other default bounds are left out, because
-    they only serve its minimisers and must not shape a result."""
+    pyhf_bounds: tuple[float, float]
+    """pyhf's default bounds. They only serve its minimisers, and must not shape a result."""
     per_bin: bool = False
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The bounds if the file states none: a factor stays positive, and nothing else is set."""
+        return self.pyhf_bounds[0] if self.pyhf_bounds[0] >= 0 else -np.inf, np.inf
 
 
 MODIFIER_TYPES = {
-    "histosys": ModifierType(Kind.SYSTEMATIC, 0, -np.inf),
-    "lumi": ModifierType(Kind.SYSTEMATIC, 1, 0),
-    "normfactor": ModifierType(Kind.FREE_FACTOR, 1, 0),
-    "normsys": ModifierType(Kind.SYSTEMATIC, 0, -np.inf),
-    "shapefactor": ModifierType(Kind.FREE_FACTOR, 1, 0, per_bin=True),
-    "shapesys": ModifierType(Kind.MC_STATISTICS, 1, 1e-10, per_bin=True),
-    "staterror": ModifierType(Kind.MC_STATISTICS, 1, 1e-10, per_bin=True),
+    "histosys": ModifierType(Kind.SYSTEMATIC, 0, (-5, 5)),
+    "lumi": ModifierType(Kind.SYSTEMATIC, 1, (0, 10)),
+    "normfactor": ModifierType(Kind.FREE_FACTOR, 1, (0, 10)),
+    "normsys": ModifierType(Kind.SYSTEMATIC, 0, (-5, 5)),
+    "shapefactor": ModifierType(Kind.FREE_FACTOR, 1, (0, 10), per_bin=True),
+    "shapesys": ModifierType(Kind.MC_STATISTICS, 1, (1e-10, 10), per_bin=True),
+    "staterror": ModifierType(Kind.MC_STATISTICS, 1, (1e-10, 10), per_bin=True),
 }
 PER_BIN_TYPES = tuple(name for name, kind in MODIFIER_TYPES.items() if kind.per_bin)
+INTERPOLATIONS = {
+    "histosys": {"code4p": interpolation.polynomial_linear},
+    "normsys": {"code4": interpolation.polynomial_exponential},
+}
+"""Our interpolation for each of pyhf's codes."""
+WORKSPACE_CODES = {"histosys": "code4p", "normsys": "code4"}
+"""The codes that pyhf uses for a workspace. Only a `pyhf.Model` can have others."""
 EMPTY_BIN = 1e-6
 """Observed counts below this are zero: HistFitter writes an empty bin as 1e-8."""
 
@@ -65,10 +77,19 @@ class _Family:
 
 def build_model(spec: Spec) -> Model:
     """The model of a checked workspace, with the settings of its first measurement."""
-    channels = sorted(spec["channels"], key=lambda channel: channel["name"])
-    settings = {entry["name"]: entry for entry in spec["measurements"][0]["config"]["parameters"]}
-    families = list(_families(channels, settings))
     observed = {entry["name"]: np.array(entry["data"], float) for entry in spec["observations"]}
+    settings = spec["measurements"][0]["config"]["parameters"]
+    return read_channels(spec["channels"], observed, settings, WORKSPACE_CODES)
+
+
+def read_channels(
+    channels: list[Spec],
+    observed: Mapping[str, Floats],
+    settings: list[Spec],
+    codes: Mapping[str, str],
+) -> Model:
+    channels = sorted(channels, key=lambda channel: channel["name"])
+    families = list(_families(channels, {entry["name"]: entry for entry in settings}))
     places = _places(families)
     return Model(
         _parameters(families),
@@ -76,7 +97,7 @@ def build_model(spec: Spec) -> Model:
         tuple(
             Channel(
                 name := channel["name"],
-                tuple(_sample(sample, name, places) for sample in channel["samples"]),
+                tuple(_sample(sample, name, places, codes) for sample in channel["samples"]),
                 np.where(observed[name] < EMPTY_BIN, 0, observed[name]),
             )
             for channel in channels
@@ -85,7 +106,7 @@ def build_model(spec: Spec) -> Model:
 
 
 def _families(channels: list[Spec], settings: Mapping[str, Spec]) -> Iterator[_Family]:
-    """By type, then by first use. Those of type staterror go by name alone."""
+    """pyhf orders them by type and then by first use, except that it sorts staterrors by name."""
     found: dict[str, dict[str, _Uses]] = {kind: {} for kind in MODIFIER_TYPES}
     for channel in channels:
         for sample in sorted(channel["samples"], key=lambda sample: sample["name"]):
@@ -134,21 +155,19 @@ def _parameters(families: list[_Family]) -> Parameters:
     each = [(family, i) for family in families for i in range(len(family))]
     given = np.array([["bounds" in family.settings] for family, _ in each])
     bounds = np.array(
-        [
-            f.settings["bounds"][i] if "bounds" in f.settings else (f.type.lowest, np.inf)
-            for f, i in each
-        ],
+        [f.settings["bounds"][i] if "bounds" in f.settings else f.type.bounds for f, i in each],
         float,
     )
+    pinned = bounds[:, 0] == bounds[:, 1]
     return Parameters(
         names=[f"{f.name}[{i}]" if f.type.per_bin else f.name for f, i in each],
         families=[f.name for f, _ in each],
         kinds=[f.type.kind for f, _ in each],
         descriptions=["+".join(f.types) for f, _ in each],
-        start=np.array([f.settings["inits"][i] for f, i in each], float),
+        start=np.where(pinned, bounds[:, 0], [f.settings["inits"][i] for f, i in each]),
         bounds=bounds,
         stated=given & np.isfinite(bounds),
-        fixed=np.array([f.settings["fixed"][i] for f, i in each], bool),
+        fixed=pinned | np.array([f.settings["fixed"][i] for f, i in each], bool),
     )
 
 
@@ -181,7 +200,7 @@ def _places(families: list[_Family]) -> _Places:
     return places
 
 
-def _sample(sample: Spec, channel: str, places: _Places) -> Sample:
+def _sample(sample: Spec, channel: str, places: _Places, codes: Mapping[str, str]) -> Sample:
     """Modifiers that change nothing are left out."""
     nominal = np.array(sample["data"], float)
     shapes, norms, factors = list[Any](), list[Any](), list[Integers]()
@@ -200,10 +219,12 @@ def _sample(sample: Spec, channel: str, places: _Places) -> Sample:
     effects: list[Effect] = []
     if shapes:
         parameters, up, down = map(np.array, zip(*shapes, strict=True))
-        effects.append(Morphing(parameters, up - nominal, down - nominal))
+        shift = INTERPOLATIONS["histosys"][codes["histosys"]]
+        effects.append(Morphing(parameters, up - nominal, down - nominal, shift))
     if norms:
         parameters, up, down = map(np.array, zip(*norms, strict=True))
-        effects.append(Normalisation(parameters, up, down))
+        factor = INTERPOLATIONS["normsys"][codes["normsys"]]
+        effects.append(Normalisation(parameters, up, down, factor))
     if factors:
         effects.append(Factors(np.array(factors)))
     return Sample(sample["name"], nominal, tuple(effects))

@@ -7,9 +7,10 @@ from typing import Any
 
 from sdsearch.formats.problems import Findings, counted
 from sdsearch.formats.workspace import schema
-from sdsearch.formats.workspace.reading import MODIFIER_TYPES, PER_BIN_TYPES, Spec
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES, Spec
 
 _UNDERFLOW = 1e-100
+"""Constraints are made from ratios of squares, which overflow for numbers far below this."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,6 @@ class Sample:
     @property
     def yields(self) -> list[float]:
         return self.spec["data"]
-
-    def per_bin(self) -> list[Spec]:
-        return [
-            {"name": name, "type": kind, "data": data}
-            for kind in PER_BIN_TYPES
-            for name, data in self.modifiers[kind].items()
-        ]
 
 
 def fingerprint(value: Any) -> bytes:
@@ -96,9 +90,9 @@ def _check_arrays(
 def _uncertainty_fault(kind: str, yields: list[float], errors: list[float]) -> str | None:
     least = schema.MAX_NUMBER**-0.5 if kind == "shapesys" else schema.MIN_FACTOR
     for index, (nominal, error) in enumerate(zip(yields, errors, strict=True)):
-        if nominal > 0 and error < 0:
+        if kind == "shapesys" and nominal > 0 and error < 0:  # pyhf would fix the parameter.
             return f"the uncertainty {error:g} in bin {index} is negative. Give its size."
-        if nominal <= 0 or error == 0:
+        if nominal <= 0 or (error := abs(error)) == 0:
             continue
         if min(nominal, error) < _UNDERFLOW or not least <= error / nominal <= 1e50:
             return (

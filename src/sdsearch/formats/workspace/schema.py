@@ -16,7 +16,6 @@ from sdsearch.spelling import listing, nearest, suggest
 
 MAX_NUMBER = 1e15
 MIN_FACTOR = 1e-15
-MAX_NAME = 500
 
 
 def record(*, closed: bool = True, optional: bool = False, **fields: Any) -> Any:
@@ -38,7 +37,7 @@ def several(item: Any) -> Any:
     return core.list_schema(item, min_length=1, fail_fast=True)
 
 
-class Shape:
+class Form:
     """The expected form of one part of a document."""
 
     def __init__(self, schema: Any) -> None:
@@ -93,7 +92,7 @@ class Shape:
         return list(schema["fields"])
 
 
-NAME = core.str_schema(strict=True, max_length=MAX_NAME)
+NAME = core.str_schema(strict=True, min_length=0)  # A length makes it check for valid Unicode.
 NUMBER = _number(-MAX_NUMBER)
 PARTS = several(core.any_schema())
 _NUMBERS, _FACTOR = several(NUMBER), _number(MIN_FACTOR)
@@ -118,7 +117,7 @@ _MODIFIER = core.tagged_union_schema(
     discriminator="type",
 )
 
-WORKSPACE = Shape(
+WORKSPACE = Form(
     record(
         channels=PARTS,
         observations=PARTS,
@@ -126,19 +125,19 @@ WORKSPACE = Shape(
         version=core.literal_schema(["1.0.0"]),
     )
 )
-CHANNEL = Shape(record(name=NAME, samples=PARTS))
-SAMPLE = Shape(record(name=NAME, data=_NUMBERS, modifiers=core.list_schema()))
-MODIFIER = Shape(_MODIFIER)
-MODIFIERS = Shape(core.list_schema(_MODIFIER, fail_fast=True))
-OBSERVATION = Shape(record(name=NAME, data=several(_number(0))))
-MEASUREMENT = Shape(record(name=NAME, config=record(poi=NAME, parameters=core.list_schema())))
-SETTINGS = Shape(
+CHANNEL = Form(record(name=NAME, samples=PARTS))
+SAMPLE = Form(record(name=NAME, data=_NUMBERS, modifiers=core.list_schema()))
+MODIFIER = Form(_MODIFIER)
+MODIFIERS = Form(core.list_schema(_MODIFIER, fail_fast=True))
+OBSERVATION = Form(record(name=NAME, data=several(_number(0))))
+MEASUREMENT = Form(record(name=NAME, config=record(poi=NAME, parameters=core.list_schema())))
+SETTINGS = Form(
     record(
         optional=True,
         name=NAME,
         inits=_NUMBERS,
         bounds=several(
-            core.list_schema(_number(-1e300) | {"le": 1e300}, min_length=2, max_length=2)
+            core.list_schema(core.float_schema(strict=True), min_length=2, max_length=2)
         ),
         auxdata=_NUMBERS,
         sigmas=several(_FACTOR),
@@ -157,7 +156,6 @@ _EXPECTED = {
     "float_type": "a number",
     "string_type": "a name in double quotes",
     "string_unicode": "valid Unicode text",
-    "string_too_long": f"a name of at most {MAX_NAME} characters",
     "list_type": "a list in [ ]",
     "dict_type": "an object in { }",
     "model_attributes_type": "an object in { }",
@@ -177,7 +175,7 @@ def placed(parts: list[Any], what: str, within: str = "") -> Iterator[tuple[str,
     """Each part with its place: its name, or else its index."""
     for index, part in enumerate(parts):
         name = name_of(part)
-        own = f"{what} {index}" if name is None else f"{what} {name[:MAX_NAME]!r}"
+        own = f"{what} {index}" if name is None else f"{what} {name!r:.200}"
         yield f"{within}, {own}" if within else own, part
 
 
@@ -193,8 +191,8 @@ def _describe(fault: ErrorDetails) -> str:
         return f"unknown modifier type {tag!r}. {suggest(tag, _MODIFIER_DATA)}"
     if kind == "union_tag_not_found":
         typed = nearest("type", value)
-        slip = f"unknown key {typed!r}. Did you mean 'type'?"
-        return slip if typed else f"the key 'type' is missing. {suggest('', _MODIFIER_DATA)}"
+        typo = f"unknown key {typed!r}. Did you mean 'type'?"
+        return typo if typed else f"the key 'type' is missing. {suggest('', _MODIFIER_DATA)}"
     if kind in ("too_short", "too_long"):
         if context.get("min_length") == 1:
             return "the list is empty. Add at least one entry."

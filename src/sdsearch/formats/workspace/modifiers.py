@@ -14,7 +14,9 @@ Channels = dict[str, list[Sample]]
 
 
 @dataclass(frozen=True)
-class Parameters:
+class Modifiers:
+    """The modifier names of a whole workspace."""
+
     types: dict[str, str]
     """The modifier type of each name; histosys if it is a normsys too."""
     sizes: dict[str, int]
@@ -29,7 +31,7 @@ def place_of(channel: str, sample: Sample) -> str:
     return f"channel {channel!r}, sample {sample.name!r}"
 
 
-def check_parameters(channels: Channels, whole: bool, findings: Findings) -> Parameters:
+def check_modifiers(channels: Channels, whole: bool, findings: Findings) -> Modifiers:
     """`whole` is false if faulty parts were left out, so that absence proves nothing."""
     types: dict[str, str] = {}
     unsound, idle = set(), list[str]()
@@ -63,7 +65,7 @@ def check_parameters(channels: Channels, whole: bool, findings: Findings) -> Par
             "", f"{size:,} parameters are beyond the limit of {MAX_PARAMETERS:,}. Prune the model."
         )
         findings.raise_if_any()
-    return Parameters(types, {name: size for name, size in sizes.items() if name not in unsound})
+    return Modifiers(types, {name: size for name, size in sizes.items() if name not in unsound})
 
 
 _Uses = list[tuple[str, Sample]]

@@ -1,0 +1,180 @@
+"""Checks what a call asks against the model, in any format: the POI, held values and blinding."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from sdsearch.errors import refuse_if
+from sdsearch.files import printable, sha256
+from sdsearch.formats.loaded import Workspace
+from sdsearch.formats.problems import Findings
+from sdsearch.formats.rates import check_rates, negative_backgrounds
+from sdsearch.model.model import Model
+from sdsearch.model.parameters import Kind
+from sdsearch.spelling import Typos, listing, suggest
+
+
+@dataclass(frozen=True)
+class Question:
+    poi: str | None = None
+    """None keeps the file's."""
+    need_poi: bool = True
+    """Whether the POI has to be a signal strength that can be tested. A plain fit needs none."""
+    fix: Mapping[str, float] = field(default_factory=dict)
+    blind: bool = False
+    control_regions: Collection[str] = ()
+
+
+def ask(workspace: Workspace, question: Question) -> Workspace:
+    """The workspace with the chosen POI, and blinded if that is wanted. It raises any problems.
+
+    Held values are only checked here. They are a setting, which `Problem` applies.
+    """
+    findings = Findings(workspace.label)
+    workspace = _blinded(workspace, question, findings)
+    if question.poi not in (None, workspace.named_poi):
+        workspace = _with_poi(workspace, str(question.poi))
+    _check_poi(workspace, question, findings)
+    _check_held(workspace, question, findings)
+    findings.raise_if_any()
+    known = workspace.model.parameters.named
+    held = {name: value for name, value in question.fix.items() if len(known(name))}
+    check_rates(
+        workspace.model.holding(held), workspace.poi if question.need_poi else None, findings
+    )
+    findings.raise_if_any()
+    findings.note_first(negative_backgrounds(workspace.model, workspace.poi))
+    return replace(workspace, poi_notes=tuple(findings.notes))
+
+
+def _strengths(model: Model) -> list[str]:
+    """The parameters that could be a signal strength: free factors on whole samples."""
+    parameters = model.parameters
+    rows = zip(parameters.names, parameters.families, parameters.kinds, strict=True)
+    return [name for name, family, kind in rows if kind == Kind.FREE_FACTOR and name == family]
+
+
+def _with_poi(workspace: Workspace, poi: str) -> Workspace:
+    """What is known of the signal at POI = 1 does not hold for another parameter."""
+    spec = workspace.spec
+    if spec:
+        (measurement,) = spec["measurements"]
+        config = measurement["config"] | {"poi": poi * (poi in workspace.model.parameters.families)}
+        spec = spec | {"measurements": [measurement | {"config": config}]}
+    digest = sha256(repr((workspace.digest, poi)).encode())
+    workspace, old = replace(workspace, named_poi=poi, spec=spec, digest=digest), workspace.poi
+    if old is None:
+        return workspace
+    return replace(
+        workspace,
+        name=workspace.name + f"+{printable(poi)}" * (old in _strengths(workspace.model)),
+        signal_yield=None,
+        cross_section=None,
+        cross_section_uncertainty=None,
+    )
+
+
+def obstacle_to_limits(workspace: Workspace) -> str | None:
+    """Why the POI is not a signal strength that can be tested, with the remedy, or None."""
+    model, name = workspace.model, workspace.named_poi
+    parameters, strengths = model.parameters, _strengths(model)
+    if name in strengths:
+        index = model.names.index(name)
+        signals = [s for c in model.channels for s in c.samples if s.is_scaled_by(index)]
+        if not signals or any(sample.nominal.any() for sample in signals):
+            return None
+        return (
+            f"every sample that the POI {name!r} scales has zero yield, so nothing can limit it. "
+            "Give the signal a yield, or leave this point out."
+        )
+    if len(found := parameters.named(name)):
+        fault = f"the POI {name!r} is a {parameters.descriptions[found[0]]}, not a free factor"
+    elif meant := Typos(strengths).meant(name):
+        return (
+            f"the POI {name!r} is on no sample. Did you mean {meant!r}? Correct it, or use --poi."
+        )
+    else:
+        fault = f"the POI {name!r} is on no sample" if name else "there is no POI"
+    return f"{fault}. If the model is background-only, add a signal with --patchset or --patch" + (
+        f"; or name a free factor with --poi: {listing(strengths)}." if strengths else "."
+    )
+
+
+def _check_poi(workspace: Workspace, question: Question, findings: Findings) -> None:
+    model, name = workspace.model, workspace.named_poi
+    if question.poi is not None and workspace.poi is None:
+        first = [model.names[index] for index in model.parameters.named(name)[:1]]
+        hint = f"It has one for each bin, such as {first[0]!r}." if first else None
+        hint = hint or suggest(name, _strengths(model) if question.need_poi else model.names)
+        findings.problem("--poi", f"there is no single parameter {name!r}. {hint}")
+    elif not question.need_poi:
+        if name and workspace.poi is None:
+            meant = Typos(model.names).meant(name)
+            findings.notes.append(
+                f"The file's POI {name!r} is not a parameter of the model, so there is none."
+                + (f" Did you mean {meant!r}?" if meant else "")
+            )
+    elif obstacle := obstacle_to_limits(workspace):
+        findings.problem("", obstacle)
+    elif model.parameters.fixed[model.names.index(name)]:
+        findings.notes.append(f"The POI {name!r} is marked fixed; it was freed.")
+
+
+def _check_held(workspace: Workspace, question: Question, findings: Findings) -> None:
+    # An analysis without a POI may predict regions outside the likelihood, which have parameters.
+    parameters = (workspace.model if question.need_poi else workspace.full_model).parameters
+    for name, value in question.fix.items():
+        if not len(found := parameters.named(name)):
+            hint = suggest(name, dict.fromkeys([*parameters.families, *parameters.names]))
+            findings.problem("--fix", f"there is no parameter {name!r}. {hint}")
+            continue
+        refuse_if(
+            question.need_poi and name == workspace.poi,
+            f"--fix cannot hold {name!r}: it is the POI, which this analysis has to vary. "
+            "Leave it out, or choose another POI with --poi.",
+        )
+        lower, upper = parameters.bounds[found, 0].max(), parameters.bounds[found, 1].min()
+        if not lower <= value <= upper:
+            findings.problem(
+                "--fix",
+                f"{value:g} is outside the bounds [{lower:g}, {upper:g}] of {name!r}. "
+                "Choose a value inside them, or give the parameter wider bounds.",
+            )
+
+
+def _blinded(workspace: Workspace, question: Question, findings: Findings) -> Workspace:
+    refuse_if(
+        workspace.blind and not question.blind,
+        f"{workspace.label} was loaded blind, so it needs --asimov.",
+    )
+    roles = {channel.name: channel.role for channel in workspace.full_model.channels}
+    for name in question.control_regions:
+        if name not in roles:
+            fault = f"no channel {name!r}. {suggest(name, roles)}"
+        elif roles[name] in ("signal", "discovery"):
+            fault = f"{name!r} is a {roles[name]} region, so using its counts would unblind it."
+            fault += " Name only control regions."
+        elif roles[name] == "validation":
+            fault = f"{name!r} is a validation region, which is never fitted. Leave it out."
+        elif workspace.unblinded is not None and name not in workspace.unblinded:
+            fault = f"the counts of {name!r} were dropped on loading. Name it in sdsearch.load too."
+        else:
+            continue
+        findings.problem("--control-region", fault)
+    if not question.blind:
+        return workspace
+    return replace(
+        workspace,
+        model=without_counts(workspace.model, question.control_regions),
+        full_model=without_counts(workspace.full_model, question.control_regions),
+        unblinded=tuple(question.control_regions),
+    )
+
+
+def without_counts(model: Model, control_regions: Collection[str]) -> Model:
+    channels = (
+        c if c.name in control_regions else replace(c, observed=np.zeros_like(c.observed))
+        for c in model.channels
+    )
+    return replace(model, channels=tuple(channels))
