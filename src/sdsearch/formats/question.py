@@ -7,7 +7,7 @@ import numpy as np
 
 from sdsearch.errors import refuse_if
 from sdsearch.files import printable, sha256
-from sdsearch.formats.loaded import Workspace
+from sdsearch.formats.loaded import Workspace, digest_of
 from sdsearch.formats.problems import Findings
 from sdsearch.formats.rates import check_rates, negative_backgrounds
 from sdsearch.model.model import Model
@@ -164,15 +164,27 @@ def _blinded(workspace: Workspace, question: Question, findings: Findings) -> Wo
         findings.problem("--control-region", fault)
     if not question.blind:
         return workspace
+    model, full_model = (
+        _without_counts(each, question.control_regions)
+        for each in (workspace.model, workspace.full_model)
+    )
+    # No digest may depend on a hidden count, except that of a file, which shows when it changes.
+    digest = workspace.digest if workspace.blind else digest_of((model, workspace.named_poi))
+    inputs = tuple(
+        file.model_copy(update={"sha256": digest}) if index == 0 and not file.path else file
+        for index, file in enumerate(workspace.inputs)
+    )
     return replace(
         workspace,
-        model=without_counts(workspace.model, question.control_regions),
-        full_model=without_counts(workspace.full_model, question.control_regions),
+        model=model,
+        full_model=full_model,
+        digest=digest,
+        inputs=inputs,
         unblinded=tuple(question.control_regions),
     )
 
 
-def without_counts(model: Model, control_regions: Collection[str]) -> Model:
+def _without_counts(model: Model, control_regions: Collection[str]) -> Model:
     channels = (
         c if c.name in control_regions else replace(c, observed=np.zeros_like(c.observed))
         for c in model.channels

@@ -65,6 +65,7 @@ class WorkspaceReader:
             spec=fitted,
             inputs=(record, *([point.source] if point else []), *(p.record for p in self._patches)),
             observations="patched" if changed_counts(unpatched, raw, auxiliary) else "observed",
+            unblinded=tuple(self._question.control_regions) if self._question.blind else None,
             file_notes=tuple(findings.notes),
             mass=mass_in_name(path) if path else None,
             point=point.values if point else {},
