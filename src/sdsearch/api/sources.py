@@ -27,7 +27,7 @@ class AnyOptions(Calculator, Level, Sampling, EngineChoice, Sharding, Analysis, 
 def opened(chosen: Analysis) -> Iterator[tuple[Problem, Session]]:
     """The problem that the options of an analysis of one source pose, and its resources."""
     problem = _problem(chosen)
-    with _session(chosen) as session:
+    with open_session(chosen) as session:
         yield problem, session
 
 
@@ -39,7 +39,7 @@ def opened_all(sources: Any, chosen: Analysis) -> Iterator[tuple[list[Problem], 
         if isinstance(workspace, Failure):
             raise workspace.error
         problems.append(Problem(workspace, chosen.settings))
-    with _session(chosen) as session:
+    with open_session(chosen) as session:
         yield problems, session
 
 
@@ -48,7 +48,7 @@ def problem_of(source: Source | None, data: Any, keywords: Mapping[str, Any]) ->
 
 
 def session_of(keywords: Mapping[str, Any]) -> Any:
-    return _session(AnyOptions.of(keywords, "This analysis"))
+    return open_session(AnyOptions.of(keywords, "This analysis"))
 
 
 def workspace_of(chosen: Inputs) -> Workspace:
@@ -76,7 +76,7 @@ def _problem(chosen: Analysis) -> Problem:
 
 
 @contextmanager
-def _session(chosen: Analysis) -> Iterator[Session]:
+def open_session(chosen: Analysis) -> Iterator[Session]:
     shard = chosen.shard if isinstance(chosen, Sharding) else None
     with (
         nullcontext(chosen.session)
@@ -115,7 +115,7 @@ def each(
         chosen = AnyOptions.of({name: options[name] for name in shared}, "each")
     workspaces = load_all(_with_data(sources, options.get("data")), **chosen.loading)
     remaining = {name: options[name] for name in options.keys() - SELECTION - {"data"}}
-    with _session(chosen) as session:
+    with open_session(chosen) as session:
         for workspace in session.progress.over(workspaces, "Scan", workspaces.count, "points"):
             if isinstance(workspace, Failure):
                 session.progress.close()

@@ -1,5 +1,6 @@
 """The entry point: finds commands, and turns errors and Ctrl-C into messages."""
 
+import gc
 import importlib
 import os
 import sys
@@ -61,6 +62,8 @@ def main() -> None:
     """Run the command in a thread, so that Ctrl-C is answered even inside compiled code."""
     # Our threads already fill the cores; BLAS's would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many lasting objects, which the collector would search again and again.
+    gc.set_threshold(100_000)
     outcome: list[BaseException] = []
 
     def run() -> None:
@@ -77,4 +80,5 @@ def main() -> None:
         show_cursor = "\x1b[?25h" if sys.stderr.isatty() else ""
         os.write(2, f"{show_cursor}\nInterrupted. Run the same command to resume.\n".encode())
         os._exit(130)
+    gc.freeze()  # This spares a last search as Python exits.
     raise outcome[0]

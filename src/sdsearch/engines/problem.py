@@ -11,9 +11,6 @@ from sdsearch.formats.loaded import Workspace
 from sdsearch.model.model import Model
 from sdsearch.settings import Settings
 
-PREDICTED_ROLES = ("validation", "discovery")
-"""Channels with these roles are predicted by a fit, and stay out of its likelihood."""
-
 
 class Problem(ProfileLikelihood):
     """The profile likelihood with the engine, held parameters and data that the settings choose."""
@@ -23,8 +20,9 @@ class Problem(ProfileLikelihood):
     ) -> None:
         """Without `poi_range`, the POI runs from zero upwards."""
         self.workspace, self.settings, self._poi_range = workspace, settings, poi_range
-        fitted = [c.name for c in workspace.model.channels if c.role not in PREDICTED_ROLES]
-        model = workspace.model.holding(settings.fix).restricted(fitted)
+        # A held parameter may act only in a region that is predicted and not fitted.
+        named = workspace.model.parameters.named
+        model = workspace.model.holding({n: v for n, v in settings.fix.items() if len(named(n))})
         poi = NOTHING if workspace.poi is None else model.names.index(workspace.poi)
         engine = (
             CompiledEngine(model, poi) if settings.engine == "compiled" else self._pyhf(model, poi)
@@ -43,10 +41,10 @@ class Problem(ProfileLikelihood):
         from sdsearch.engines.reference import PyhfEngine  # Importing pyhf takes a second.
 
         workspace = self.workspace
-        if workspace.spec is None or len(model.channels) < len(workspace.model.channels):
+        if workspace.spec is None or len(model.channels) < len(workspace.spec["channels"]):
             raise UsageError(
-                f"{workspace.label}: pyhf can evaluate only a workspace whose channels are all "
-                "fitted. Leave out --engine."
+                f"{workspace.label}: pyhf can evaluate only the whole of a pyhf workspace. "
+                "Leave out --engine."
             )
         return PyhfEngine(model, poi, workspace.spec)
 

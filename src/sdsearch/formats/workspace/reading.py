@@ -105,6 +105,16 @@ def read_channels(
     )
 
 
+def modifier_settings(model: Model) -> dict[str, dict[str, str]]:
+    """The argument of that name with which pyhf interpolates as this model does."""
+    effects = (e for channel in model.channels for s in channel.samples for e in s.effects)
+    used = {getattr(effect, "interpolation", None) for effect in effects}
+    settings = {kind: {"interpcode": code} for kind, code in WORKSPACE_CODES.items()}
+    for kind, by_code in INTERPOLATIONS.items():
+        settings |= {kind: {"interpcode": c} for c, ours in by_code.items() if ours in used}
+    return settings
+
+
 def _families(channels: list[Spec], settings: Mapping[str, Spec]) -> Iterator[_Family]:
     """pyhf orders them by type and then by first use, except that it sorts staterrors by name."""
     found: dict[str, dict[str, _Uses]] = {kind: {} for kind in MODIFIER_TYPES}

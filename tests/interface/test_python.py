@@ -1,0 +1,176 @@
+import doctest
+import inspect
+import pydoc
+import subprocess
+import sys
+
+import numpy as np
+import pyhf
+import pytest
+from builders import EXAMPLE, WORKSPACES, counting, modifier, normsys, sample, workspace
+from formats.test_patches import BACKGROUND, patchset
+
+import sdsearch
+from sdsearch.cli.main import COMMANDS, cli
+from sdsearch.settings import Settings
+
+PUBLIC = [getattr(sdsearch, name) for name in sdsearch.__all__]
+FUNCTIONS = {each.__name__: each for each in PUBLIC if inspect.isfunction(each)}
+SPEC = counting(9.0, 7, normsys("a", 1.3, 0.8))
+QUICK = {"calctype": "asymptotics"}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_each_function_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    (tmp_path / "workspaces").symlink_to(WORKSPACES)
+    monkeypatch.chdir(tmp_path)
+    text = FUNCTIONS[name].__doc__
+    example = doctest.DocTestParser().get_doctest(text, {"sdsearch": sdsearch}, name, None, None)
+    outcome = doctest.DocTestRunner().run(example)
+    assert (outcome.failed, outcome.attempted > 0) == (0, True)
+
+
+def test_help_shows_keywords_types_and_defaults():
+    text = pydoc.render_doc(sdsearch.limits)
+    for part in ("toys: int | None = None", "cl: float = 0.95", "precision=0.01: The relative"):
+        assert part in text
+
+
+@pytest.mark.parametrize("name", FUNCTIONS.keys() & COMMANDS.keys())
+def test_a_command_has_the_options_of_its_function(name):
+    python = inspect.signature(FUNCTIONS[name]).parameters
+    flags = {parameter.name for parameter in cli.get_command(None, name).params}
+    only_python = {"source", "sources", "data", "store", "progress", "session", "chain_dir"}
+    assert python.keys() - only_python <= flags
+    assert all(each.kind != each.VAR_KEYWORD for each in python.values())
+
+
+def test_the_imports_of_the_docs_work_in_a_new_interpreter():
+    code = "import sdsearch; sdsearch.results.store.save; import sdsearch.plots"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_loaded_model_evaluates_as_pyhf_does_and_serves_any_analysis():
+    model, theirs = sdsearch.load(SPEC), pyhf.Workspace(SPEC)
+    pdf = theirs.model()
+    data = theirs.data(pdf)
+    rise = model.nll({"mu": 2.0, "a": -0.4}) - model.nll()
+    point = [{"mu": 2.0, "a": -0.4}[name] for name in pdf.config.par_names]
+    start = pdf.config.suggested_init()
+    assert rise == pytest.approx(pdf.logpdf(start, data)[0] - pdf.logpdf(point, data)[0])
+    (yields,) = model.yields({"mu": 2.0, "a": -0.4}).values()
+    assert yields == pytest.approx(pdf.expected_actualdata(point))
+    assert sdsearch.limits(model, **QUICK) == sdsearch.limits(SPEC, **QUICK)
+    assert sdsearch.load(None, 1000, workspace_dir=WORKSPACES) == sdsearch.load(EXAMPLE)
+    assert len(repr(model)) < 100
+
+
+def test_a_model_that_was_loaded_blind_stays_blind():
+    model = sdsearch.load(EXAMPLE, asimov=True)
+    for call in (model.nll, lambda: sdsearch.cls(model)):
+        with pytest.raises(sdsearch.UsageError, match="loaded blind"):
+            call()
+    with pytest.raises(sdsearch.InputError, match="dropped on loading"):
+        sdsearch.cls(model, asimov=True, control_regions="CR")
+
+
+@pytest.mark.parametrize(
+    ("analysis", "options"),
+    [
+        (sdsearch.limits, QUICK),
+        (sdsearch.cls, {"toys": 300, "inject": 0}),
+        (sdsearch.p0, {"toys": 300, "inject": 1.5, "seed": 4}),
+        (sdsearch.fit, {"toys": 0, "fix": {"a": 0.5}}),
+    ],
+)
+def test_the_settings_of_a_result_reproduce_it(analysis, options):
+    result = analysis(SPEC, **options)
+    assert result.provenance.settings.asimov == ("inject" in options)
+    assert analysis(SPEC, **result.provenance.settings.model_dump()) == result
+    assert Settings.model_validate_json(result.provenance.settings.model_dump_json())
+
+
+def test_a_held_parameter_acts_as_one_fixed_in_the_file():
+    fixed = counting(9.0, 7, normsys("a", 1.3, 0.8))
+    fixed["measurements"][0]["config"]["parameters"] += [{"name": "a", "inits": [1], "fixed": True}]
+    held = sdsearch.limits(SPEC, fix="a=1", **QUICK)
+    assert held.observed == sdsearch.limits(fixed, **QUICK).observed
+    assert held.observed < 0.9 * sdsearch.limits(SPEC, **QUICK).observed
+
+
+def test_a_loaded_model_takes_another_poi():
+    samples = [sample(name, 2.0, modifier(name, "normfactor")) for name in ("mu", "k")]
+    spec = workspace({"c": [*samples, sample("b", 5.0)]}, {"c": 6})
+    options = {"poi": "k", "fix": {"mu": 0}, **QUICK}
+    assert sdsearch.cls(sdsearch.load(spec), **options) == sdsearch.cls(spec, **options)
+
+
+def test_natural_arguments_are_accepted():
+    plain = sdsearch.limits(EXAMPLE, scan=10, cl=0.9, **QUICK)
+    for options in (
+        {"source": EXAMPLE, "scan": np.int64(10), "cl": np.float64(0.9), "toys": None},
+        {"mass": "1000", "workspace_dir": WORKSPACES, "scan": "10", "cl": "0.9"},
+    ):
+        assert sdsearch.limits(**options, **QUICK) == plain
+    assert len(sdsearch.limits(SPEC, scan=np.linspace(1, 20, 5), **QUICK).scan) == 5
+    theirs = pyhf.PatchSet(patchset())
+    point = sdsearch.load(pyhf.Workspace(BACKGROUND), patchset=theirs, points="p_300_60")
+    for patches in (theirs["p_300_60"], [theirs["p_300_60"]], theirs["p_300_60"].patch):
+        assert sdsearch.load(BACKGROUND, patches=patches).digest == point.digest
+    masses = sdsearch.each(
+        sdsearch.cls, mass=np.array([600, 500]), workspace_dir=WORKSPACES, **QUICK
+    )
+    assert [result.mass for result in masses] == [500, 600]
+
+
+@pytest.mark.parametrize(
+    ("analysis", "options", "message"),
+    [
+        (sdsearch.limits, {"cl": 95}, "`cl`: "),
+        (sdsearch.limits, {"ntoys": 5}, "Did you mean 'toys'?"),
+        (sdsearch.limits, {"scan": 2.5}, "`scan`: "),
+        (sdsearch.limits, {"scan": [1, -2, 3]}, "`scan`: "),
+        (sdsearch.limits, {"calctype": "asymptotic"}, "'toybased' or 'asymptotics'"),
+        (sdsearch.limits, {"toys": 9, "precision": 0.1}, "`precision` has no effect"),
+        (sdsearch.limits, {"toys_b": 9, **QUICK}, '`toys_b` has no effect with `calctype="asym'),
+        (sdsearch.limits, {"inject": 1, "asimov": False}, "`inject` needs `asimov=True`"),
+        (sdsearch.limits, {"fix": {"mu": 1}}, "it is the POI"),
+        (sdsearch.limits, {"fix": {"A": 1}}, "Did you mean 'a'?"),
+        (sdsearch.limits, {"fix": ["a"]}, "NAME=VALUE"),
+        (sdsearch.limits, {"fix": {"a": np.nan}}, "finite"),
+        (sdsearch.fit, {"fix": {"mu": -1}}, "outside the bounds [0, "),
+        (sdsearch.limits, {"mass": 1000}, "`mass`"),
+        (sdsearch.limits, {"workspace_dir": "other"}, "`workspace_dir` has no effect"),
+        (sdsearch.limits, {"source": [SPEC, SPEC]}, "sdsearch.each"),
+        (sdsearch.limits, {"source": 3}, "found 3"),
+        (sdsearch.cls, {"test_poi": [1, 2]}, "`test_poi`: "),
+        (sdsearch.p0, {"cl": 0.9}, "p0 has no use for `cl`"),
+        (sdsearch.fit, {"engine": "pyhf"}, "fit has no use for `engine`"),
+        (sdsearch.coverage, {"true_poi": -1.0}, "`true_poi`: "),
+    ],
+)
+def test_a_slip_is_explained_in_pythons_terms(analysis, options, message):
+    with pytest.raises(sdsearch.SdsearchError) as caught:
+        analysis(**{"source": SPEC} | options)
+    assert message in str(caught.value)
+    assert "--" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "options", [{"poi": "nonsense"}, {"measurement": "x"}, {"patches": "x.json"}, {"mass": 5}]
+)
+def test_what_a_model_in_memory_cannot_honour_is_refused(options):
+    pdf = pyhf.Workspace(SPEC).model()
+    for source in ((pdf, [7]), (sdsearch.load(SPEC),)):
+        with pytest.raises(sdsearch.SdsearchError, match=f"`{next(iter(options))}`"):
+            sdsearch.cls(*source, **options, **QUICK)
+
+
+def test_only_the_bounds_that_the_user_gave_a_pyhf_model_are_stated():
+    pdf = pyhf.simplemodels.correlated_background([3.0], [9.0], [11.0], [8.0])
+    assert not sdsearch.load(pdf, data=[7]).model.parameters.stated.any()
+    pdf.config.param_set("mu").suggested_bounds = [(-2, 10)]
+    assert sdsearch.load(pdf, data=[7]).model.parameters.bounds.tolist() == [
+        [-np.inf, np.inf],
+        [-2, np.inf],
+    ]
