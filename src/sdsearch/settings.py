@@ -105,9 +105,12 @@ class Injection:
     ] = 0.0
 
 
-class Settings(  # type: ignore[misc]
-    BaseModel, Injection, Blinding, Held, Level, Sampling, Toys, EngineChoice, Calculator
-):
+@options
+class AllSettings(Injection, Blinding, Held, Level, Sampling, Toys, EngineChoice, Calculator):
+    pass
+
+
+class Settings(BaseModel, AllSettings):  # type: ignore[misc]
     """Recorded with every result. How and where the work runs is not a setting."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

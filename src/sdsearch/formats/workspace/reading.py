@@ -109,10 +109,10 @@ def modifier_settings(model: Model) -> dict[str, dict[str, str]]:
     """The argument of that name with which pyhf interpolates as this model does."""
     effects = (e for channel in model.channels for s in channel.samples for e in s.effects)
     used = {getattr(effect, "interpolation", None) for effect in effects}
-    settings = {kind: {"interpcode": code} for kind, code in WORKSPACE_CODES.items()}
+    codes = dict(WORKSPACE_CODES)
     for kind, by_code in INTERPOLATIONS.items():
-        settings |= {kind: {"interpcode": c} for c, ours in by_code.items() if ours in used}
-    return settings
+        codes[kind] = next((code for code, ours in by_code.items() if ours in used), codes[kind])
+    return {kind: {"interpcode": code} for kind, code in codes.items()}
 
 
 def _families(channels: list[Spec], settings: Mapping[str, Spec]) -> Iterator[_Family]:
