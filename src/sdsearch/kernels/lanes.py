@@ -137,6 +137,13 @@ def smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
+@_primitive(LANES, LANES)
+def square_root(builder: Any, value: Any) -> Any:
+    kind = ir.FunctionType(_DOUBLES, [_DOUBLES])
+    root = get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64")
+    return builder.call(root, [value])
+
+
 @_primitive(types.int64, MASK)
 def bits(builder: Any, mask: Any) -> Any:
     """The mask as an integer, with lane 0 as its lowest bit."""

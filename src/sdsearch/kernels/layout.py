@@ -1,4 +1,4 @@
-"""What the kernels read (a model as flat tables) and write (rows of scratch lanes)."""
+"""What the likelihood's kernels read (a model as flat tables) and write (rows of lanes)."""
 
 from typing import Annotated, NamedTuple
 
@@ -15,35 +15,84 @@ Floats = NDArray[np.float64]
 class Layout(NamedTuple):
     """A model, sparse throughout. A `*_start` table gives each owner's range of entries.
 
-    A group is a sample in a channel, and a cell is one bin of a group. A cell's rate is the
-    product of its group's normsys factors, its own linear factors, and its nominal yield plus
-    its histosys shifts. A slot is a non-zero derivative of a bin's rate by a parameter.
+    A *cell* is one bin of one sample. Its yield is a scale times a base. The scale is the product
+    of the sample's normalisations and the cell's factors, and the base is the nominal yield plus
+    the shifts of the morphing. A *slot* holds a non-zero slope of a bin's rate by a parameter.
+    `kernels.interpolation` says what a *curve* is.
     """
 
     n_parameters: int
     n_bins: int
+    is_plain: bool
+    """Whether scale times base is all there is to the rates: see `kernels.adjustments`."""
+    rounding: float
+    """How far each kink is rounded off, in units of its parameter. At 0 the NLL is exact."""
     interpolated: Indices
-    """The parameters of normsys and histosys modifiers."""
-    group_start: Indices
-    normsys_start: Indices
-    normsys_parameter: Indices
-    normsys_terms: Floats
-    """Per entry: six polynomial coefficients, log(hi) and log(lo)."""
-    normsys_slot: Indices
-    """By group, then entry, then cell."""
+    """The parameters that have a curve."""
+    curve_start: Indices
+    """By parameter."""
+    curve_parameter: Indices
+    curve_kind: Indices
+    curve_join: Floats
+    """The join and its inverse."""
+    sample_start: Indices
+    norm_start: Indices
+    """By sample."""
+    plain_norm_start: Indices
+    """A sample's entries with a polynomial come first, and the others begin here."""
+    norm_curve: Indices
+    norm_terms: Floats
+    """Six coefficients of the polynomial, then the odd and the even one of the exponent."""
+    norm_slot: Indices
+    """By sample, then entry, then cell."""
     cell_bin: Indices
     cell_nominal: Floats
+    cell_origin: Floats
+    """What the shifts are added to: the nominal yield, or 0 if they are logarithms."""
     factor_start: Indices
-    factor_parameter: Indices
+    """By cell."""
+    factor_value: Indices
+    """A row of `Terms.x`."""
     factor_slot: Indices
-    histosys_start: Indices
-    histosys_parameter: Indices
-    histosys_terms: Floats
-    """Per entry: the odd and the even coefficient."""
-    histosys_slot: Indices
+    morph_start: Indices
+    """By cell."""
+    morph_curve: Indices
+    morph_terms: Floats
+    """The odd and the even coefficient."""
+    morph_slot: Indices
+
+    # See `kernels.adjustments`.
+    reshaped: Indices
+    """The sample, and 1 if its shifts are logarithms."""
+    reshaped_terms: Floats
+    """The first floor, the total to renormalise to or else 0, and the last floor."""
+    own: Indices
+    """For a cell with an MC-statistics parameter of its own: the cell, parameter and slot."""
+    own_terms: Floats
+    """The base b becomes b * (terms[0] + terms[1] * x) + terms[2] * x."""
+    pooled: Indices
+    """For a bin with a pooled error: the parameter, the slot, and a range of `pooled_cell`."""
+    pooled_cell: Indices
+    pooled_error: Floats
+    floored_bin: Indices
+    bin_floor: Floats
+
+    # See `kernels.formulae`.
+    steps: Indices
+    """The operation, and the rows of `Terms.x` that are its two operands."""
+    step_constant: Floats
+    chain: Indices
+    """The chain rule, in order: a slot gains another slot times a row of `Terms.partial`."""
+    n_slots: int
+    """Those of `slot_bin`, and after them the slopes by the steps of formulae."""
+
     normal: Indices
     """Per normal constraint: the parameter and the index of its auxiliary datum."""
     normal_weight: Floats
+    two_sided: Indices
+    """Those of `normal` that are narrower on one side."""
+    two_sided_weight: Floats
+    """The weight that they gain below the datum, and above it."""
     poisson: Indices
     poisson_tau: Floats
     slot_bin: Indices
@@ -52,6 +101,7 @@ class Layout(NamedTuple):
 
 
 PerParameter = Annotated[Lanes, "parameters"]
+PerCurve = Annotated[Lanes, "curves"]
 PerBin = Annotated[Lanes, "bins"]
 PerCell = Annotated[Lanes, "cells"]
 PerCount = Annotated[Lanes, "counts"]
@@ -61,22 +111,40 @@ PerCount = Annotated[Lanes, "counts"]
 class Terms:
     """Pointers to rows of lanes. Each annotation names the number of rows."""
 
-    # The point being evaluated, and the pieces of the likelihood there.
-    x: PerParameter
+    x: Annotated[Lanes, "values"]
+    """The point being evaluated, and after it the value of each step of the formulae."""
     data: Annotated[Lanes, "data"]
-    inner: PerParameter
-    above: PerParameter
-    below: PerParameter
-    even: PerParameter
-    even_slope: PerParameter
-    even_curve: PerParameter
+    odd: PerCurve
+    even: PerCurve
+    even_slope: PerCurve
+    even_curvature: PerCurve
+    inner: PerCurve
+    """The argument of a normalisation's polynomial."""
+    even_pull: PerCurve
+    """The slope of the NLL by `even`."""
+    norm_curvature: PerCurve
+    """The rest of the curvature that normalisations give the NLL."""
     prefix: Annotated[Lanes, "factors"]
+    """The scale of a cell before each of its factors."""
     cell_scale: PerCell
+    """After the adjustments, it is the slope of the cell's yield by the sum of its shifts."""
     cell_base: PerCell
     cell_rate: PerCell
+    cell_gain: PerCell
+    """The slope of the base by the sum of the shifts, at a fixed renormalisation."""
+    cell_share: PerCell
+    """The slope of the logarithm of the renormalised sum by the sum of the cell's shifts."""
+    cell_renormalised: PerCell
+    """The part of the cell's yield that the renormalisation scales."""
+    own_slope: Annotated[Lanes, "own"]
+    sigma: Annotated[Lanes, "pooled"]
+    partial: Annotated[Lanes, "partials"]
+    """The slope of each step of the formulae by each of its two operands."""
     rate: PerBin
     ratio: PerCount
+    """count / rate."""
     inverse: PerCount
+    """1 / rate."""
     dual: PerCount
     weight: PerCount
     jacobian: Annotated[Lanes, "slots"]
@@ -85,22 +153,29 @@ class Terms:
     curvature: PerParameter
     information: PerParameter
     powers: Annotated[Lanes, "powers"]
+    """See `kernels.bends`."""
 
 
 def term_sizes(layout: Layout) -> dict[str, int]:
     """The numbers of rows that the annotations of `Terms` name."""
     return {
         "parameters": layout.n_parameters,
+        "values": layout.n_parameters + len(layout.steps),
+        "curves": len(layout.curve_kind),
         "bins": layout.n_bins,
         "counts": layout.n_bins + len(layout.poisson),
         "data": layout.n_bins + len(layout.normal) + len(layout.poisson),
-        "factors": len(layout.factor_parameter),
+        "factors": len(layout.factor_value),
         "cells": len(layout.cell_bin),
-        "slots": len(layout.slot_bin),
+        "own": len(layout.own),
+        "pooled": len(layout.pooled),
+        "partials": 2 * len(layout.steps),
+        "slots": layout.n_slots,
         "powers": 5 * layout.n_parameters,
     }
 
 
 def count_terms(layout: Layout) -> int:
     """How many products of a parameter and a cell one evaluation takes."""
-    return len(layout.normsys_slot) + len(layout.histosys_slot) + len(layout.factor_slot)
+    plain = layout.norm_slot, layout.morph_slot, layout.factor_slot
+    return sum(map(len, (*plain, layout.own, layout.pooled_cell, layout.steps, layout.chain)))

@@ -108,18 +108,24 @@ class Model:
         """-ln L up to a constant, with the parameters not named at their starts.
 
         The constant is that of the saturated model, which predicts every datum exactly. A yield
-        below zero counts as zero. Bounds play no part.
+        below zero counts as zero. Bounds play no part. Where a formula is not defined, the NLL is
+        infinite.
         """
         constraints = self.constraints
         auxiliary = constraints.factors * self.point(values)[constraints.parameters]
         means = np.concatenate([*self.yields(values).values(), auxiliary])
-        normal = self.data_widths > 0
-        pulls = (self.data - means)[normal] / self.data_widths[normal]
-        counts, rates = self.data[~normal], means[~normal].clip(min=0)
-        seen = counts > 0
-        with np.errstate(divide="ignore"):
-            logs = counts[seen] @ np.log(counts[seen] / rates[seen])
-        return float(pulls @ pulls / 2 + (rates - counts).sum() + logs)
+        total = float(self.nll_terms(means, self.data).sum())
+        return np.inf if np.isnan(total) else total
+
+    def nll_terms(self, means: Floats, data: Floats) -> Floats:
+        """The NLL of each datum, given its mean. Both may be rows or tables of rows."""
+        widths, rates = self.data_widths, means.clip(min=0)
+        with np.errstate(all="ignore"):
+            poisson = rates - data + np.where(data > 0, data * np.log(data / rates), 0)
+            terms = np.where(widths > 0, ((data - means) / widths) ** 2 / 2, poisson)
+        two_sided = self.constraints.two_sided
+        terms[..., two_sided.columns] += two_sided.extra_nll(data, means)
+        return terms
 
     def holding(self, values: Values) -> Self:
         """The same model with these parameters fixed at these values."""

@@ -1,11 +1,12 @@
 """The parameters of a model, and the constraint terms on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.model.two_sided import TwoSided
 
 
 class Kind(StrEnum):
@@ -25,7 +26,7 @@ class Parameters:
     """The name that a set of per-bin parameters shares. Any other parameter has its own name."""
     kinds: list[Kind]
     descriptions: list[str]
-    """What the file calls each parameter, such as "normsys". It is only ever shown."""
+    """What the file calls the type of each parameter. It is only ever shown."""
     start: Floats
     """Where a fit may begin, and the value of a fixed parameter."""
     bounds: Floats
@@ -53,14 +54,15 @@ class Constraints:
     """The terms that auxiliary measurements add to the likelihood, at most one per parameter.
 
     A normal term is Gaus(a | theta, sigma) and a Poisson term is Pois(a | tau * theta), where a is
-    the auxiliary datum. Every field has one entry per term, in the order of the parameters.
+    the auxiliary datum. Every array has one entry per term, in the order of the parameters.
     """
 
     parameters: Integers
     is_poisson: Flags
     scale: Floats
-    """sigma or tau."""
+    """sigma or tau. Of the two sigmas of a two-sided term, it is the larger."""
     auxdata: Floats
+    two_sided: TwoSided = field(default_factory=TwoSided)
 
     def __len__(self) -> int:
         return len(self.parameters)
@@ -72,5 +74,6 @@ class Constraints:
 
     @property
     def widths(self) -> Floats:
-        """The standard deviation that each term gives its parameter."""
-        return np.where(self.is_poisson, self.scale**-0.5, self.scale)
+        """The standard deviation that each term gives its parameter. No count is taken as one."""
+        counts = np.where(self.auxdata > 0, self.auxdata, 1)
+        return np.where(self.is_poisson, np.sqrt(counts) / self.scale, self.scale)

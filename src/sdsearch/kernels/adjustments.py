@@ -1,0 +1,113 @@
+"""What some models do to the base of a cell after its morphing: floors, renormalisation, and MC
+statistics. The plain definitions are in `model.effects` and `model.channels`.
+
+Each step changes `cell_base`, so the slopes by normalisations and factors need no correction.
+"""
+
+from sdsearch.kernels.elementary import exp
+from sdsearch.kernels.jit import inlined
+from sdsearch.kernels.lanes import larger, splat, square_root, where
+from sdsearch.kernels.layout import Layout, Terms
+
+
+@inlined
+def adjust(m: Layout, w: Terms) -> None:
+    """Takes the scale and base of each cell, and works out the rates again."""
+    for c in range(len(m.cell_bin)):
+        w.cell_gain[c] = 1.0
+    for k in range(len(m.reshaped)):
+        _reshape(m, w, k)
+    for k in range(len(m.own)):
+        c, x = m.own[k, 0], w.x[m.own[k, 1]]
+        base, factor = w.cell_base[c], m.own_terms[k, 0] + m.own_terms[k, 1] * x
+        w.own_slope[k] = w.cell_scale[c] * (base * m.own_terms[k, 1] + m.own_terms[k, 2])
+        w.cell_base[c] = base * factor + m.own_terms[k, 2] * x
+        w.cell_gain[c] *= factor
+        w.cell_renormalised[c] *= factor
+    for k in range(len(m.pooled)):
+        _pool(m, w, k)
+    for b in range(m.n_bins):
+        w.rate[b] = 0.0
+    for c in range(len(m.cell_bin)):
+        scale = w.cell_scale[c]
+        w.cell_rate[c] = scale * w.cell_base[c]
+        w.rate[m.cell_bin[c]] += scale * w.cell_base[c]
+        w.cell_scale[c] = scale * w.cell_gain[c]
+    for k in range(len(m.floored_bin)):
+        # A negative rate stays, so that events in its bin are impossible. On the floor they would
+        # only be very unlikely, and a fit that began there would find no slope to leave by.
+        b, floor = m.floored_bin[k], m.bin_floor[k]
+        lifted = (w.data[b] > 0.0) & (w.rate[b] >= 0.0) & (w.rate[b] < floor)
+        w.rate[b] = where(lifted, floor, w.rate[b])
+
+
+@inlined
+def _reshape(m: Layout, w: Terms, k: int) -> None:
+    """Exponentiate a sample's shifts if they are logarithms, then floor, renormalise and floor."""
+    s, logarithmic = m.reshaped[k, 0], m.reshaped[k, 1]
+    floor, total, last_floor = (
+        m.reshaped_terms[k, 0],
+        m.reshaped_terms[k, 1],
+        m.reshaped_terms[k, 2],
+    )
+    content = splat(0.0)
+    for c in range(m.sample_start[s], m.sample_start[s + 1]):
+        base, gain = w.cell_base[c], splat(1.0)
+        if logarithmic:
+            base = gain = m.cell_nominal[c] * exp(base)
+        w.cell_gain[c], w.cell_base[c] = where(base > floor, gain, 0.0), larger(base, floor)
+        content += w.cell_base[c]
+    if total:
+        inverse = 1.0 / content
+        for c in range(m.sample_start[s], m.sample_start[s + 1]):
+            base, share = w.cell_base[c] * (total * inverse), w.cell_gain[c] * inverse
+            above = base > last_floor
+            w.cell_share[c], w.cell_gain[c] = share, where(above, share * total, 0.0)
+            w.cell_base[c] = larger(base, last_floor)
+            w.cell_renormalised[c] = where(above, w.cell_scale[c] * base, 0.0)
+
+
+@inlined
+def _pool(m: Layout, w: Terms, k: int) -> None:
+    """Each cell takes (scale * error)**2 / sigma**2 of its bin's x * sigma.
+
+    That share is also the slope of x * sigma by the logarithm of the cell's scale.
+    """
+    variance = splat(0.0)
+    for i in range(m.pooled[k, 2], m.pooled[k, 3]):
+        error = w.cell_scale[m.pooled_cell[i]] * m.pooled_error[i]
+        variance += error * error
+    w.sigma[k] = sigma = square_root(variance)
+    shift = where(sigma > 0.0, w.x[m.pooled[k, 0]] / sigma, 0.0)
+    for i in range(m.pooled[k, 2], m.pooled[k, 3]):
+        c, error = m.pooled_cell[i], m.pooled_error[i]
+        w.cell_base[c] += shift * w.cell_scale[c] * (error * error)
+
+
+@inlined
+def differentiate(m: Layout, w: Terms) -> None:
+    """Add the slopes that `kernels.likelihood` cannot know of to the Jacobian."""
+    for k in range(len(m.own)):
+        w.jacobian[m.own[k, 2]] += w.own_slope[k]
+    for k in range(len(m.pooled)):
+        w.jacobian[m.pooled[k, 1]] += w.sigma[k]
+    for k in range(len(m.reshaped)):
+        if m.reshaped_terms[k, 1]:
+            _differentiate_renormalisation(m, w, m.reshaped[k, 0])
+
+
+@inlined
+def _differentiate_renormalisation(m: Layout, w: Terms, s: int) -> None:
+    """What one bin gains, all lose. Each cell of such a sample has an entry for each curve."""
+    first, last = m.sample_start[s], m.sample_start[s + 1]
+    for head in range(m.morph_start[first], m.morph_start[first + 1]):
+        stride = m.morph_start[first + 1] - m.morph_start[first]
+        odd, even, h = splat(0.0), splat(0.0), head
+        for c in range(first, last):
+            odd += w.cell_share[c] * m.morph_terms[h, 0]
+            even += w.cell_share[c] * m.morph_terms[h, 1]
+            h += stride
+        growth, h = odd + even * w.even_slope[m.morph_curve[head]], head
+        for c in range(first, last):
+            w.jacobian[m.morph_slot[h]] -= w.cell_renormalised[c] * growth
+            h += stride

@@ -1,0 +1,109 @@
+"""The registry of interpolations: the fast twin of each one in `model.interpolation`.
+
+A shift, or the logarithm of a factor, is split into an odd and an even part:
+
+    (up - down) / 2 * odd(alpha) + (up + down) / 2 * even(alpha)
+
+The two functions are a *curve*. It is worked out once for a parameter, however many bins use it.
+A curve's function returns odd, even, and the slope and curvature of even. The slope of odd is 1.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sdsearch.kernels.jit import inlined
+from sdsearch.kernels.lanes import Lanes, larger, smaller, splat, where
+from sdsearch.kernels.layout import Floats, Layout
+from sdsearch.model import interpolation as slow
+
+Curve = tuple[Lanes, Lanes, Lanes, Lanes]
+
+
+@inlined
+def absolute(x: Lanes, rounding: float) -> Curve:
+    """even = |x|. Within `rounding` of the kink, a parabola takes its place for the minimiser."""
+    size = larger(x, -x)
+    near, inverse = size < rounding, 1.0 / max(rounding, 1e-300)
+    even = where(near, 0.5 * (x * x * inverse + rounding), size)
+    return x, even, smaller(larger(x * inverse, -1.0), 1.0), where(near, inverse, 0.0)
+
+
+@inlined
+def sextic(x: Lanes, rounding: float) -> Curve:
+    """even = (15 x**2 - 10 x**4 + 3 x**6) / 8 within |x| < 1, and |x| beyond."""
+    inner = smaller(larger(x, -1.0), 1.0)
+    square = inner * inner
+    even = x * inner * (15 / 8 + square * (-10 / 8 + square * (3 / 8)))
+    slope = inner * (30 / 8 + square * (-40 / 8 + square * (18 / 8)))
+    return x, even, slope, 30 / 8 + square * (-120 / 8 + square * (90 / 8))
+
+
+@inlined
+def parabola_with_jumps(x: Lanes, rounding: float) -> Curve:
+    """even = x**2 within |x| <= 1. Beyond, both parts are lines through zero at x = 1 or 0."""
+    inner, odd = smaller(larger(x, -1.0), 1.0), where(x > 1.0, x - 1.0, x)
+    inside = inner == x
+    return odd, where(inside, x * x, 2.0 * inner * odd), 2.0 * inner, where(inside, 2.0, 0.0)
+
+
+@inlined
+def beyond_one(x: Lanes, rounding: float) -> Curve:
+    """even = |x| beyond |x| = 1. Within, both parts are 0 and leave the factor to `polynomial`."""
+    odd = where(larger(x, -x) < 1.0, 0.0, x)
+    return odd, larger(odd, -odd), smaller(larger(x, -1.0), 1.0), splat(0.0)
+
+
+@inlined
+def polynomial(coefficients: Floats, k: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """1 plus the powers x to x**6 times row k, with the slope and curvature, by Horner's rule."""
+    slope = splat(coefficients[k, 5])
+    value = slope * x + coefficients[k, 4]
+    half_curvature = slope
+    slope = slope * x + value
+    value = value * x + coefficients[k, 3]
+    for i in (2, 1, 0):
+        half_curvature = half_curvature * x + slope
+        slope = slope * x + value
+        value = value * x + coefficients[k, i]
+    return value * x + 1.0, slope * x + value, 2.0 * (half_curvature * x + slope)
+
+
+class Twin(NamedTuple):
+    curve: Callable[..., Curve]
+    join: float = 1.0
+    """The curve is shrunk along both axes so that what happens at x = 1 happens here."""
+    coefficients: Callable[[Floats, Floats], Floats] | None = None
+    """For a factor that has a `polynomial`, the function that finds it from up and down."""
+
+
+REGISTRY: dict[slow.Interpolation, Twin] = {
+    slow.polynomial_linear: Twin(sextic),
+    slow.polynomial_exponential: Twin(beyond_one, coefficients=slow.joining_polynomial),
+    slow.smooth_exponential: Twin(sextic, join=0.5),
+    slow.piecewise_linear: Twin(absolute),
+    slow.piecewise_exponential: Twin(absolute),
+    slow.quadratic_with_jumps: Twin(parabola_with_jumps),
+}
+CURVES = list(dict.fromkeys(twin.curve for twin in REGISTRY.values()))
+"""`Layout.curve_kind` is an index into these."""
+
+
+def _switch(first: Any, *others: Any) -> Callable[..., Curve]:
+    """A kernel function that calls one of these by its index. Numba cannot index functions."""
+    if not others:
+        return inlined(lambda kind, x, rounding: first(x, rounding))
+    rest = _switch(*others)
+    return inlined(
+        lambda kind, x, rounding: rest(kind - 1, x, rounding) if kind else first(x, rounding)
+    )
+
+
+_curve_of_kind = _switch(*CURVES)
+
+
+@inlined
+def curve(m: Layout, q: int, alpha: Lanes) -> Curve:
+    """Curve q of a model at a value of its parameter."""
+    join, inverse = m.curve_join[q, 0], m.curve_join[q, 1]
+    odd, even, slope, curvature = _curve_of_kind(m.curve_kind[q], alpha * inverse, m.rounding)
+    return odd * join, even * join, slope, curvature * inverse
