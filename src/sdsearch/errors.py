@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-KEYWORDS: dict[str, str] = {}
+KEYWORDS = {"--global": "global_p0"}
 """Python's spelling of a flag, or of a flag with its value. Each declared option adds its own."""
 
 _COMMAND_OR_FLAG = re.compile(

@@ -72,7 +72,7 @@ def test_other_encodings_and_missing_files(tmp_path):
         (tmp_path / "w.json").write_text(TEXT, encoding=encoding)
         assert "Save it as UTF-8" in refusal(tmp_path / "w.json")
     assert "cannot read it" in refusal(tmp_path / "absent.json")
-    assert "cannot read it" in refusal(tmp_path)
+    assert "it is a directory" in refusal(tmp_path)
 
 
 def test_brackets_in_names_are_not_nesting():

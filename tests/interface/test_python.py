@@ -63,6 +63,9 @@ def test_a_loaded_model_evaluates_as_pyhf_does_and_serves_any_analysis():
     assert sdsearch.limits(model, **QUICK) == sdsearch.limits(SPEC, **QUICK)
     assert sdsearch.load(None, 1000, workspace_dir=WORKSPACES) == sdsearch.load(EXAMPLE)
     assert len(repr(model)) < 100
+    for values in ([1, 2], {"mu": "x"}, {"mu": [1, 2]}, {"nu": 1}):
+        with pytest.raises(sdsearch.UsageError):
+            model.nll(values)
 
 
 def test_a_model_that_was_loaded_blind_stays_blind():
@@ -142,7 +145,9 @@ def test_natural_arguments_are_accepted():
         (sdsearch.limits, {"mass": 1000}, "`mass`"),
         (sdsearch.limits, {"workspace_dir": "other"}, "`workspace_dir` has no effect"),
         (sdsearch.limits, {"source": [SPEC, SPEC]}, "sdsearch.each"),
-        (sdsearch.limits, {"source": 3}, "found 3"),
+        (sdsearch.limits, {"source": 1000}, "For a mass, use `mass`"),
+        (sdsearch.limits, {"source": '{"a": 1}'}, "json.loads"),
+        (sdsearch.limits, {"source": WORKSPACES}, "use `workspace_dir`"),
         (sdsearch.cls, {"test_poi": [1, 2]}, "`test_poi`: "),
         (sdsearch.p0, {"cl": 0.9}, "p0 has no use for `cl`"),
         (sdsearch.fit, {"engine": "pyhf"}, "fit has no use for `engine`"),

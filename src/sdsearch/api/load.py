@@ -3,6 +3,8 @@
 from dataclasses import field
 from typing import TYPE_CHECKING, Annotated, Any
 
+from pydantic import BeforeValidator
+
 from sdsearch.api.options import Inputs, OneSource
 from sdsearch.api.public import takes
 from sdsearch.declaring import Option, options
@@ -11,10 +13,18 @@ if TYPE_CHECKING:
     from sdsearch.formats.loaded import Workspace
 
 
+def _not_data(mass: Any) -> Any:
+    if isinstance(mass, list):
+        raise ValueError("It takes one mass. Pass the data of a pyhf.Model as `data`")
+    return mass
+
+
 @options
 class LoadOptions(Inputs, OneSource):
     mass: Annotated[
-        float | None, Option("The mass of a built workspace, or of a datacard's $MASS.")
+        float | None,
+        BeforeValidator(_not_data),
+        Option("The mass of a built workspace, or of a datacard's $MASS."),
     ] = field(default=None, kw_only=False)
     data: Annotated[
         Any,

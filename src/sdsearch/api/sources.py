@@ -109,6 +109,10 @@ def each(
     """
     refuse_if(not callable(analysis), "each takes a function first, such as sdsearch.limits.")
     if kind := getattr(analysis, "options", None):
+        refuse_if(
+            not issubclass(kind, Analysis) or not issubclass(kind, OneSource),
+            f"{analysis.__name__} is not an analysis of one workspace. Call it without each.",
+        )
         chosen = kind.of(options, analysis.__name__)
     else:  # The user's own function may have other keywords too.
         shared = options.keys() & declarations(AnyOptions).keys()

@@ -48,7 +48,10 @@ def read_file(path: Path | None, role: str) -> File:
     else:
         if archive := next((parent for parent in path.parents if _is_file(parent)), None):
             path, wanted = archive, path.relative_to(archive).as_posix()
-        label, stored = printable(str(path)), read_bytes(path, MAX_BYTES)
+        label = printable(str(path))
+        if role == "workspace" and os.path.isdir(path):  # noqa: PTH112
+            raise InputError(f"{label}: it is a directory. Name a file, or use --workspace-dir.")
+        stored = read_bytes(path, MAX_BYTES)
     try:
         content, member = _unpack(stored, wanted, role, label)
     except _DAMAGE as error:

@@ -41,6 +41,8 @@ def stem_of(source: object, role: str) -> str:
 
 def read_source(source: Any, role: str) -> File:
     """The bytes of a path, of "-" for standard input, or of a JSON value in memory."""
+    if isinstance(source, str) and source.lstrip().startswith(("{", "[")) and '"' in source:
+        raise InputError(f"{role}: this is JSON text, not a path. Pass json.loads(text) instead.")
     if isinstance(source, str | PathLike):
         return read_file(path_of(source), role)
     try:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,7 @@ def load_all(
     With none, the built workspaces are meant. Of a built grid, that is every point if a POI is
     needed or `whole_grid` is set, and otherwise the background alone.
     """
+    refuse_if(isinstance(sources, list) and not sources, "The list of sources is empty.")
     sources, patches, points = several(sources), _patch_list(patches), several(points)
     masses = () if mass is None else several(mass)
     directory = Path(workspace_dir)
@@ -90,6 +92,7 @@ def load_all(
             hasattr(source, "logpdf"),
             "A pyhf.Model needs its data. Pass sdsearch.load(model, data=data) in its place.",
         )
+        refuse_if(isinstance(source, Real), f"{source!r:.20} is no source. For a mass, use --mass.")
         if given and isinstance(source, Workspace):
             raise UsageError(
                 f"{given[0]} applies as a pyhf workspace is read, so it cannot change a model that "

@@ -93,12 +93,23 @@ class Workspace:
     def nll(self, values: Values | None = None) -> float:
         """-ln L up to a constant, with the parameters not named at their start values."""
         refuse_if(self.blind, f"{self.label} was loaded blind, so it has no data to evaluate.")
-        return self.model.nll(values)
+        return self.model.nll(_checked(values, self.model))
 
     def yields(self, values: Values | None = None) -> dict[str, Floats]:
         """Each channel's expected counts, with the parameters not named at their start values."""
-        yields = self.full_model.yields(values)
+        yields = self.full_model.yields(_checked(values, self.full_model))
         return {name: yields[name] for name in self.channel_order}
+
+
+def _checked(values: Values | None, model: Model) -> Values | None:
+    refuse_if(not isinstance(values, Mapping | None), 'Give values by name, as in {"mu": 2.0}.')
+    for name, value in (values or {}).items():
+        size, array = len(model.indices(name)), np.asarray(value)
+        refuse_if(
+            array.dtype.kind not in "iuf" or array.shape not in ((), (size,)),
+            f"The value of {name!r} must be a number" + f", or {size} of them" * (size > 1) + ".",
+        )
+    return values
 
 
 def digest_of(value: object) -> str:
