@@ -4,8 +4,7 @@ import codecs
 import hashlib
 import re
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from sdsearch.errors import InputError, SdsearchError
@@ -41,14 +40,13 @@ def text_digest(content: bytes) -> str:
     return sha256(content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n"))
 
 
-@contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a scratch path to write; it replaces `path` only if the block succeeds."""
+def write_atomic(path: Path, content: str | bytes) -> None:
+    """Write to a scratch file, which replaces `path` only once it is complete."""
     scratch = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         if not path.parent.is_dir():
             path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
         scratch.replace(path)
     except BaseException as error:
         with suppress(OSError):
@@ -59,11 +57,6 @@ def atomic_path(path: Path) -> Iterator[Path]:
                 "Free some space or choose another directory, and run the command again."
             ) from error
         raise
-
-
-def write_atomic(path: Path, content: str | bytes) -> None:
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def printable(text: str) -> str:

@@ -5,7 +5,6 @@ an output directory keeps a receipt for each file.
 """
 
 import itertools
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -144,9 +143,28 @@ class OutputDirectory:
         self._apply(change, {candidate: output})
         if passed:
             self.kept.append((passed, path))
-        elif (spare := _beside(name, "new")) and may_replace(self.root / spare):
+        elif (self.root / (spare := _beside(name, "new"))).exists() and may_replace(
+            self.root / spare
+        ):
             self.remove([spare])
         return path
+
+    def messages(self) -> list[str]:
+        """What the user should know of the files that were kept or deleted."""
+        found = []
+        if self.kept:
+            (theirs, ours), more = self.kept[0], len(self.kept) - 1
+            found.append(
+                f"{theirs} was edited or holds something else, so it was kept, and the new file "
+                f"is {ours}." + f" The same goes for {more} more." * bool(more)
+            )
+        if gone := [path for path in self.withdrawn if not path.exists()]:
+            others = f" and {len(gone) - 1} more" if gone[1:] else ""
+            found.append(
+                f"Deleted {gone[0]}{others}, which showed results that no longer hold. "
+                "sdsearch plot, report and export make them again."
+            )
+        return found
 
     def replace_folders(
         self, folders: Iterable[str], outputs: Mapping[str, Output], force: bool
@@ -166,25 +184,25 @@ class OutputDirectory:
     def withdraw(self, names: Iterable[str]) -> None:
         self.withdrawn += self.remove(names)
 
-    def showing(self, folder: str = "") -> Iterator[tuple[str, Digests]]:
-        """Each output that has a receipt, and what it shows."""
-        for name, path in self._receipts(folder):
-            yield name, _read_receipt(path).shows
+    def showing(self, *places: str) -> list[tuple[str, Digests]]:
+        """Each output that has a receipt, of these names or in these folders, and what it shows."""
+        receipts = [receipt for place in places for receipt in self._receipts(place)]
+        return [(name, _read_receipt(path).shows) for name, path in receipts]
 
     def is_unedited(self, name: str) -> bool:
         return bool(self._replacement({}, [name]).ours)
 
-    def adopt(self, name: str, digest: str, *, inherited: bool, shows: Digests) -> None:
+    def adopt(self, name: str, digest: str, *, inherited: bool) -> None:
         """Count a file of 0.1.0 as written here. If `inherited`, it may have been edited."""
-        receipt = _Receipt(inherited=inherited, shows=dict(shows))
+        receipt = _Receipt(inherited=inherited)
         write_atomic(self._receipt(name, digest), receipt.model_dump_json())
 
     def _receipt(self, name: str, digest: str) -> Path:
         return self.root / RECEIPTS / f"{name}.{digest[:16]}.receipt"
 
-    def _receipts(self, folder: str) -> Iterator[tuple[str, Path]]:
+    def _receipts(self, place: str) -> Iterator[tuple[str, Path]]:
         top = self.root / RECEIPTS
-        for path in sorted((top / folder).rglob("*.receipt")):
+        for path in sorted([*(top / place).rglob("*.receipt"), *top.glob(f"{place}.*.receipt")]):
             yield path.relative_to(top).as_posix().rsplit(".", 2)[0], path
 
     def _replacement(self, outputs: Mapping[str, Output], old: Iterable[str] = ()) -> Replacement:
@@ -198,7 +216,7 @@ class OutputDirectory:
                 with _explained():
                     write_atomic(self.root / INHERITED / name, (self.root / name).read_bytes())
         for name, output in outputs.items():
-            content = json.dumps({"format_version": 1, "shows": dict(output.shows)})
+            content = _Receipt(shows=dict(output.shows)).model_dump_json()
             write_atomic(self._receipt(name, change.new[name]), content)
         removed = change.apply()
         with _explained():

@@ -20,11 +20,12 @@ def source(path, content='{"observations": [12345]}', role="workspace"):
     return InputFile(role=role, path=str(path), sha256=digest)
 
 
-def common(name="mass_1000", inputs=(), settings=None, **fields):
+def common(name="mass_1000", inputs=(), settings=None, observations="observed", **fields):
     provenance = Provenance(
         workspace_digest="0" * 64,
         inputs=list(inputs),
         measurement="search",
+        observations=observations,
         settings=Settings(**settings or {}),
         seed=1,
         versions={"sdsearch": "0.1.0", "pyhf": "0.7.6"},

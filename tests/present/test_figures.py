@@ -7,11 +7,13 @@ import pytest
 from matplotlib.contour import ContourSet
 from present import made
 
-from sdsearch.errors import UsageError
+from sdsearch.errors import InputError, UsageError
+from sdsearch.manifest import Axis
 from sdsearch.present import catalogue, plots
 from sdsearch.present.figures.style import poisson_errors, rendered
-from sdsearch.present.gallery import write_figures
-from sdsearch.templates import Axis, Curve, SignalValues, Spectrum
+from sdsearch.present.gallery import draw_new
+from sdsearch.results.store import ResultStore
+from sdsearch.templates import Curve, SignalValues, Spectrum
 
 BAD_MATH = r"_$\nosuch{$ 中"
 PLANE = list(itertools.product((800, 1000, 1200, 1500), (0, 200, 400)))
@@ -87,6 +89,22 @@ def test_a_scan_with_no_crossing_has_no_contour_and_missing_bands_are_left_out()
     assert "Expected median" not in labels(figure)
 
 
+def test_a_bayesian_contour_goes_over_the_cls_contour():
+    cls, bayes = (made.grid(make, ["x", "y"], PLANE, pull=0) for make in (made.limit, made.bayes))
+    entry = catalogue.of_scans(cls + bayes)[-1]
+    assert entry.name == "contour_bayes_over_cls_vs_x_y"
+    assert {"Observed", "Bayesian, Observed", "Bayesian, median"} <= set(labels(entry.draw()))
+
+
+def test_plots_take_what_each_yields():
+    import sdsearch.plots
+
+    results = made.mass_scan(made.limit)
+    assert len(sdsearch.plots.plot_limits(iter(results), iter(results)).axes[0].lines) == 8
+    with pytest.raises(InputError, match="broken"):
+        plots.plot_limits(iter([*results, sdsearch.Failure("x", InputError("broken"))]))
+
+
 def test_slices():
     line = made.grid(made.limit, ["a", "b"], [(100, 50), (200, 100), (300, 150)])
     assert names(line) == ["limit_vs_a"]
@@ -129,6 +147,9 @@ def test_poisson_errors_are_garwood_intervals():
 
 
 def test_a_long_scan_gets_only_its_summary(tmp_path):
-    paths = write_figures(made.mass_scan(made.limit, (5, 6, 7, 8), points=2), tmp_path)
+    results, store = made.mass_scan(made.limit, (5, 6, 7, 8), points=2), ResultStore(tmp_path)
+    for result in results:
+        store.save(result)
+    paths = draw_new(store, results, jobs=1)
     assert [path.name for path in paths] == ["limit_vs_mass.pdf", "limit_vs_mass.png"]
     assert sorted((tmp_path / "plots").iterdir()) == paths

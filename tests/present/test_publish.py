@@ -1,16 +1,25 @@
+import csv
+import io
+import random
 import re
+import shutil
 import tarfile
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from click.testing import CliRunner
 from hepdata_validator.full_submission_validator import FullSubmissionValidator
+from matplotlib.text import Text
 from present import made
 
 from sdsearch.cli.main import cli
+from sdsearch.manifest import Axis
+from sdsearch.present import catalogue, gallery, terminal, wording
 from sdsearch.results import store
-from sdsearch.templates import Axis, Spectrum, StoredTemplates
+from sdsearch.templates import Spectrum, StoredTemplates
 
 ARCHIVE = Path("results/export/hepdata/submission.tar.gz")
 
@@ -33,8 +42,8 @@ def run(*words, status=0):
     return outcome.output
 
 
-def members():
-    with tarfile.open(ARCHIVE) as archive:
+def members(content=None):
+    with tarfile.open(fileobj=io.BytesIO(content or ARCHIVE.read_bytes())) as archive:
         return {entry.name: archive.extractfile(entry).read() for entry in archive}
 
 
@@ -66,7 +75,11 @@ def test_a_stale_result_is_left_out_everywhere(scan):
     Path("workspaces/mass_1000.json").write_text("edited")
     assert "Run `sdsearch limits workspaces/mass_1000.json` again" in run("export")
     assert "mass_1000" not in Path("results/export/csv/limits.csv").read_text()
-    assert "mass_1000.json" not in members()
+    assert set(members(members()["Likelihoods.tar.gz"])) == {
+        "README.md",
+        "mass_500.json",
+        "mass_1500.json",
+    }
     assert "has changed" in run("plot", "--mass", "1000")
     run("report")
     page = Path("results/report.html").read_text()
@@ -92,7 +105,12 @@ def test_the_submission_is_valid_and_holds_the_numbers_and_workspaces(scan):
     Path("xs.toml").write_text('unit = "fb"\ntheory = [[500, 9], [1500, 1]]')
     run("export", "--cross-sections", "xs.toml")
     assert FullSubmissionValidator().validate(archive=str(ARCHIVE))
-    assert members()["mass_500.json"] == Path("workspaces/mass_500.json").read_bytes()
+    (resource,) = next(yaml.safe_load_all(members()["submission.yaml"]))["additional_resources"]
+    assert resource["type"] == "HistFactory"
+    assert (
+        members(members()[resource["location"]])["mass_500.json"]
+        == Path("workspaces/mass_500.json").read_bytes()
+    )
     table = yaml.safe_load(members()["limits.yaml"])
     assert [v["value"] for v in table["independent_variables"][0]["values"]] == [500, 1000, 1500]
     first = table["dependent_variables"][0]["values"][0]
@@ -104,7 +122,7 @@ def test_the_submission_is_valid_and_holds_the_numbers_and_workspaces(scan):
 def test_a_blind_result_keeps_the_data_out():
     saved(made.mass_scan(made.limit, directory=Path("workspaces"), settings={"asimov": True}))
     assert "No workspace is attached" in run("export")
-    assert not any(b"observations" in content for content in members().values())
+    assert all(name.endswith(".yaml") for name in members())
     run("export", "--asimov", "--format", "csv")
     assert {path.name for path in Path("results/export/csv").glob("*.csv")} == {
         "limits.asimov.csv",
@@ -126,14 +144,81 @@ def test_blind_templates_do_not_depend_on_the_data():
     assert images[0] == images[1]
 
 
-def test_export_keeps_an_edited_table_unless_forced():
-    run("export", "--format", "latex")
-    table = Path("results/export/latex/limits.tex")
-    table.write_text("mine")
-    assert "--force" in run("export", "--format", "latex", status=1)
-    assert table.read_text() == "mine"
-    run("export", "--format", "latex", "--force")
-    assert r"\toprule" in table.read_text()
+@pytest.mark.parametrize("edited", [Path("results/export/latex/limits.tex"), ARCHIVE])
+def test_export_keeps_an_edited_file_unless_forced(edited):
+    run("export")
+    original = edited.read_bytes()
+    edited.write_text("mine")
+    assert "--force" in run("export", status=1)
+    assert edited.read_text() == "mine"
+    run("export", "--force")
+    assert edited.read_bytes() == original
+
+
+def test_pyhf_downloads_the_likelihoods(monkeypatch):
+    from pyhf.contrib import utils
+
+    run("export", "--format", "hepdata")
+    served = SimpleNamespace(status_code=200, content=members()["Likelihoods.tar.gz"])
+    monkeypatch.setattr(utils.requests, "get", lambda *_, **__: nullcontext(served))
+    utils.download("https://doi.org/record", "unpacked")
+    assert "pyhf cls mass_1000.json" in Path("unpacked/README.md").read_text()
+    assert (
+        Path("unpacked/mass_500.json").read_text() == Path("workspaces/mass_500.json").read_text()
+    )
+
+
+def test_likelihoods_past_the_upload_limit_go_beside_the_submission(monkeypatch):
+    saved(
+        [
+            made.limit(
+                inputs=[made.source(Path("big.json"), random.Random(1).randbytes(30_000).hex())]
+            )
+        ]
+    )
+    monkeypatch.setattr("sdsearch.present.hepdata.UPLOAD_LIMIT", 20_000)
+    assert "beside the submission" in run("export", "--format", "hepdata")
+    assert ARCHIVE.stat().st_size < 20_000
+    assert "big.json" in members(ARCHIVE.with_name("Likelihoods.tar.gz").read_bytes())
+
+
+@pytest.mark.parametrize("kind", ["built-blind", "sampled", "patched"])
+def test_pseudo_data_are_never_called_observed(kind, capsys):
+    shutil.rmtree("results")
+    results = [
+        *(
+            r
+            for make in (made.limit, made.bayes, made.cls)
+            for r in made.mass_scan(make, observations=kind)
+        ),
+        *(make(observations=kind) for make in (made.fit, made.interval, made.global_p0)),
+    ]
+    terminal.show(saved(results))
+    Path("xs.toml").write_text('unit = "fb"\ntheory = [[500, 9], [1500, 1]]')
+    texts = [capsys.readouterr().out, run("export", "--cross-sections", "xs.toml")]
+    texts += [path.read_text() for path in Path("results/export").glob("[cl]*/*")]
+    texts += [*map(bytes.decode, members().values()), *map(repr, results)]
+    entries = catalogue.of_scans(results) + catalogue.of_result(results[3])
+    for entry in entries if kind == "built-blind" else entries[:1]:
+        texts += [entry.caption, *(text.get_text() for text in entry.draw().findobj(Text))]
+    assert "observed" not in " ".join(texts).lower()
+    assert wording.DATA[kind] in Path("results/export/csv/limits.csv").read_text()
+
+
+def test_a_table_on_several_kinds_of_data_says_which_row_is_which():
+    saved([made.limit(inputs=[made.source(Path("ws.json"))], observations="sampled")])
+    run("export", "--format", "csv")
+    with Path("results/export/csv/limits.csv").open() as stream:
+        rows = list(csv.DictReader(stream))
+    assert "Observed" not in rows[0]
+    assert [row["Data"] for row in rows] == ["Pseudo-data", *["Observed"] * 3]
+
+
+def test_figures_drawn_in_other_processes_are_the_same(monkeypatch):
+    monkeypatch.setattr(gallery, "FIGURES_PER_PROCESS", 1)
+    entries = catalogue.of_result(made.interval()) + catalogue.of_result(made.coverage())
+    alone, together = (list(gallery.render(entries, ["png"], jobs, dpi=30)) for jobs in (1, 2))
+    assert alone == together
 
 
 def test_the_report_is_self_contained_and_escapes_names():

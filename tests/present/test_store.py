@@ -1,11 +1,17 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from present import made
 
+from sdsearch import files
 from sdsearch.errors import InputError
+from sdsearch.present.figures import style
 from sdsearch.results import store
+from sdsearch.results.base import InputFile
+from sdsearch.results.identity import identity
+from sdsearch.settings import Settings
 
 KINDS = [
     made.limit,
@@ -33,22 +39,81 @@ def test_a_document_keeps_each_histogram_on_one_line():
     assert json.dumps(result.scan[0].q_b.values) in text
 
 
-def test_other_questions_never_replace_a_result(tmp_path):
-    here, there = (made.source(tmp_path / folder / "ws.json") for folder in "ab")
-    changes = [
-        {"calctype": "asymptotics"},
-        {"engine": "pyhf"},
-        {"asimov": True},
-        {"inject": 1},
-        {"cl": 0.9},
-    ]
-    results = [made.limit(inputs=[here], settings=change) for change in [{}, *changes]]
-    results += [made.limit(inputs=[there]), made.limit(inputs=[here], poi="other")]
-    results += [made.cls(), made.cls(test_poi=2), made.bayes(), made.bayes(prior="log-uniform")]
-    paths = [store.save(result, tmp_path) for result in results]
-    assert len(set(paths)) == len(results)
-    assert [path.name for path in paths[:2]] == ["mass_1000.json", "mass_1000.asymptotics.json"]
-    assert [store.save(result, tmp_path) for result in results] == paths
+def questions():
+    here, there, built = (made.source(Path(f)) for f in ("ws.json", "a/ws.json", "b/mass_5.json"))
+    patch, other_patch = (made.source(Path(f), role="patch") for f in ("p.json", "a/p.json"))
+    settings = {
+        "asymptotics": {"calctype": "asymptotics"},
+        "pyhf": {"engine": "pyhf"},
+        "asimov": {"asimov": True},
+        "asimov.control+A+B": {"asimov": True, "control_regions": ("B", "A")},
+        "asimov.inject1": {"asimov": True, "inject": 1},
+        "cl90": {"cl": 0.9},
+        "fix+a_1+b_0.5": {"fix": {"b": 0.5, "a": 1}},
+    }
+    patchset = made.source(Path("grid.json"), role="patchset")
+    card = made.source(Path("card.txt"), role="datacard")
+    member = here.model_copy(update={"member": "A/ws.json"})
+    piped = InputFile(role="workspace", path="", sha256="ab" * 32)
+    return {
+        **{
+            f"limits/ws.{k}": made.limit(name="ws", inputs=[here], settings=v)
+            for k, v in settings.items()
+        },
+        "limits/ws": made.limit(name="ws", inputs=[here]),
+        "limits/ws.in-a": made.limit(name="a_ws", inputs=[there]),
+        "limits/ws.in-ws.json+A": made.limit(name="ws", inputs=[member]),
+        "limits/mass_5.in-b": made.limit(name="mass_5", mass=5, inputs=[built]),
+        "limits/ws+other": made.limit(name="ws+other", inputs=[here], poi="other"),
+        "limits/ws+p": made.limit(name="ws+p", inputs=[here, patch]),
+        "limits/ws+p.patch-in-a": made.limit(name="ws+p", inputs=[here, other_patch]),
+        "limits/m1.grid": made.limit(name="m1", inputs=[here, patchset], point={"m": 1}),
+        "limits/card.txt.mass125": made.limit(name="card", inputs=[card], mass=125),
+        "limits/stdin.abababab": made.limit(name="stdin", inputs=[piped]),
+        "cls/ws": made.cls(inputs=[here]),
+        "cls/ws.poi2": made.cls(inputs=[here], test_poi=2),
+        "bayes/ws": made.bayes(inputs=[here]),
+        "bayes/ws.log-uniform": made.bayes(inputs=[here], prior="log-uniform"),
+    }
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_name_follows_from_the_question_alone(order, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, result in 2 * list(questions().items())[::order]:
+        assert store.save(result, "results") == Path(f"results/{name}.json")
+    stored = store.load("results")
+    assert (len(stored.current), stored.stale, stored.skipped) == (len(questions()), [], [])
+    captions = {(r.command, style.heading(r)) for r in stored.current}
+    assert len(captions) == len(stored.current)
+
+
+def test_accuracy_and_the_working_directory_are_no_part_of_a_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = made.source(tmp_path / "a/ws.json")
+    first = store.save(made.limit(inputs=[source]), "out/nominal").resolve()
+    monkeypatch.chdir("a")
+    again = made.limit(inputs=[source], settings={"seed": 2, "toys": 9, "sampling": "plain"})
+    assert store.save(again, "../out/nominal").resolve() == first
+    assert first.name == "ws.in-a.json"
+
+
+def test_a_new_setting_names_results_by_itself():
+    class Later(Settings):
+        smear_by: tuple[float, ...] = ()
+
+    result = made.limit()
+    provenance = result.provenance.model_copy(update={"settings": Later(smear_by=(2, 1))})
+    known = identity(result.model_copy(update={"provenance": provenance}))
+    assert known.stem.endswith(".smear-by+1+2")
+    assert known.series.phrases == ["smear by 1, 2"]
+
+
+def test_a_file_named_like_a_variant_is_not_taken_for_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blind = made.limit(inputs=[made.source(Path("ws.json"))], settings={"asimov": True})
+    lookalike = made.limit(inputs=[made.source(Path("ws.asimov.json"))])
+    assert identity(blind).stem != identity(lookalike).stem
 
 
 def test_a_result_is_stale_while_its_input_differs(tmp_path):
@@ -79,18 +144,47 @@ def test_a_moved_project_stays_current(tmp_path):
         lambda text: text.replace('"limits"', "[]"),
     ],
 )
-def test_a_damaged_file_is_named_and_a_new_run_repairs_it(damage, tmp_path):
+def test_a_damaged_or_foreign_file_is_named_kept_and_passed_over(damage, tmp_path):
     path = store.save(made.limit(), tmp_path)
-    path.write_text(damage(path.read_text()))
-    with pytest.raises(InputError, match=r"mass_1000.json: damaged .* Delete it"):
-        store.load(tmp_path)
-    store.save(made.limit(), tmp_path)
-    assert store.load(tmp_path).current == [made.limit()]
+    path.write_text(content := damage(path.read_text()))
+    assert store.load(tmp_path).skipped[0].startswith(f"Left out {path}: ")
+    beside = path.with_suffix(".new.json")
+    assert [store.save(made.limit(width=w), tmp_path) for w in (1, 2)] == [beside, beside]
+    assert store.load(tmp_path).current == [made.limit(width=2)]
+    assert path.read_text() == content
+    path.unlink()
+    assert store.save(made.limit(), tmp_path) == path
+    assert not beside.exists()
+
+
+def test_a_copy_of_a_result_is_not_shown_twice(tmp_path):
+    path = store.save(made.limit(), tmp_path)
+    shutil.copy(path, path.with_name("a_backup.json"))
+    store.save(made.limit(width=2), tmp_path)
+    stored = store.load(tmp_path)
+    assert stored.current == [made.limit(width=2)]
+    assert "a_backup.json, which answers the same question" in stored.skipped[0]
 
 
 def test_a_newer_file_is_neither_read_nor_replaced(tmp_path):
-    store.save(made.limit(), tmp_path).write_text('{"schema_version": 2}')
+    (path := store.save(made.limit(), tmp_path)).write_text('{"schema_version": 2}')
     with pytest.raises(InputError, match="Upgrade sdsearch"):
         store.load(tmp_path)
-    with pytest.raises(InputError, match="Upgrade sdsearch"):
-        store.save(made.limit(), tmp_path)
+    assert store.save(made.limit(), tmp_path) != path
+
+
+@pytest.mark.parametrize("writes", [1, 2])
+def test_a_run_that_dies_between_two_writes_leaves_no_file_that_looks_edited(
+    writes, tmp_path, monkeypatch
+):
+    path, done = store.save(made.limit(), tmp_path), []
+
+    def write(*arguments):
+        done.append(files.write_atomic(*arguments))
+        if len(done) == writes:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("sdsearch.writer.write_atomic", write)
+        store.save(made.limit(width=2), tmp_path)
+    assert store.save(made.limit(width=3), tmp_path) == path

@@ -7,7 +7,8 @@ import pytest
 from present import made
 
 from sdsearch.present import terminal
-from sdsearch.present.selection import all_tables
+from sdsearch.present.current import all_tables
+from sdsearch.present.tables.build import tables_of
 from sdsearch.present.tables.formats import to_csv, to_latex
 from sdsearch.present.tables.model import Number, text
 
@@ -64,14 +65,14 @@ def test_a_large_fit_is_short_and_leads_with_the_poi(capsys):
 
 def test_csv_has_full_precision_and_no_formula():
     results = [made.limit(name=name) for name in NAMES]
-    rows = list(csv.DictReader(io.StringIO(to_csv(all_tables(results, None)[0]))))
+    rows = list(csv.DictReader(io.StringIO(to_csv(tables_of(results)[0]))))
     assert [row["Name"] for row in rows[:3]] == ["'=1+1", "' @x", "[red]a[/b]"]
     assert float(rows[-1]["Observed"]) == results[0].observed
     assert float(rows[-1]["Exp. -2 sigma MC error"]) == results[0].expected_error[0]
 
 
 def test_latex_escapes_names():
-    latex = to_latex(all_tables([made.limit(name=name) for name in NAMES], None)[0])
+    latex = to_latex(tables_of([made.limit(name=name) for name in NAMES])[0])
     assert r"\textbackslash{}input\{x\}\_\%\&\#\$" in latex
     assert latex.isascii()
 

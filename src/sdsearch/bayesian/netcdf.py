@@ -1,25 +1,60 @@
 """Saves a chain as the netCDF file that `arviz.from_netcdf` opens."""
 
+import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import h5netcdf
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.files import atomic_path
+from sdsearch.errors import SdsearchError
+from sdsearch.files import write_atomic
+from sdsearch.results.bayes import BayesResult
+from sdsearch.results.identity import identity
+from sdsearch.results.store import ResultStore
 from sdsearch.version import __version__
+from sdsearch.writer import Output
 
+FOLDER = "chains"
 MOST_VALUES = 2**20
 """A longer chain is thinned further, to keep the file at a few megabytes."""
 
 
 def save_chain(path: Path, samples: Floats, names: Sequence[str], digest: str) -> None:
-    """`samples` are by step, walker and parameter. Each walker is one of ArviZ's chains."""
+    write_atomic(path, _netcdf(samples, names, digest))
+
+
+def store_chain(
+    directory: Path, result: BayesResult, samples: Floats, names: Sequence[str]
+) -> BayesResult:
+    """Save a result's chain under the result's name. If that fails, the result gains a note.
+
+    `samples` are by step, walker and parameter. Each walker is one of ArviZ's chains.
+    """
+    # The chains of an output directory take their names and receipts from it.
+    inside = directory.name == FOLDER
+    store = ResultStore(directory.parent if inside else directory)
+    name = f"{FOLDER}/" * inside + f"{identity(store.placed(result)).stem}.nc"
+    content = _netcdf(samples, names, result.provenance.workspace_digest)
+    try:
+        store.outputs.write(name, Output(content, {}))
+        notes = store.outputs.messages()
+    except SdsearchError as error:
+        notes = [f"The chain was not saved. {error}"]
+        with suppress(SdsearchError):  # An earlier chain must not pass for this result's.
+            store.outputs.remove([name])
+    return result.model_copy(update={"notes": [*result.notes, *notes]})
+
+
+def _netcdf(samples: Floats, names: Sequence[str], digest: str) -> bytes:
+    """Made in memory, because HDF5 crashes the process when a write to disk fails."""
+    stream = io.BytesIO()
     thin = min(-(-samples.size // MOST_VALUES), max(len(samples) // 20, 1))
     samples = samples[::thin].astype(np.float32)
-    with atomic_path(path) as scratch, h5netcdf.File(scratch, "w") as file:
+    with h5netcdf.File(stream, "w") as file:
         group = file.create_group("posterior")
         group.attrs.update(
             inference_library="emcee", sdsearch_version=__version__, workspace_digest=digest
@@ -32,3 +67,4 @@ def save_chain(path: Path, samples: Floats, names: Sequence[str], digest: str) -
             while label in group.variables:
                 label += "_"
             group.create_variable(label, ("chain", "draw"), data=samples[..., index].T)
+    return stream.getvalue()

@@ -1,7 +1,6 @@
 """plot, report and export."""
 
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +28,7 @@ _SHARED = [
     click.option("--efficiency", type=float, help="One signal efficiency for all masses."),
     click.option("--unit", help="Of the mass (default GeV), or of a patchset's coordinates."),
     click.option("--asimov", is_flag=True, help="Stay blind: only blind results, and no data."),
+    click.option("--force", is_flag=True, help="Replace output files that you have edited."),
 ]
 _FIGURES = [
     click.option(
@@ -52,8 +52,11 @@ _FIGURES = [
         metavar="NAME",
         help="The same, for a signal point or workspace by name.",
     ),
-    click.option("--compare", type=_DIRECTORY, help="Other results, to draw over the limit curve."),
+    click.option("--compare", type=_DIRECTORY, help="Other results, to draw over these."),
     click.option("--compare-label", help="Their name in the legend."),
+    click.option(
+        "--jobs", type=click.IntRange(1), help="Processes to draw in.  [default: every core]"
+    ),
 ]
 
 
@@ -81,19 +84,13 @@ def _run(function: Callable[..., "Published"], options: dict[str, Any]) -> list[
     return published.paths
 
 
-def _progress(entries: Sequence[Any]) -> Iterable[Any]:
-    hidden = not sys.stderr.isatty()
-    with click.progressbar(entries, label="Drawing", file=sys.stderr, hidden=hidden) as bar:
-        yield from bar
-
-
 @click.command()
 @_options(_SHARED + _FIGURES)
 def plot(**options: Any) -> None:
     """Redraw the figures from stored results."""
     from sdsearch.present import publish
 
-    for path in _run(publish.plot, options | {"progress": _progress}):
+    for path in _run(publish.plot, options | {"progress": True}):
         click.echo(path)
 
 
@@ -104,7 +101,7 @@ def report(**options: Any) -> None:
     """Write one HTML page of tables, figures and provenance."""
     from sdsearch.present import publish
 
-    click.echo(_run(publish.report, options | {"progress": _progress})[0])
+    click.echo(_run(publish.report, options | {"progress": True})[0])
 
 
 @click.command()
@@ -116,7 +113,6 @@ def report(**options: Any) -> None:
     multiple=True,
     help="Repeatable. Default: all three.",
 )
-@click.option("--force", is_flag=True, help="Replace exported files that were edited since.")
 def export(formats: tuple[str, ...], **options: Any) -> None:
     """Write CSV, LaTeX and a HEPData submission."""
     from sdsearch.present import publish

@@ -1,17 +1,17 @@
 """What every computing command does with its results: store, print and plot them."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import click
 
 from sdsearch.api.sources import each
+from sdsearch.errors import SdsearchError
 from sdsearch.execution.runner import ShardDone
 from sdsearch.formats.load import Failure
 from sdsearch.present.terminal import show, tell
-from sdsearch.results import store
 from sdsearch.results.base import Result
+from sdsearch.results.store import ResultStore, document
 
 
 def run_each(analysis: Callable[..., Result], **options: Any) -> None:
@@ -39,29 +39,40 @@ def _run(
 ) -> None:
     """Each result is stored as it arrives, so a later failure loses nothing."""
     options = {name: value for name, value in options.items() if value is not None}
-    results, failed = [], False
-    for outcome in compute(files, store=None if no_store else output_dir, progress=True, **options):
-        if isinstance(outcome, Failure):
-            is_error = not isinstance(outcome.error, ShardDone)
-            click.echo(f"{'Error: ' * is_error}{outcome.error}", err=True)
-            failed |= is_error
-        else:
-            store.save(outcome, Path(output_dir))
-            results.append(outcome)
+    store, failed = ResultStore(output_dir), False
+    results: list[Result] = []
+    toys = None if no_store else output_dir
+    try:
+        for outcome in compute(files, store=toys, progress=True, **options):
+            if isinstance(outcome, Failure):
+                is_error = not isinstance(outcome.error, ShardDone)
+                click.echo(f"{'Error: ' * is_error}{outcome.error}", err=True)
+                failed |= is_error
+            else:
+                results.append(store.placed(outcome))
+                store.save(outcome)
+    except SdsearchError:
+        if results:  # A full disk must not hide a number that has been computed.
+            _print(results, as_json)
+        raise
+    _print(results, as_json)
+    if results and not no_plots:
+        from sdsearch.present.gallery import draw_new
+
+        paths = draw_new(store, results, int(options.get("jobs", 0)))
+        plots = f", and plots in {paths[0].parent}" if paths else ""
+        tell(f"Results are in {output_dir}{plots}.")
+    for message in store.outputs.messages() if results else []:
+        tell(message)
+    if failed:
+        raise SystemExit(1)
+
+
+def _print(results: list[Result], as_json: bool) -> None:
     if as_json:
-        click.echo(store.document(results), nl=False)
+        click.echo(document(results), nl=False)
         for result in results:
             for note in result.notes:
                 tell(f"Note: {result.name}: {note}")
-    elif results:
+    else:
         show(results)
-    if results and not no_plots:
-        from sdsearch.present.gallery import write_figures
-
-        paths = write_figures(results, Path(output_dir))
-        tell(
-            f"Results are in {output_dir}"
-            + (f", and plots in {paths[0].parent}." if paths else ".")
-        )
-    if failed:
-        raise SystemExit(1)

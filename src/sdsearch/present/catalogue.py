@@ -1,92 +1,106 @@
-"""The figures that given results allow, and their names. Nothing is drawn until asked for."""
+"""The figures that given results allow, and their names. Matplotlib is imported only to draw."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from __future__ import annotations
 
-from matplotlib.figure import Figure
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from sdsearch import files
-from sdsearch.present import plots, wording
+from sdsearch.present import wording
 from sdsearch.present.cross_sections import CrossSections
-from sdsearch.present.figures.fit import pulled
-from sdsearch.present.figures.scans import toy_points
-from sdsearch.present.series import families, search_key, settings_key
+from sdsearch.present.series import families, toy_points
 from sdsearch.present.slices import Slice, slices
+from sdsearch.present.tables.detail import pulled
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
 from sdsearch.results.diagnostics import CoverageResult, FitResult
 from sdsearch.results.frequentist import CLsResult, GlobalP0Result, IntervalResult, LimitResult
-from sdsearch.results.store import stem, variant
-from sdsearch.templates import StoredTemplates
+from sdsearch.results.identity import Series, identity
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from sdsearch.templates import StoredTemplates
 
 COMPARED, CROSS_SECTION = "compared_", "cross_section_"
-"""Prefixes of the limit curves that are drawn only when an option asks for them."""
+"""Prefixes of the figures that are drawn only when an option asks for them."""
+_CURVES = {
+    "limits": ("limit", "CLs limits", "plot_limits"),
+    "bayes": ("bayes_limit", "Bayesian limits", "plot_limits"),
+    "cls": ("cls", "CLs", "plot_cls_curve"),
+    "p0": ("p0", "Local p-values", "plot_p0"),
+}
+"""By command: the start of the file's name, the caption and the plot function."""
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A figure that is yet to be drawn, perhaps in another process."""
+
     name: str
     """The file name, without its suffix."""
     caption: str
-    draw: Callable[[], Figure]
+    plot: str
+    """The name of its function in `plots`."""
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any] = field(default_factory=dict)
     results: Sequence[Result] = ()
+    """The results that it shows."""
+    files: Sequence[Path] = ()
+    """The other stored files that it shows."""
+
+    def draw(self) -> Figure:
+        from sdsearch.present import plots
+
+        figure: Figure = getattr(plots, self.plot)(*self.arguments, **self.keywords)
+        return figure
 
 
 def of_result(result: Result, everything: bool = True, unit: str | None = None) -> list[Entry]:
     """The figures about one result. A limit's many distributions come only with `everything`."""
-    found: list[tuple[str, str, Callable[[Any], Figure]]] = []
-    if isinstance(result, LimitResult) and result.scan:
-        found.append(("cls_scan", "CLs scan", plots.plot_scan))
-    wanted = isinstance(result, CLsResult) or everything
-    if isinstance(result, LimitResult | CLsResult) and wanted and toy_points(result):
-        name = f"{result.command}_test_statistic"
-        found.append((name, "test statistic in toys", plots.plot_test_statistics))
+    entries: list[Entry] = []
+
+    def add(wanted: object, kind: str, what: str, plot: str, **keywords: Any) -> None:
+        if wanted:
+            name = f"{kind}_{identity(result).stem}"
+            caption = f"{wording.name(result)}: {what} ({wording.in_full(result)})"
+            entries.append(Entry(name, caption, plot, (result,), keywords, [result]))
+
+    if isinstance(result, LimitResult):
+        add(result.scan, "cls_scan", "CLs scan", "plot_scan")
+    if isinstance(result, CLsResult) or (isinstance(result, LimitResult) and everything):
+        kind = f"{result.command}_test_statistic"
+        add(toy_points(result), kind, "test statistic in toys", "plot_test_statistics")
     if isinstance(result, BayesResult):
-        found.append(("posterior", "posterior", plots.plot_posterior))
-        found.append(("corner", "pairs of parameters", plots.plot_corner))
-        if result.toy_limits and result.expected:
-            found.append(("bayes_toy_limits", "limits of background toys", plots.plot_toy_limits))
+        add(True, "posterior", "posterior", "plot_posterior")
+        add(True, "corner", "pairs of parameters", "plot_corner")
+        has_band = result.toy_limits and result.expected
+        add(has_band, "bayes_toy_limits", "limits of background toys", "plot_toy_limits")
     if isinstance(result, FitResult):
-        found += _of_fit(result)
-    if isinstance(result, IntervalResult):
-        found.append(("interval", "Feldman-Cousins interval", plots.plot_interval))
-    if isinstance(result, CoverageResult):
-        found.append(("coverage", "coverage", plots.plot_coverage))
-    if isinstance(result, GlobalP0Result):
-        found.append(("global_p0", "p-values", partial(plots.plot_global_p0, unit=unit)))
-    return [
-        Entry(f"{name}_{stem(result)}", f"{result.name}: {what}", partial(draw, result), [result])
-        for name, what, draw in found
-    ]
-
-
-def _of_fit(result: FitResult) -> list[tuple[str, str, Callable[[Any], Figure]]]:
-    candidates: list[tuple[object, str, str, Callable[[Any], Figure]]] = [
-        (result.profile.mu, "nll_profile", "likelihood profile", plots.plot_profile),
-        (pulled(result), "pulls", "pulls and constraints", plots.plot_pulls),
-        (result.correlated[1:], "correlations", "correlations", plots.plot_correlations),
-        (result.impacts, "impacts", "impacts", plots.plot_impacts),
-        (result.group_impacts, "group_impacts", "impacts by group", plots.plot_group_impacts),
-        (True, "yields_prefit", "pre-fit yields", partial(plots.plot_yields, postfit=False)),
-        (True, "yields_postfit", "post-fit yields", plots.plot_yields),
-    ]
-    return [candidate[1:] for candidate in candidates if candidate[0]]
+        add(result.profile and result.profile.mu, "nll_profile", "profile", "plot_profile")
+        add(pulled(result), "pulls", "pulls and constraints", "plot_pulls")
+        add(result.correlated[1:], "correlations", "correlations", "plot_correlations")
+        add(result.impacts, "impacts", "impacts", "plot_impacts")
+        add(result.group_impacts, "group_impacts", "impacts by group", "plot_group_impacts")
+        add(True, "yields_prefit", "pre-fit yields", "plot_yields", postfit=False)
+        add(True, "yields_postfit", "post-fit yields", "plot_yields")
+    add(isinstance(result, IntervalResult), "interval", "Feldman-Cousins interval", "plot_interval")
+    add(isinstance(result, CoverageResult), "coverage", "coverage", "plot_coverage")
+    add(isinstance(result, GlobalP0Result), "global_p0", "p-values", "plot_global_p0", unit=unit)
+    return entries
 
 
 def of_templates(
-    stored: StoredTemplates, mass: float | None, blind: bool, unit: str | None
-) -> list[Entry]:
-    entries = []
+    stored: StoredTemplates, path: Path, series: Series, **keywords: Any
+) -> Iterator[Entry]:
+    """The built distributions in the file at `path`, whose folder `series` describes."""
+    keywords |= {"sampled": stored.sampled_data, "note": ", ".join(series.phrases)}
     for spectrum in stored.spectra:
-        kinds = {"densities": plots.plot_densities} if spectrum.background_curves else {}
-        for kind, draw in (kinds | {"templates": plots.plot_templates}).items():
-            name = f"{kind}_{files.safe_name(spectrum.name)}" if stored.spectra[1:] else kind
-            entries.append(
-                Entry(name, f"{spectrum.name}: {kind}", partial(draw, spectrum, mass, blind, unit))
-            )
-    return entries
+        for kind in ["densities", "templates"] if spectrum.background_curves else ["templates"]:
+            name = series.file_name(f"{kind}_{spectrum.name}" if stored.spectra[1:] else kind)
+            caption = ", ".join([f"{spectrum.name}: {kind}", *series.phrases])
+            yield Entry(name, caption, f"plot_{kind}", (spectrum,), keywords, files=[path])
 
 
 def of_scans(
@@ -101,75 +115,93 @@ def of_scans(
     parts, others = _slices(results), _slices(compare)
     entries: list[Entry] = []
     for part in parts:
-        if len(part.axes) == 2:
-            entries += _contour(part, unit)
+        first, is_curve = part.results[0], len(part.axes) == 1
+        if first.command not in _CURVES or (first.command == "p0" and not is_curve):
             continue
-        first = part.results[0]
-        options: dict[str, Any] = {"label": part.axes[0], "unit": unit}
-        if first.command in _CURVES:
-            kind, caption, plot = _CURVES[first.command]
-            entries.append(_entry(part, kind, caption, partial(plot, part.results, **options)))
-        if first.command not in ("limits", "bayes"):
+        kind, caption, plot = _CURVES[first.command]
+        if not is_curve:
+            kind, caption, plot = f"contour_{kind}", f"Exclusion by {caption}", "plot_contour"
+        entries.append(_entry(part, kind, caption, plot, unit))
+        if plot not in ("plot_limits", "plot_contour"):
             continue
-        curve, limits = entries[-1], partial(plots.plot_limits, **options)
-        if cross_sections and any(cross_sections.scales(part.results, part.axes[0])):
-            draw = partial(plots.plot_cross_sections, part.results, cross_sections, **options)
-            caption = f"{curve.caption}, as cross sections"
-            entries.append(Entry(CROSS_SECTION + curve.name, caption, draw, part.results))
-        for other in _counterparts(part, others, settings_key):
-            draw = partial(limits, part.results, other.results, compare_label)
-            caption = f"{curve.caption}, compared with {compare_label}"
-            entries.append(Entry(COMPARED + curve.name, caption, draw, part.results))
-        for other in _counterparts(part, parts, _question) if first.command == "bayes" else []:
-            name = "Bayesian" if first.prior == "flat" else f"Bayesian, {first.prior}"
-            draw = partial(limits, other.results, part.results, name)
-            entry = _entry(part, "bayes_over_cls", "Bayesian limits over CLs limits", draw)
-            entries.append(replace(entry, results=part.results + other.results))
+        if cross_sections and is_curve and any(cross_sections.scales(part.results, part.axes[0])):
+            what = f"{caption}, as cross sections,"
+            entries.append(
+                _entry(
+                    part, CROSS_SECTION + kind, what, "plot_cross_sections", unit,
+                    cross_sections=cross_sections,
+                )
+            )  # fmt: skip
+        for other in _counterparts(part, others, first.command, _same_settings)[:1]:
+            what = f"{caption}, compared with {compare_label},"
+            overlay = {"compare": other.results, "compare_label": compare_label}
+            entries.append(_entry(part, COMPARED + kind, what, plot, unit, **overlay))
+        if isinstance(first, BayesResult):
+            entries += _over_cls(part, parts, plot, unit)
     return entries
 
 
-_CURVES: dict[str, tuple[str, str, Callable[..., Figure]]] = {
-    "limits": ("limit", "CLs limits", plots.plot_limits),
-    "bayes": ("bayes_limit", "Bayesian limits", plots.plot_limits),
-    "cls": ("cls", "CLs", plots.plot_cls_curve),
-    "p0": ("p0", "Local p-values", plots.plot_p0),
-}
+def _over_cls(
+    bayes: Slice[Any], parts: list[Slice[Any]], plot: str, unit: str | None
+) -> Iterator[Entry]:
+    """Bayesian limits over the CLs limits on the same files and data, at the same level."""
+    first = bayes.results[0]
+    label = "Bayesian" if first.prior == "flat" else f"Bayesian, {first.prior}"
+    kind = "bayes_over_cls" if len(bayes.axes) == 1 else "contour_bayes_over_cls"
+    for command in ["limits"] if len(bayes.axes) == 1 else ["limits", "cls"]:
+        for cls in _counterparts(bayes, parts, command, _same_data):
+            # The name also has to say whether the CLs limits are from toys.
+            series, below = identity(first).series, identity(cls.results[0]).series
+            choices = tuple(dict.fromkeys(below.choices + series.choices))
+            start = f"{kind}{'_test' * (command == 'cls')}_{bayes.name}"
+            name = Series(series.changes, series.source, choices).file_name(start)
+            level = wording.level(cls.results[0])
+            caption = f"{label} limits over CLs at {level} ({wording.method(cls.results)})"
+            keywords = _axes(cls, unit) | {"compare": bayes.results, "compare_label": label}
+            yield Entry(name, caption, plot, (cls.results,), keywords, bayes.results + cls.results)
 
 
 def _slices(results: Sequence[Result]) -> list[Slice[Any]]:
     return [part for family in families(results) for part in slices(family)]
 
 
-def _question(result: Result) -> object:
-    """Equal for CLs and Bayesian limits on the same data at the same level."""
-    settings = result.provenance.settings
-    data = settings.asimov, settings.inject, settings.control_regions
-    return result.command in ("limits", "bayes"), settings.cl, data, search_key(result)
+def _same_settings(result: Result) -> Hashable:
+    return identity(result).series.choices
+
+
+def _same_data(result: Result) -> Hashable:
+    series, method = identity(result).series, ("calctype", "engine", "prior", "prior_min")
+    choices = tuple(tag for tag in series.choices if tag.choice not in method)
+    return series.changes, series.source, choices
 
 
 def _counterparts(
-    part: Slice[Any], others: list[Slice[Any]], key: Callable[[Result], object]
+    part: Slice[Any], others: list[Slice[Any]], command: str, key: Callable[[Result], Hashable]
 ) -> list[Slice[Any]]:
-    """The first other curve over the same coordinate with the same key, if there is one."""
+    """The scans over the same coordinates with the same key, first those with the same patches."""
     first = part.results[0]
-    commands = {"limits"} if key is _question else {first.command}
-    return [
+    found = [
         other
         for other in others
-        if (other.axes, other.held, key(other.results[0])) == (part.axes, part.held, key(first))
-        and other.results[0].command in commands
-    ][:1]
+        if (other.axes, other.held, other.results[0].command) == (part.axes, part.held, command)
+        and key(other.results[0]) == key(first)
+    ]
+    changes = identity(first).series.changes
+    return sorted(found, key=lambda other: identity(other.results[0]).series.changes != changes)
 
 
-def _contour(part: Slice[Any], unit: str | None) -> Iterator[Entry]:
-    if (command := part.results[0].command) in ("limits", "bayes", "cls"):
-        note = ", ".join(f"{name} = {value}" for name, value in part.held)
-        draw = partial(plots.plot_contour, part.results, labels=part.axes, unit=unit, note=note)
-        yield _entry(part, f"contour_{_CURVES[command][0]}", "Exclusion contour", draw)
+def _axes(part: Slice[Any], unit: str | None) -> dict[str, Any]:
+    if len(part.axes) == 1:
+        return {"label": part.axes[0], "unit": unit}
+    note = ", ".join(f"{name} = {value}" for name, value in part.held)
+    return {"labels": part.axes, "unit": unit, "note": note}
 
 
-def _entry(part: Slice[Any], kind: str, caption: str, draw: Callable[[], Figure]) -> Entry:
-    first = part.results[0]
-    name = ".".join([f"{kind}_{part.name}", *variant(first)])
-    caption = f"{caption} against {' and '.join(part.axes)} ({wording.method(first)})"
-    return Entry(files.safe_name(name), caption, draw, part.results)
+def _entry(
+    part: Slice[Any], kind: str, what: str, plot: str, unit: str | None, **keywords: Any
+) -> Entry:
+    name = identity(part.results[0]).series.file_name(f"{kind}_{part.name}")
+    level = "" if part.results[0].command == "p0" else f" at {wording.level(part.results[0])}"
+    caption = f"{what} against {' and '.join(part.axes)}{level} ({wording.method(part.results)})"
+    shown = [*part.results, *keywords.get("compare", ())]
+    return Entry(name, caption, plot, (part.results,), _axes(part, unit) | keywords, shown)

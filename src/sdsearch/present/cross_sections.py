@@ -1,7 +1,7 @@
 """From limits on the POI to limits on a cross section, and the masses that they exclude."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from sdsearch import files
 from sdsearch.errors import InputError, UsageError
-from sdsearch.present.series import along, values
-from sdsearch.present.tables.summary import UpperLimit, six_limits
+from sdsearch.present.series import UpperLimit, along, gathered, six_limits, values
+from sdsearch.versioned import refuse_newer
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**20
@@ -117,9 +117,7 @@ def _parsed(path: Path) -> dict[str, Any]:
             f"{path}: not valid TOML: {error}. Write lines such as luminosity = 139.0 and "
             "theory = [[500, 12.5], [600, 4.8]]."
         ) from error
-    version = content.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(f"{path}: format_version {version} is too new. Upgrade sdsearch.")
+    refuse_newer(path, content, FORMAT_VERSION)
     if "theory" in content and "unit" not in content:
         raise InputError(f'{path}: the theory has no unit. Add unit = "fb" or unit = "pb".')
     return content
@@ -151,15 +149,15 @@ class MassRange:
 
 def limit_curves(results: Sequence[UpperLimit], scales: Sequence[float | None]) -> Array:
     """Six rows, observed and then expected, with NaN for what is unknown."""
-    rows = [six_limits(result, scale) for result, scale in zip(results, scales, strict=True)]
-    return np.array([[number.value for number in row] for row in rows], dtype=float).T
+    limits = np.array([six_limits(result) for result in results], dtype=float)
+    return limits.T * np.array(scales, dtype=float)
 
 
 def excluded_masses(
-    results: Sequence[UpperLimit], cross_sections: CrossSections, label: str | None = None
+    results: Iterable[UpperLimit], cross_sections: CrossSections, label: str | None = None
 ) -> list[list[MassRange] | None]:
     """Where the observed limit, then each expected one, is below the theory. None if unknown."""
-    label, masses, ordered = along(results, label)
+    label, masses, ordered = along(gathered(results), label)
     knots = np.union1d(masses, [mass for mass, _ in cross_sections.theory or []])
     theory = np.log(cross_sections.theory_at(knots))
     found = []

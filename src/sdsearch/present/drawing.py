@@ -1,108 +1,123 @@
-"""Redrawing stored results: which figures, and clearing away those of stale results."""
+"""Redrawing stored results: which figures, and clearing away those that are out of date."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from sdsearch.errors import InputError, UsageError
 from sdsearch.present import catalogue
 from sdsearch.present.catalogue import Entry
 from sdsearch.present.cross_sections import CrossSections
-from sdsearch.present.gallery import FEW, FORMATS
-from sdsearch.present.selection import Selection, select
-from sdsearch.present.series import distinct, families
+from sdsearch.present.current import CurrentResults, current_results
+from sdsearch.present.gallery import FEW, FOLDER
+from sdsearch.present.series import families
 from sdsearch.results.base import Result
-from sdsearch.templates import read_templates
+from sdsearch.results.identity import built_series, identity
+from sdsearch.results.store import ResultStore
+from sdsearch.templates import TEMPLATES_FILE, read_templates
+from sdsearch.writer import digest_of
 
 
-@dataclass(frozen=True)
-class Choices:
-    """The defaults of `publish.FigureOptions`."""
+@dataclass(frozen=True, kw_only=True)
+class FigureOptions:
+    """The keywords of `publish.plot` and `publish.report`."""
 
     workspace_dir: Path | str = "workspaces"
+    """Where the built distributions are."""
     masses: Sequence[float] = ()
+    """With `points`, the results that get figures of their own."""
     points: Sequence[str] = ()
     compare: Path | str | None = None
+    """Another results directory, whose curves and contours are drawn over these."""
     compare_label: str | None = None
     cross_sections: CrossSections | None = None
     unit: str | None = None
+    """Of the mass (default GeV), or of a patchset's coordinates (default none)."""
     asimov: bool = False
+    """Show blind results only, and no data."""
+    jobs: int | None = None
+    """The most processes to draw in. The default is one for each core."""
+    force: bool = False
+    """Replace files that were edited."""
+    progress: bool = False
 
 
-def figures_of(selection: Selection, choices: Choices, brief: bool) -> list[Entry]:
-    """Adds to the selection's messages. If `brief`, a long scan has no figures per point."""
+def figures_of(current: CurrentResults, options: FigureOptions, brief: bool) -> list[Entry]:
+    """Adds to the messages of `current`. If `brief`, a long scan has no figures per point."""
     others: list[Result] = []
-    if choices.compare:
-        other = select(choices.compare, choices.asimov)
+    if options.compare:
+        other = current_results(ResultStore(options.compare), options.asimov)
         other.require_results()
-        selection.messages.extend(other.messages)
+        current.messages.extend(other.messages)
+        current.stored.files.update(other.stored.files)
         others = other.results
     scans = catalogue.of_scans(
-        selection.results,
+        current.results,
         compare=others,
-        compare_label=choices.compare_label or Path(choices.compare or "").resolve().name,
-        cross_sections=choices.cross_sections,
-        unit=choices.unit,
+        compare_label=options.compare_label or Path(options.compare or "").resolve().name,
+        cross_sections=options.cross_sections,
+        unit=options.unit,
     )
     if others and not any(entry.name.startswith(catalogue.COMPARED) for entry in scans):
         raise InputError(
-            f"{choices.compare} and {selection.directory} have no limit curve in common. Both "
-            "need limits at several masses, with the same calctype, engine, level and blinding."
+            f"{options.compare} and {current.store.path} have no limit curve in common, and no "
+            "contour. Both need results at several points, with the same calctype, engine, level "
+            "and blinding."
         )
     singles = [
-        e
-        for r in _chosen(selection, choices, brief)
-        for e in catalogue.of_result(r, unit=choices.unit)
+        entry
+        for result in _chosen(current, options, brief)
+        for entry in catalogue.of_result(result, unit=options.unit)
     ]
-    return _spectra(selection, choices) + scans + singles
+    return _spectra(current, options) + scans + singles
 
 
-def _chosen(selection: Selection, choices: Choices, brief: bool) -> list[Result]:
-    results = selection.results
-    stored = [*results, *(entry.result for entry in selection.stale)]
-    known = {result.mass for result in stored} | {result.name for result in stored}
-    if results and (absent := [w for w in [*choices.masses, *choices.points] if w not in known]):
+def _chosen(current: CurrentResults, options: FigureOptions, brief: bool) -> list[Result]:
+    def handles(result: Result) -> set[object]:
+        return {result.mass, result.name, identity(result).name, identity(result).subject}
+
+    results, wanted = current.results, [*options.masses, *options.points]
+    stored = [*results, *(entry.result for entry in current.stored.stale)]
+    known = set().union(*map(handles, stored))
+    if results and (absent := [each for each in wanted if each not in known]):
         masses = sorted({result.mass for result in results if result.mass is not None})
         raise UsageError(
             f"No current result for {absent[0]!r}. Stored masses: "
             f"{', '.join(map('{:g}'.format, masses)) or 'none'}."
         )
-    if choices.masses or choices.points:
-        return [
-            result
-            for result in results
-            if result.mass in choices.masses
-            or result.name in choices.points
-            or result.command == "global-p0"
-        ]
+    if wanted:
+        return [r for r in results if handles(r) & set(wanted) or r.command == "global-p0"]
     return [r for family in families(results) if len(family) <= FEW or not brief for r in family]
 
 
-def _spectra(selection: Selection, choices: Choices) -> list[Entry]:
+def _spectra(current: CurrentResults, options: FigureOptions) -> list[Entry]:
     """The built distributions, unless the results are all about other workspaces."""
-    directory = Path(choices.workspace_dir).resolve()
-    paths = {source.path for result in selection.results for source in result.provenance.inputs}
-    if selection.results and not any(Path(path).parent.resolve() == directory for path in paths):
+    directory = Path(options.workspace_dir)
+    paths = {source.path for result in current.results for source in result.provenance.inputs}
+    folders = {Path(path).parent.resolve() for path in paths if path}
+    if current.results and directory.resolve() not in folders:
         return []
-    if (stored := read_templates(Path(choices.workspace_dir))) is None:
+    if (stored := read_templates(directory)) is None:
         return []
-    mass = choices.masses[0] if choices.masses else None
-    return catalogue.of_templates(stored, mass, selection.blind, choices.unit)
+    path, mass = directory / TEMPLATES_FILE, options.masses[0] if options.masses else None
+    series = built_series(str(Path(current.store.project_path(path)).parent))
+    return list(
+        catalogue.of_templates(
+            stored, path, series, mass=mass, blind=current.blind, unit=options.unit
+        )
+    )
 
 
-def remove_stale_figures(selection: Selection) -> None:
-    """Delete each figure that shows a stale result."""
-    if not selection.stale:
+def remove_outdated_figures(current: CurrentResults) -> None:
+    """Delete each unedited figure that shows a stale result, or one that has changed or gone."""
+    store = current.store
+    if not (store.path / FOLDER).is_dir():
         return
-    stale = [entry.result for entry in selection.stale]
-    entries = catalogue.of_scans([*selection.results, *stale])
-    entries += [entry for result in stale for entry in catalogue.of_result(result)]
-    outdated = set(map(id, stale))
-    for entry, name in zip(entries, distinct(entry.name for entry in entries), strict=True):
-        if outdated.isdisjoint(map(id, entry.results)):
-            continue
-        for prefix in ("", catalogue.COMPARED, catalogue.CROSS_SECTION):
-            for suffix in FORMATS:
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    (selection.directory / "plots" / f"{prefix}{name}.{suffix}").unlink()
+    stale = {store.name_of(entry.path) for entry in current.stored.stale}
+    digest = cache(lambda name: None if name in stale else digest_of(store.path / name))
+    store.outputs.withdraw(
+        figure
+        for figure, shows in store.outputs.showing(FOLDER)
+        if any(digest(name) != seen for name, seen in shows.items())
+    )

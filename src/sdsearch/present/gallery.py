@@ -1,42 +1,111 @@
-"""Figures as files."""
+"""Figures as files, drawn in parallel where there are many."""
 
-from collections.abc import Callable, Iterable, Sequence
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sdsearch import files
+from sdsearch.execution.progress import Progress
+from sdsearch.execution.workers import available_cores
 from sdsearch.present import catalogue
 from sdsearch.present.catalogue import Entry
-from sdsearch.present.figures.style import rendered
+from sdsearch.present.current import CurrentResults, current_results
 from sdsearch.present.series import distinct
 from sdsearch.results.base import Result
+from sdsearch.results.identity import identity
+from sdsearch.results.store import ResultStore
+from sdsearch.writer import Digests, Output, digest_of
 
+FOLDER = "plots"
 FORMATS = ("pdf", "png")
 FEW = 3
 """Of more results than this, only the curves and contours are drawn unasked."""
+FIGURES_PER_PROCESS = 4
+"""Starting a process and importing Matplotlib there costs about as much as this many figures."""
+_OVERLAID = {"limits": ["bayes"], "cls": ["bayes"], "bayes": ["limits", "cls"]}
+
+
+def draw_new(store: ResultStore, results: Sequence[Result], jobs: int | None) -> list[Path]:
+    """Draw results that were just stored, and each curve or contour that they are a part of."""
+    new, command = {identity(store.placed(result)) for result in results}, results[0].command
+    current = current_results(store, commands=[command, *_OVERLAID.get(command, [])])
+    fresh = {id(result): result for result in current.results if identity(result) in new}
+    scans = catalogue.of_scans(current.results)
+    entries = [entry for entry in scans if any(id(result) in fresh for result in entry.results)]
+    if len(results) <= FEW:
+        entries += [e for r in fresh.values() for e in catalogue.of_result(r, everything=False)]
+    return write_figures(current, entries, jobs=jobs, progress=True)
 
 
 def write_figures(
-    results: Sequence[Result], output_dir: Path, formats: Sequence[str] = FORMATS
-) -> list[Path]:
-    """Draw what a command shows of its new results, into output_dir/plots."""
-    entries = catalogue.of_scans(results)
-    if len(results) <= FEW:
-        entries += [e for result in results for e in catalogue.of_result(result, everything=False)]
-    return write_entries(entries, output_dir, formats)
-
-
-def write_entries(
+    current: CurrentResults,
     entries: Sequence[Entry],
-    output_dir: Path,
-    formats: Sequence[str] = FORMATS,
-    progress: Callable[[Sequence[Entry]], Iterable[Entry]] = iter,
+    *,
+    jobs: int | None = None,
+    progress: bool = False,
+    force: bool = False,
 ) -> list[Path]:
     paths = []
     names = distinct(entry.name for entry in entries)
-    for entry, name in zip(progress(entries), names, strict=True):
-        figure = entry.draw()
-        for suffix in formats:
-            paths.append(Path(output_dir) / "plots" / f"{name}.{suffix}")
-            files.write_atomic(paths[-1], rendered(figure, suffix))
-            figure.set_layout_engine("none")
+    for images, entry, name in zip(
+        render(entries, FORMATS, jobs, progress), entries, names, strict=True
+    ):
+        shows = shown_by(current, [entry])
+        for suffix, image in zip(FORMATS, images, strict=True):
+            output = Output(image, shows)
+            paths.append(
+                current.store.outputs.write(f"{FOLDER}/{name}.{suffix}", output, force=force)
+            )
     return paths
+
+
+def shown_by(current: CurrentResults, entries: Sequence[Entry]) -> Digests:
+    """The stored files whose content the figures show."""
+    others = {path for entry in entries for path in entry.files}
+    digests = {current.store.name_of(path): digest_of(path) or "" for path in sorted(others)}
+    return {**current.digests(result for entry in entries for result in entry.results), **digests}
+
+
+def render(
+    entries: Sequence[Entry],
+    formats: Sequence[str],
+    jobs: int | None = None,
+    progress: bool = False,
+    dpi: int = 150,
+) -> Iterator[list[bytes]]:
+    """Each figure's files, in order. Matplotlib holds the GIL, so this takes processes."""
+    processes = min(jobs or available_cores(), len(entries) // FIGURES_PER_PROCESS)
+    if processes > 1:
+        from joblib import Parallel, delayed
+
+        pool = Parallel(
+            processes, return_as="generator", initializer=_follow, initargs=(os.getpid(),)
+        )
+        images = pool(delayed(_files)(entry, formats, dpi) for entry in entries)
+    else:
+        images = (_files(entry, formats, dpi) for entry in entries)
+    return Progress(progress).over(images, "Drawing", len(entries), "figures")
+
+
+def _files(entry: Entry, formats: Sequence[str], dpi: int) -> list[bytes]:
+    from sdsearch.present.figures.style import rendered
+
+    figure, images = entry.draw(), []
+    for suffix in formats:
+        images.append(rendered(figure, suffix, dpi))
+        figure.set_layout_engine("none")
+    return images
+
+
+def _follow(parent: int) -> None:
+    """Make a drawing process leave Ctrl-C to its parent, and end when that does."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,65 +1,94 @@
 """Tables and workspaces as a HEPData submission."""
 
-import io
 import re
-import tarfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from sdsearch import files
-from sdsearch.errors import InputError, SdsearchError, import_extra
+from sdsearch.errors import SdsearchError, import_extra
 from sdsearch.files import printable
-from sdsearch.present.series import distinct
+from sdsearch.present import likelihoods
+from sdsearch.present.current import CurrentResults
+from sdsearch.present.series import distinct, families
 from sdsearch.present.tables.model import Cell, Column, Number, Table
-from sdsearch.results.base import InputFile
+from sdsearch.results.identity import MODEL_ROLES
 from sdsearch.version import __version__
 
-MAX_ATTACHMENT_BYTES = 100 * 2**20
+SUBMISSION = "submission.tar.gz"
+UPLOAD_LIMIT = 52_000_000
+"""The most bytes that hepdata.net takes in one upload."""
+_ARCHIVES = {
+    "Likelihoods.tar.gz": (
+        likelihoods.PYHF_ROLES,
+        {"description": "Full likelihoods in the HistFactory JSON format", "type": "HistFactory"},
+    ),
+    "Datacards.tar.gz": (
+        likelihoods.DATACARD_ROLES,
+        {"description": "Combine datacards with their histograms"},
+    ),
+}
 _RANGE = re.compile(r"[-+\d.eE\s]+-[-+\d.eE\s]+$")
-_MOST_NAME = 58
-"""HEPData allows 64 characters, and equal names get a number."""
+_LONGEST_NAME = 64
 
 
-def submission(tables: Sequence[Table], attach: Sequence[InputFile]) -> bytes:
-    """A validated submission.tar.gz."""
+def submission(current: CurrentResults, tables: Sequence[Table]) -> dict[str, bytes]:
+    """The validated submission, and beside it any archive of models that is too large for it.
+
+    It adds to the messages of `current`.
+    """
+    attached = _models(current)
+    whole = _packed(tables, attached)
+    if len(whole) <= UPLOAD_LIMIT:
+        return {SUBMISSION: whole}
+    limit = f"HEPData takes at most {UPLOAD_LIMIT / 1e6:g} MB"
+    if len(bare := _packed(tables, {})) > UPLOAD_LIMIT:
+        raise SdsearchError(f"{limit}, and the tables are larger. Export fewer results at a time.")
+    current.messages.append(
+        f"{limit}, so {' and '.join(attached)} is beside the submission and not in it. Publish "
+        "it elsewhere, such as on Zenodo, and link to it in submission.yaml."
+    )
+    return {SUBMISSION: bare, **attached}
+
+
+def _models(current: CurrentResults) -> dict[str, bytes]:
+    if current.blind:
+        current.messages.append(
+            "No workspace is attached: there are blind results, and workspaces hold the data."
+        )
+        return {}
+    results = [result for family in families(current.results) for result in family]
+    if not all(any(s.path and s.role in MODEL_ROLES for s in r.provenance.inputs) for r in results):
+        current.messages.append("A workspace that was not read from a file is not attached.")
+    archives = {name: likelihoods.archive(results, roles) for name, (roles, _) in _ARCHIVES.items()}
+    return {name: content for name, content in archives.items() if content}
+
+
+def _packed(tables: Sequence[Table], attached: Mapping[str, bytes]) -> bytes:
     library = import_extra("hepdata_lib", "hepdata", "A HEPData submission")
+    yaml = import_extra("yaml", "hepdata", "A HEPData submission")
+    header = {
+        "comment": f"Statistical results from sdsearch {__version__}.",
+        "additional_resources": [{"location": name, **_ARCHIVES[name][1]} for name in attached],
+    }
     with TemporaryDirectory() as scratch:
         directory = Path(scratch)
         # hepdata_lib's Submission would write its archive into the working directory.
-        header = {
-            "comment": f"Statistical results from sdsearch {__version__}.",
-            "additional_resources": _attach(attach, directory),
-        }
-        yaml = import_extra("yaml", "hepdata", "A HEPData submission")
         files.write_atomic(directory / "submission.yaml", yaml.dump(header, explicit_start=True))
-        names = distinct(table.name[:_MOST_NAME] for table in tables)
-        for table, name in zip(tables, names, strict=True):
+        for name, content in attached.items():
+            files.write_atomic(directory / name, content)
+        for table, name in zip(tables, distinct(map(_name, tables)), strict=True):
             _table(library, table, name).write_yaml(scratch)
         _validate(directory)
-        stream = io.BytesIO()
-        with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=6) as archive:
-            for path in sorted(directory.iterdir()):
-                entry = tarfile.TarInfo(path.name)
-                entry.size = path.stat().st_size
-                archive.addfile(entry, io.BytesIO(path.read_bytes()))
-    return stream.getvalue()
+        return likelihoods.tar_gz({path.name: path.read_bytes() for path in directory.iterdir()})
 
 
-def _attach(sources: Sequence[InputFile], directory: Path) -> list[dict[str, str]]:
-    resources = []
-    names = distinct(files.safe_name(Path(source.path).stem) for source in sources)
-    for source, name in zip(sources, names, strict=True):
-        content = files.read_bytes(Path(source.path), MAX_ATTACHMENT_BYTES)
-        if files.sha256(content) != source.sha256:
-            raise InputError(f"{source.path}: changed during the export. Run the export again.")
-        files.write_atomic(directory / f"{name}.json", content)
-        description = f"pyhf {source.role}, SHA-256 {source.sha256}"
-        resources.append(
-            {"description": description, "location": f"{name}.json", "type": "HistFactory"}
-        )
-    return resources
+def _name(table: Table) -> str:
+    """A name that has to be cut ends in a hash of the whole."""
+    if len(table.name) <= _LONGEST_NAME - 3:
+        return table.name
+    return f"{table.name[: _LONGEST_NAME - 12]}-{files.sha256(table.name.encode())[:8]}"
 
 
 def _text(content: str) -> str:

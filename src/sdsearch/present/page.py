@@ -3,18 +3,15 @@
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from importlib import resources
 
-import jinja2
-
-from sdsearch.files import printable
 from sdsearch.present.catalogue import CROSS_SECTION, Entry
-from sdsearch.present.figures.style import rendered
-from sdsearch.present.selection import Selection
+from sdsearch.present.current import CurrentResults
+from sdsearch.present.markup import environment
 from sdsearch.present.series import families
 from sdsearch.present.tables.build import notes_of, tables_of
 from sdsearch.present.tables.model import Column, Table
 from sdsearch.results.base import Result
+from sdsearch.results.identity import identity, project_path
 from sdsearch.version import __version__
 
 SECTIONS = {
@@ -25,6 +22,7 @@ SECTIONS = {
     "cls": "Hypothesis tests",
     "p0": "Local p-values",
     "global-p0": "Global p-values",
+    "discovery": "Model-independent limits",
     "interval": "Intervals",
     "fit": "Fits",
     "coverage": "Coverage",
@@ -32,8 +30,8 @@ SECTIONS = {
 
 
 def page(
-    selection: Selection,
-    entries: Iterable[Entry],
+    current: CurrentResults,
+    figures: Iterable[tuple[Entry, bytes]],
     cross_sections: list[Table],
     title: str,
     unit: str | None,
@@ -42,31 +40,27 @@ def page(
         key: {"tables": [], "figures": [], "notes": []} for key in SECTIONS
     }
     sections["cross-sections"]["tables"] += cross_sections
-    for family in families(selection.results):
+    for family in families(current.results):
         sections[family[0].command]["tables"] += tables_of(family, unit)
         sections[family[0].command]["notes"] += notes_of(family)
-    for entry in entries:
+    for entry, png in figures:
         key = entry.results[0].command if entry.results else "inputs"
-        image = b64encode(rendered(entry.draw(), "png", dpi=110)).decode()
+        image = b64encode(png).decode()
         sections["cross-sections" if entry.name.startswith(CROSS_SECTION) else key][
             "figures"
         ].append({"caption": entry.caption, "image": image})
-    environment = jinja2.Environment(
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    template = resources.files("sdsearch.present").joinpath("report.html").read_text("utf-8")
-    return environment.from_string(template).render(
-        title=title,
-        version=__version__,
-        date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        messages=selection.messages,
-        names=SECTIONS,
-        sections={key: parts for key, parts in sections.items() if any(parts.values())},
-        provenance=_provenance([r for family in families(selection.results) for r in family]),
+    return (
+        environment()
+        .get_template("report.html")
+        .render(
+            title=title,
+            version=__version__,
+            date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+            messages=current.messages,
+            names=SECTIONS,
+            sections={key: parts for key, parts in sections.items() if any(parts.values())},
+            provenance=_provenance([r for family in families(current.results) for r in family]),
+        )
     )
 
 
@@ -76,16 +70,21 @@ def _provenance(results: Sequence[Result]) -> list[Table]:
         return Table("", title, [Column(*pair) for pair in zip(labels, cells, strict=False)])
 
     def listed(pairs: Iterable[tuple[str, object]]) -> str:
-        return ", ".join(f"{key}={value}" for key, value in pairs if value not in (None, ()))
+        return ", ".join(f"{key}={value}" for key, value in pairs if value not in (None, (), {}))
 
     runs = (
         (r.command, listed(r.provenance.settings), listed(r.provenance.versions.items()))
         for r in results
     )
     models = (
-        (r.name, r.provenance.measurement, r.poi, r.provenance.workspace_digest) for r in results
+        (identity(r).stem, r.provenance.measurement, r.poi, r.provenance.workspace_digest)
+        for r in results
     )
-    inputs = ((s.path, s.role, s.sha256) for r in results for s in r.provenance.inputs)
+    inputs = (
+        (str(project_path(s) or "(no file)"), s.role, s.sha256)
+        for r in results
+        for s in r.provenance.inputs
+    )
     tables = [
         table("Settings and versions", ["Command", "Settings", "Versions"], runs),
         table("Models", ["Name", "Measurement", "POI", "Workspace digest"], models),

@@ -1,20 +1,25 @@
 """plot, report and export: from stored results, computing nothing."""
 
-from collections.abc import Callable, Iterable, Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypeVar
 
-from sdsearch import files
 from sdsearch.errors import UsageError
+from sdsearch.present import drawing, gallery
 from sdsearch.present.cross_sections import CrossSections
-from sdsearch.present.exporting import replace_export
-from sdsearch.present.selection import all_tables, cross_sections_of, select
-from sdsearch.present.series import distinct, families
+from sdsearch.present.current import CurrentResults, all_tables, cross_sections_of, current_results
+from sdsearch.present.series import distinct
+from sdsearch.present.tables.formats import to_csv, to_latex
 from sdsearch.present.tables.model import Table
+from sdsearch.results.store import ResultStore
+from sdsearch.writer import Output
 
 EXPORT_FORMATS = ("csv", "latex", "hepdata")
-Progress = Callable[[Sequence[Any]], Iterable[Any]]
+REPORT_DPI = 110
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -26,62 +31,62 @@ class Published:
     """Cross-section limits and excluded masses, if their inputs were given."""
 
 
-class FigureOptions(TypedDict, total=False):
-    workspace_dir: Path | str
-    """Where the built distributions are; default "workspaces"."""
-    masses: Sequence[float]
-    """With `points`, the results that get figures of their own."""
-    points: Sequence[str]
-    compare: Path | str | None
-    """Another results directory, whose limit curves are drawn over these."""
-    compare_label: str | None
-    cross_sections: CrossSections | None
-    unit: str | None
-    """Of the mass (default GeV), or of a patchset's coordinates (default none)."""
-    asimov: bool
-    """Show blind results only, and no data."""
+def _with_figure_options(function: F) -> F:
+    """Show the fields of `FigureOptions` in help(), in place of **keywords."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    shared = inspect.signature(drawing.FigureOptions).parameters.values()
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *shared])
+    return function
 
 
-def plot(
-    output_dir: Path | str = "results",
-    *,
-    progress: Progress = iter,
-    **options: Unpack[FigureOptions],
-) -> Published:
-    """Redraw every figure that the current results allow, as PDF and PNG in output_dir/plots."""
-    from sdsearch.present import drawing, gallery
-
-    choices = drawing.Choices(**options)
-    selection = select(output_dir, choices.asimov)
-    drawing.remove_stale_figures(selection)
-    if selection.messages:
-        selection.require_results()
-    tables = cross_sections_of(selection.results, choices.cross_sections, choices.unit)
-    if not (entries := drawing.figures_of(selection, choices, brief=False)):
-        selection.require_results()
-        selection.messages.append("These results have no figures: a curve needs several masses.")
-    paths = gallery.write_entries(entries, selection.directory, progress=progress)
-    return Published(paths, selection.messages, tables)
+def _published(current: CurrentResults, paths: list[Path], tables: list[Table]) -> Published:
+    changes = current.store.outputs.messages() if paths else []
+    return Published(paths, current.messages + changes, tables)
 
 
+@_with_figure_options
+def plot(output_dir: Path | str = "results", **keywords: Any) -> Published:
+    """Redraw every figure that the current results allow, as PDF and PNG in output_dir/plots.
+
+    The keywords are the options of `sdsearch plot`.
+    """
+    options = drawing.FigureOptions(**keywords)
+    current = current_results(ResultStore(output_dir), options.asimov)
+    drawing.remove_outdated_figures(current)
+    if current.messages:
+        current.require_results()
+    tables = cross_sections_of(current.results, options.cross_sections, options.unit)
+    if not (entries := drawing.figures_of(current, options, brief=False)):
+        current.require_results()
+        current.messages.append("These results have no figures: a curve needs several masses.")
+    paths = gallery.write_figures(
+        current, entries, jobs=options.jobs, progress=options.progress, force=options.force
+    )
+    return _published(current, paths, tables)
+
+
+@_with_figure_options
 def report(
-    output_dir: Path | str = "results",
-    *,
-    title: str = "Search results",
-    progress: Progress = iter,
-    **options: Unpack[FigureOptions],
+    output_dir: Path | str = "results", *, title: str = "Search results", **keywords: Any
 ) -> Published:
-    """Write output_dir/report.html, a self-contained page of tables, figures and provenance."""
-    from sdsearch.present import drawing, page
+    """Write output_dir/report.html, a self-contained page of tables, figures and provenance.
 
-    choices = drawing.Choices(**options)
-    selection = select(output_dir, choices.asimov)
-    selection.require_results()
-    tables = cross_sections_of(selection.results, choices.cross_sections, choices.unit)
-    entries = progress(drawing.figures_of(selection, choices, brief=True))
-    path = selection.directory / "report.html"
-    files.write_atomic(path, page.page(selection, entries, tables, title, choices.unit))
-    return Published([path], selection.messages, tables)
+    The keywords are the options of `sdsearch report`.
+    """
+    from sdsearch.present.page import page
+
+    options = drawing.FigureOptions(**keywords)
+    current = current_results(ResultStore(output_dir), options.asimov)
+    current.require_results()
+    tables = cross_sections_of(current.results, options.cross_sections, options.unit)
+    entries = drawing.figures_of(current, options, brief=True)
+    images = gallery.render(entries, ["png"], options.jobs, options.progress, REPORT_DPI)
+    figures = [(entry, png) for (png,), entry in zip(images, entries, strict=True)]
+    content = page(current, figures, tables, title, options.unit).encode()
+    output = Output(content, current.digests(current.results))
+    path = current.store.outputs.write("report.html", output, force=options.force)
+    return _published(current, [path], tables)
 
 
 def export(
@@ -93,32 +98,29 @@ def export(
     asimov: bool = False,
     force: bool = False,
 ) -> Published:
-    """Write the current results under output_dir/export, in a directory for each format."""
-    from sdsearch.present import hepdata
-    from sdsearch.present.tables.formats import to_csv, to_latex
+    """Write the current results under output_dir/export, in a directory for each format.
 
+    If a file that it would replace was edited, nothing is written, unless `force` is set.
+    """
+    formats = [formats] if isinstance(formats, str) else formats
     if unknown := set(formats) - set(EXPORT_FORMATS):
         raise UsageError(f"No format {min(unknown)!r}. Choose from {', '.join(EXPORT_FORMATS)}.")
-    selection = select(output_dir, asimov)
-    selection.require_results()
-    converted = cross_sections_of(selection.results, cross_sections, unit)
-    tables = all_tables(selection.results, unit) + converted
-    named = dict(zip(distinct(table.name for table in tables), tables, strict=True))
-    directory, paths = selection.directory / "export", []
+    current = current_results(ResultStore(output_dir), asimov)
+    current.require_results()
+    converted = cross_sections_of(current.results, cross_sections, unit)
+    tables = all_tables(current.results, unit) + converted
+    outputs = {}
     for kind, suffix, render in (("csv", "csv", to_csv), ("latex", "tex", to_latex)):
-        if kind in formats:
-            contents = {f"{name}.{suffix}": render(table).encode() for name, table in named.items()}
-            paths += replace_export(directory / kind, contents, force)
+        for name, table in zip(distinct(table.name for table in tables), tables, strict=True):
+            if kind in formats:
+                output = Output(render(table).encode(), current.digests(table.results))
+                outputs[f"export/{kind}/{name}.{suffix}"] = output
     if "hepdata" in formats:
-        ordered = [result for family in families(selection.results) for result in family]
-        sources = {s.path: s for result in ordered for s in result.provenance.inputs}
-        if selection.blind:
-            sources = {}
-            selection.messages.append(
-                "No workspace is attached: there are blind results, and workspaces hold the data."
-            )
-        elif not all(any(s.role == "workspace" for s in r.provenance.inputs) for r in ordered):
-            selection.messages.append("A workspace that was not read from a file is not attached.")
-        paths.append(directory / "hepdata" / "submission.tar.gz")
-        files.write_atomic(paths[-1], hepdata.submission(tables, list(sources.values())))
-    return Published(paths, selection.messages, converted)
+        from sdsearch.present.hepdata import submission
+
+        for name, content in submission(current, tables).items():
+            outputs[f"export/hepdata/{name}"] = Output(content, current.digests(current.results))
+    folders = [f"export/{kind}" for kind in formats]
+    return _published(
+        current, current.store.outputs.replace_folders(folders, outputs, force), converted
+    )

@@ -3,16 +3,43 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sdsearch.errors import UsageError
 from sdsearch.present.wording import MASS
 from sdsearch.results.base import Result
-from sdsearch.results.store import variant
+from sdsearch.results.bayes import BayesResult
+from sdsearch.results.frequentist import CLsResult, LimitResult, ScanPoint
+from sdsearch.results.identity import identity
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
+UpperLimit = LimitResult | BayesResult
+
+
+def gathered(outcomes: Iterable[R]) -> list[R]:
+    """The results of a list, or of `sdsearch.each`. A failure among them raises its error."""
+    results: list[Any] = []
+    for outcome in [outcomes] if isinstance(outcomes, Result) else outcomes:
+        if isinstance(error := getattr(outcome, "error", None), Exception):
+            raise error
+        if not isinstance(outcome, Result):
+            raise UsageError(f"This needs results, and was given a {type(outcome).__name__}.")
+        results.append(outcome)
+    if not results:
+        raise UsageError("There are no results to draw. An iterator can be used only once.")
+    return results
+
+
+def six_limits(result: UpperLimit) -> list[float | None]:
+    """The limit on the data, and then the five expected ones."""
+    return [result.observed, *(result.expected or [None] * 5)]
+
+
+def toy_points(result: LimitResult | CLsResult) -> list[ScanPoint | CLsResult]:
+    """The tested values whose distributions of the test statistic are stored."""
+    points = [result] if isinstance(result, CLsResult) else sorted(result.scan, key=lambda p: p.mu)
+    return [point for point in points if point.q_sb and point.q_b]
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -29,23 +56,22 @@ def coordinates(result: Result) -> dict[str, float | str]:
 
 
 def settings_key(result: Result) -> Hashable:
-    return result.command, variant(result)
+    return result.command, identity(result).series.choices
 
 
-def search_key(result: Result) -> Hashable:
-    """Equal for the points of one patchset, and for the masses of one directory."""
-    sources = [
-        Path(source.path).parent if source.role == "workspace" and not result.point else source.path
-        for source in result.provenance.inputs
-    ]
-    labels = tuple(coordinates(result))
-    return labels, labels and (result.poi, result.provenance.measurement, tuple(sources))
+def family_key(result: Result) -> Hashable:
+    """Equal for the points of one patchset, or the files of one folder, asked the same."""
+    return result.command, identity(result).series
 
 
 def families(results: Iterable[R]) -> list[list[R]]:
-    """Results of one command, settings and search, each family in order of its coordinates."""
-    groups = grouped(results, lambda result: (settings_key(result), search_key(result)))
-    groups.sort(key=lambda group: len(variant(group[0])))
+    """The results that share a table, each family in order of its coordinates."""
+
+    def departures(group: list[R]) -> int:
+        series = identity(group[0]).series
+        return len(series.changes + series.source + series.choices)
+
+    groups = sorted(grouped(results, family_key), key=departures)
     return [sorted(group, key=_position) for group in groups]
 
 
@@ -94,7 +120,7 @@ def along(results: Sequence[R], label: str | None = None) -> tuple[str, list[flo
 
 
 def distinct(names: Iterable[str]) -> list[str]:
-    """File names, numbered where they would collide, even on a file system that ignores case."""
+    """Names, numbered where they would collide on a file system that ignores case."""
     taken: set[str] = set()
     found = []
     for name in names:

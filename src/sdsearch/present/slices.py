@@ -25,12 +25,17 @@ class Slice(Generic[R]):
     def name(self) -> str:
         """Such as vs_mass, or vs_m1_m2_at_m3_60."""
         axes = "_".join("mass" if label == MASS else label for label in self.axes)
-        held = "".join(f"_at_{name.replace(' ', '')}_{value}" for name, value in self.held)
-        return f"vs_{axes}{held}"
+        return f"vs_{axes}{self.where}"
+
+    @property
+    def where(self) -> str:
+        return "".join(f"_at_{name.replace(' ', '')}_{value}" for name, value in self.held)
 
 
 def slices(family: Sequence[R]) -> list[Slice[R]]:
     """Text labels always split a family; three numeric labels are cut into planes."""
+    if not (family := [result for result in family if coordinates(result)]):
+        return []
     words = [
         label
         for label in varying(family)

@@ -10,10 +10,10 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from sdsearch.files import printable
-from sdsearch.present.series import grouped, settings_key
+from sdsearch.present.series import UpperLimit, grouped, settings_key
 from sdsearch.present.tables.build import notes_of, tables_of
 from sdsearch.present.tables.model import Column, Table, text
-from sdsearch.present.tables.summary import UpperLimit, single_limit_table
+from sdsearch.present.tables.summary import single_limit_table
 from sdsearch.results.base import Result
 
 MOST_ROWS = 20
@@ -32,6 +32,7 @@ def show(results: Sequence[Result]) -> None:
             print_table(table)
         for note in notes_of(group):
             tell(f"Note: {note}")
+    sys.stdout.flush()
 
 
 def tell(message: str) -> None:

@@ -5,18 +5,48 @@ from collections.abc import Sequence
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
 from sdsearch.results.frequentist import CLsResult
+from sdsearch.results.identity import identity
+from sdsearch.settings import Settings
 
 MASS = "Mass"
 BAND = ("−2σ", "−1σ", "median", "+1σ", "+2σ")
+DATA = {
+    "observed": "Observed",
+    "built-blind": "Blind pseudo-data",
+    "sampled": "Pseudo-data",
+    "patched": "Patched data",
+    "asimov": "Asimov",
+}
+"""What a value is called that comes from each kind of data."""
+MIXED = "Given data"
+DATA_PHRASES = {
+    "built-blind": "pseudo-data of a blind build",
+    "sampled": "sampled pseudo-data",
+    "patched": "counts changed by a patch",
+}
+_MEDIAN_COMMANDS = ("limits", "cls", "p0", "global-p0", "interval", "discovery")
+"""With toys, a blind result of these is the median over toys."""
+
+
+def data_kind(result: Result) -> str:
+    settings = result.provenance.settings
+    return "asimov" if settings.asimov or settings.inject else result.provenance.observations
 
 
 def is_blind(result: Result) -> bool:
-    settings = result.provenance.settings
-    return settings.asimov or settings.inject > 0
+    """Whether the result left the counts in its workspace unseen."""
+    return data_kind(result) == "asimov"
 
 
-def observed(result: Result) -> str:
-    return "Asimov" if is_blind(result) else "Observed"
+def data_label(*results: Result) -> str:
+    """'Observed' if all the results are on real data, and otherwise what they are on."""
+    kinds = set(map(data_kind, results))
+    return DATA[kinds.pop()] if len(kinds) == 1 else MIXED
+
+
+def points_label(result: Result) -> str:
+    """The name of the counts themselves, in a legend."""
+    return {"Observed": "Data", "Asimov": "Asimov data"}.get(label := data_label(result), label)
 
 
 def level(result: Result) -> str:
@@ -30,25 +60,46 @@ def poi(results: Sequence[Result]) -> str:
     return names.pop() if len(names) == 1 else "POI"
 
 
-def method(result: Result) -> str:
-    """How the result was obtained, such as 'toys, Asimov data'."""
-    settings = result.provenance.settings
-    parts = ["toys" if settings.calctype == "toybased" else "asymptotic formulae"]
+def method(results: Sequence[Result]) -> str:
+    """All that a table's or curve's results share, such as 'toys, with what_if, from other/'."""
+    each = [[*_calculation(result), *identity(result).series.phrases] for result in results]
+    return ", ".join(phrase for phrase in each[0] if all(phrase in other for other in each))
+
+
+def about(result: Result) -> str:
+    """All that sets one result apart from others of its name, but for its confidence level."""
+    return ", ".join([*_calculation(result), *identity(result).own.phrases])
+
+
+def in_full(result: Result) -> str:
+    """`about`, and the confidence level if it is not the default."""
+    usual = result.provenance.settings.cl == Settings.model_fields["cl"].default
+    return about(result) if usual else f"{about(result)}, {level(result)}"
+
+
+def name(result: Result) -> str:
+    return identity(result).name
+
+
+def _calculation(result: Result) -> list[str]:
+    settings, kind = result.provenance.settings, data_kind(result)
+    toys = settings.calctype == "toybased"
+    parts = ["toys" if toys else "asymptotic formulae"]
     if isinstance(result, BayesResult):
-        parts = [
-            f"{result.prior} prior" + (f" from {result.prior_min:g}" if result.prior_min else "")
-        ]
+        start = f" from {result.prior_min:g}" if result.prior_min else ""
+        parts = [f"{result.prior} prior{start}"]
     elif result.command == "fit":
         parts = ["maximum likelihood"]
     if isinstance(result, CLsResult):
         parts.append(f"tested at {result.test_poi:g}")
-    if settings.engine != "compiled":
-        parts.append(f"{settings.engine} engine")
-    if is_blind(result):
-        parts.append("Asimov data")
-    if settings.inject:
-        parts.append(f"injected signal {settings.inject:g}")
-    return ", ".join(parts)
+    if kind == "asimov":
+        # A result of 0.1.0 was computed on the Asimov counts themselves.
+        median = toys and result.command in _MEDIAN_COMMANDS
+        median = median and not result.provenance.from_first_release
+        parts.append("blind: the median over toys" if median else "Asimov data")
+    elif kind in DATA_PHRASES:
+        parts.append(DATA_PHRASES[kind])
+    return parts
 
 
 def unit_of(label: str, unit: str | None) -> str:

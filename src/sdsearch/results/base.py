@@ -91,6 +91,8 @@ class Provenance(Record):
     settings: Settings
     seed: int
     versions: dict[str, str]
+    from_first_release: bool = Field(False, exclude=True, repr=False)
+    """The result was stored by 0.1.0, and has been migrated on reading."""
 
 
 class Result(Record):
@@ -108,6 +110,34 @@ class Result(Record):
     retried_toys: int = 0
     notes: list[str] = []
     provenance: Provenance
+
+    def tables(self) -> dict[str, dict[str, list[Any]]]:
+        """The result's tables by name, each as columns that `pandas.DataFrame` takes.
+
+        They are the tables that `sdsearch export` writes as CSV, at full precision.
+
+        Example:
+            >>> result = sdsearch.limits("workspaces/mass_1000.json", calctype="asymptotics")
+            >>> list(result.tables())
+            ['limits', 'limits_events']
+            >>> result.tables()["limits"]["Exp. median"] == [result.expected[2]]
+            True
+        """
+        from sdsearch.present.views import tables
+
+        return tables(self)
+
+    def __repr__(self) -> str:
+        from sdsearch.present.views import as_text
+
+        return as_text(self)
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        from sdsearch.present.views import as_html
+
+        return as_html(self)
 
 
 class Histogram(Record):

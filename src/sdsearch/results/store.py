@@ -1,52 +1,45 @@
 """Results as JSON documents, and the directory that holds them."""
 
 import hashlib
+import importlib
 import json
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cache
+import pkgutil
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, BeforeValidator
 
 from sdsearch import files
 from sdsearch.errors import InputError
-from sdsearch.results.base import Result
-from sdsearch.results.bayes import BayesResult
-from sdsearch.results.diagnostics import CoverageResult, FitResult
-from sdsearch.results.frequentist import (
-    CLsResult,
-    GlobalP0Result,
-    IntervalResult,
-    LimitResult,
-    P0Result,
-)
-from sdsearch.settings import Settings
+from sdsearch.results import migration
+from sdsearch.results.base import InputFile, Result
+from sdsearch.results.identity import BUILD_FOLDER, Identity, identity
+from sdsearch.versioned import NewerFormatError, read_versioned
+from sdsearch.writer import RECEIPTS, Output, OutputDirectory, digest_of
 
 SCHEMA_VERSION = 1
-MAX_BYTES = 256 * 2**20
-TYPES: dict[str, type[Result]] = {
-    kind.model_fields["command"].default: kind
-    for kind in (
-        LimitResult,
-        BayesResult,
-        CLsResult,
-        P0Result,
-        GlobalP0Result,
-        IntervalResult,
-        CoverageResult,
-        FitResult,
-    )
-}
-"""By command, which is also the name of the directory that holds them."""
+DERIVED = ("plots", "export", "report.html")
+"""The outputs that show stored results, and go out of date with them."""
 
 R = TypeVar("R", bound=Result)
 
 
-class NewerFormatError(InputError):
-    """A later release wrote the file."""
+@cache
+def result_types() -> dict[str, type[Result]]:
+    """Every kind of result in this package, by command. That also names the folder they go in."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        importlib.import_module(f"{__package__}.{module.name}")
+    kinds = [Result]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    commands = {kind: kind.model_fields["command"].default for kind in reversed(kinds)}
+    return {command: kind for kind, command in commands.items() if isinstance(command, str)}
 
 
 @dataclass(frozen=True)
@@ -62,6 +55,10 @@ class Stale:
 class Stored:
     current: list[Result]
     stale: list[Stale]
+    skipped: list[str] = field(default_factory=list)
+    """A sentence about each file among the results that is not used."""
+    files: dict[int, tuple[Path, str]] = field(default_factory=dict, compare=False, repr=False)
+    """The path and digest of each current result's file, by the `id` of the result."""
 
 
 def document(results: Iterable[Result]) -> str:
@@ -80,126 +77,199 @@ def _layout(value: Any, indent: str) -> str:
     return json.dumps(value, allow_nan=False)
 
 
-def variant(result: Result) -> tuple[str, ...]:
-    """A tag for each choice that is not the default and changes what the numbers mean."""
-    settings, default = result.provenance.settings, Settings()
-    tags = {
-        settings.calctype: settings.calctype != default.calctype,
-        settings.engine: settings.engine != default.engine,
-        "asimov": settings.asimov,
-        "+".join(["control", *sorted(settings.control_regions)]): bool(settings.control_regions),
-        f"inject{settings.inject:.12g}": settings.inject != default.inject,
-        f"cl{100 * settings.cl:.12g}": settings.cl != default.cl,
-    }
-    if isinstance(result, BayesResult):
-        tags[result.prior] = result.prior != "flat"
-        tags[f"min{result.prior_min:.12g}"] = result.prior_min > 0
-    if isinstance(result, CLsResult):
-        tags[f"poi{result.test_poi:.12g}"] = result.test_poi != 1
-    return tuple(tag for tag, applies in tags.items() if applies)
+def _typed(entry: Any) -> Result:
+    command = entry.get("command") if isinstance(entry, dict) else None
+    if not isinstance(command, str) or command not in result_types():
+        raise ValueError("not a result")
+    return result_types()[command].model_validate(migration.migrated(entry))
+
+
+class _Document(BaseModel):
+    schema_version: int
+    results: list[Annotated[Result, BeforeValidator(_typed)]]
+
+
+def read(path: Path) -> list[Result]:
+    """The results in one document, unchecked against their inputs."""
+    remedy = "If it was a result, run the command that made it again. If not, move it elsewhere."
+    return read_versioned(
+        Path(path),
+        _Document.model_validate,
+        newest=SCHEMA_VERSION,
+        remedy=remedy,
+        key="schema_version",
+    ).results
 
 
 def stem(result: Result) -> str:
-    """The start of the name of any file about this result."""
-    return files.safe_name(".".join([result.name, *variant(result)]))
+    return identity(result).stem
 
 
-def save(result: Result, output_dir: Path) -> Path:
-    """Store a result. It replaces only an earlier answer to the same question, or a stale one."""
-    root = Path(output_dir).resolve()
-    stored = _with_paths(result, lambda p: os.path.relpath(p.parent.resolve() / p.name, root))
-    path = Path(output_dir) / result.command / f"{stem(result)}.json"
-    apart = path.with_suffix(f".{files.sha256(_question(stored).encode())[:8]}.json")
-    if apart.exists() or _taken(path, _question(stored), root):
-        path = apart
-    files.write_atomic(path, document([stored]))
-    return path
+def save(result: Result, output_dir: Path | str) -> Path:
+    """Store a result for `sdsearch plot`, `report` and `export`, and return its path.
+
+    It replaces only an earlier, unedited answer to the same question. Figures and exports that
+    showed that answer are deleted, unless they were edited.
+    """
+    return ResultStore(output_dir).save(result)
 
 
-def _question(result: Result) -> str:
-    paths = [source.path for source in result.provenance.inputs]
-    origin = paths or result.provenance.workspace_digest
-    return ascii((result.name, variant(result), result.poi, result.provenance.measurement, origin))
+def load(output_dir: Path | str) -> Stored:
+    """Every result in a directory, with input paths relative to the working directory."""
+    return ResultStore(output_dir).load()
 
 
-def _taken(path: Path, question: str, root: Path) -> bool:
-    """Whether the file holds a current result of another workspace, measurement or POI."""
-    try:
-        held = read(path)
-    except NewerFormatError:
-        raise
-    except InputError:
+class ResultStore:
+    """The results in an output directory."""
+
+    def __init__(self, output_dir: Path | str) -> None:
+        self.path = Path(output_dir)
+        self._root = self.path.resolve()
+        self._project_file = self.path / RECEIPTS / "project"
+
+    @cached_property
+    def project(self) -> Path:
+        """The directory from which input folders are named. The first command that writes fixes
+        it, so that later ones give the same names from any working directory."""
+        with suppress(OSError, ValueError):
+            return (self._root / self._project_file.read_text("utf-8").strip()).resolve()
+        above = [part for part in Path(os.path.normpath(self.path)).parts if part == ".."]
+        return Path(*above).resolve()
+
+    @cached_property
+    def outputs(self) -> OutputDirectory:
+        """The writer of everything in this directory."""
+        outputs = OutputDirectory(self.path)
+        if not self._project_file.exists():
+            if inherited := [name for name in self._names() if self._is_inherited(name)]:
+                migration.adopt_outputs(outputs, inherited)
+            relative = Path(os.path.relpath(self.project, self._root)).as_posix()
+            files.write_atomic(self._project_file, relative + "\n")
+        return outputs
+
+    def name_of(self, path: Path) -> str:
+        """A file as receipts name it: from this directory, even if it lies outside."""
+        return Path(os.path.relpath(path.parent.resolve() / path.name, self._root)).as_posix()
+
+    def placed(self, result: R) -> R:
+        """The result with the identity that it has in this directory."""
+        return _with_inputs(result, self._placed)
+
+    def project_path(self, path: Path) -> str:
+        folder = path.parent.resolve()
+        if folder == (self.project / BUILD_FOLDER).resolve():  # It may be a symbolic link.
+            return f"{BUILD_FOLDER}/{path.name}"
+        return Path(os.path.relpath(folder / path.name, self.project)).as_posix()
+
+    def _placed(self, source: InputFile) -> dict[str, Any]:
+        path = self.project_path(Path(source.path))
+        return {"project_path": None if path == source.path else path}
+
+    def save(self, result: Result) -> Path:
+        def from_root(source: InputFile) -> dict[str, Any]:
+            return {"path": self.name_of(Path(source.path))}
+
+        def holds_same_question(path: Path) -> bool:
+            with suppress(InputError):
+                return all(identity(other) == question for other in self._read(path))
+            return False
+
+        question = identity(self.placed(result))
+        name = f"{result.command}/{question.stem}.json"
+        content = document([_with_inputs(result, from_root)]).encode()
+        path = self.outputs.write(name, Output(content, {}), may_replace=holds_same_question)
+        digest = files.text_digest(content)
+        for replaced in {self.name_of(self.path / name), self.name_of(path)}:
+            shown = self._shown_in.pop(replaced, [])
+            self.outputs.withdraw(output for output, seen in shown if seen != digest)
+            self._shown_in[replaced] = [(output, seen) for output, seen in shown if seen == digest]
+        return path
+
+    @cached_property
+    def _shown_in(self) -> dict[str, list[tuple[str, str]]]:
+        """For each result's file, the outputs that show it, and its digest when they were made."""
+        found = defaultdict(list)
+        for output, shows in self.outputs.showing(*DERIVED):
+            for name, digest in shows.items():
+                found[name].append((output, digest))
+        return found
+
+    def load(self, commands: Iterable[str] = ()) -> Stored:
+        """The results of the commands, or of all."""
+        stored, digest = Stored([], []), cache(_input_digest)
+        answers: dict[Identity, list[tuple[str, Result, str | None]]] = defaultdict(list)
+        digests = {}
+        for name in self._names(commands):
+            try:
+                digests[name] = digest_of(self.path / name) or ""
+                for result in self._read(self.path / name):
+                    answers[identity(result)].append((name, result, _staleness(result, digest)))
+            except NewerFormatError:
+                raise
+            except InputError as error:
+                stored.skipped.append(f"Left out {error}")
+        for same in answers.values():
+            if same[1:]:
+                same.sort(key=lambda answer: (answer[2] is not None, *self._rank(answer[0])))
+            (name, result, reason), *others = same
+            stored.skipped.extend(
+                f"Left out {self.path / other}, which answers the same question as "
+                f"{self.path / name}. Move or delete one of them."
+                for other, _, _ in others
+            )
+            if reason:
+                stored.stale.append(Stale(result, self.path / name, reason))
+            else:
+                stored.current.append(result)
+                stored.files[id(result)] = self.path / name, digests[name]
+        return stored
+
+    def _rank(self, name: str) -> tuple[bool, bool, float]:
+        """Of several answers to one question, the last that sdsearch wrote comes first."""
+        edited = not OutputDirectory(self.path).is_unedited(name)
+        return edited, self._is_inherited(name), -(self.path / name).stat().st_mtime
+
+    def _names(self, commands: Iterable[str] = ()) -> Iterator[str]:
+        for command in commands or _in_order(result_types()):
+            paths = sorted((self.path / command).glob("[!.]*.json"))
+            yield from (f"{command}/{path.name}" for path in paths if path.is_file())
+
+    def _read(self, path: Path) -> list[Result]:
+        def from_here(source: InputFile) -> dict[str, Any]:
+            return {"path": Path(os.path.relpath(self._root / source.path)).as_posix()}
+
+        return [self.placed(_with_inputs(result, from_here)) for result in read(path)]
+
+    def _is_inherited(self, name: str) -> bool:
+        with suppress(InputError):
+            return any(result.provenance.from_first_release for result in read(self.path / name))
         return False
-    return any(
-        _question(other) != question and not _staleness(_located(other, root), _digest)
-        for other in held
-    )
 
 
-def _with_paths(result: R, change: Callable[[Path], str]) -> R:
+def _in_order(commands: Iterable[str]) -> list[str]:
+    """Limits lead any listing."""
+    return sorted(commands, key=lambda command: (command != "limits", command))
+
+
+def _with_inputs(result: R, change: Callable[[InputFile], dict[str, Any]]) -> R:
     inputs = [
-        source.model_copy(update={"path": Path(change(Path(source.path))).as_posix()})
+        source.model_copy(update=change(source)) if source.path else source
         for source in result.provenance.inputs
     ]
     provenance = result.provenance.model_copy(update={"inputs": inputs})
     return result.model_copy(update={"provenance": provenance})
 
 
-def _located(result: R, root: Path) -> R:
-    return _with_paths(result, lambda path: os.path.relpath(root / path))
-
-
-def read(path: Path) -> list[Result]:
-    """The results in one document, unchecked against their inputs."""
-    text = files.decode(files.read_bytes(path, MAX_BYTES), str(path))
-    try:
-        content = json.loads(text)
-        if content["schema_version"] > SCHEMA_VERSION:
-            raise NewerFormatError(
-                f"{path}: has schema_version {content['schema_version']}, and this release reads "
-                f"up to {SCHEMA_VERSION}. Upgrade sdsearch, or use another --output-dir."
-            )
-        return [TYPES[entry["command"]].model_validate(entry) for entry in content["results"]]
-    except json.JSONDecodeError as error:
-        problem = f"line {error.lineno}, column {error.colno}: {error.msg}"
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except (KeyError, TypeError, ValueError, RecursionError):
-        problem = "not a results document"
-    raise InputError(
-        f"{path}: damaged ({problem}). Delete it, and run the command that made it again."
-    )
-
-
-def load(output_dir: Path | str) -> Stored:
-    """Every result in a directory, with input paths relative to the working directory."""
-    root, digest = Path(output_dir).resolve(), cache(_digest)
-    stored = Stored([], [])
-    for command in TYPES:
-        for path in sorted((Path(output_dir) / command).glob("[!.]*.json")):
-            for entry in read(path):
-                result = _located(entry, root)
-                if reason := _staleness(result, digest):
-                    stored.stale.append(Stale(result, path, reason))
-                else:
-                    stored.current.append(result)
-    return stored
-
-
-def _digest(path: Path) -> str | None:
-    try:
-        if not path.is_file():
-            return None
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
-    except OSError:
-        return None
+def _input_digest(path: Path) -> str | None:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                return hashlib.file_digest(stream, "sha256").hexdigest()
+    return None
 
 
 def _staleness(result: Result, digest: Callable[[Path], str | None]) -> str | None:
     for source in result.provenance.inputs:
-        found = digest(Path(source.path))
-        if found != source.sha256:
+        if source.path and (found := digest(Path(source.path))) != source.sha256:
             return f"{source.path} {'has changed' if found else 'is missing or unreadable'}"
     return None

@@ -52,7 +52,7 @@ def plot_toy_limits(result: BayesResult) -> Figure:
     observed = axes.axvline(result.observed, ymax=0.75, **style.SOLID)
     axes.margins(x=0.03)
     style.make_room(axes, limits.values)
-    style.legend(axes, {wording.observed(result): observed} | style.band_entries())
+    style.legend(axes, {wording.data_label(result): observed} | style.band_entries())
     return figure
 
 
@@ -81,7 +81,8 @@ def plot_corner(result: BayesResult) -> Figure:
         axes.tick_params(labelsize=11, length=4, labelbottom=bottom, labelleft=left)
         axes.set_xlabel(labels[column] if bottom else "", fontsize=12, loc="center")
         axes.set_ylabel(labels[row] if left else "", fontsize=12, loc="center")
-    figure.text(margins["left"], 1 - 0.12 / size, style.heading(result), va="top")
+    title = style.fitted(style.heading(result), size - 1.2)
+    figure.text(margins["left"], 1 - 0.06 / size, "", va="top").set(**title)
     if len(names) > 1:
         figure.text(0.97, margins["top"], "Regions hold 68% and 95%", ha="right", va="top")
     figure.align_ylabels()

@@ -1,6 +1,6 @@
 """The exclusion contour of a two-parameter scan."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -13,11 +13,10 @@ from sdsearch.errors import UsageError
 from sdsearch.present import wording
 from sdsearch.present.cross_sections import limit_curves
 from sdsearch.present.figures import style
-from sdsearch.present.figures.curves import caption
+from sdsearch.present.figures.curves import caption, compared_title
 from sdsearch.present.figures.style import GREEN, GREY, YELLOW, Entries, line, styled
-from sdsearch.present.series import axes_of, values
+from sdsearch.present.series import UpperLimit, axes_of, gathered, values
 from sdsearch.present.slices import dimension
-from sdsearch.present.tables.summary import UpperLimit
 from sdsearch.results.frequentist import CLsResult
 
 
@@ -38,7 +37,9 @@ def margins(result: UpperLimit | CLsResult) -> np.ndarray:
 
 @styled
 def plot_contour(
-    results: Sequence[UpperLimit | CLsResult],
+    results: Iterable[UpperLimit | CLsResult],
+    compare: Iterable[UpperLimit | CLsResult] = (),
+    compare_label: str | None = None,
     *,
     labels: Sequence[str] = (),
     unit: str | None = None,
@@ -48,23 +49,45 @@ def plot_contour(
 
     `labels` chooses the coordinates and their order, and `note` replaces the list of the others.
     """
+    results = gathered(results)
     labels, first = axes_of(results, 2, labels), results[0]
-    if dimension(results, labels) < 2:
-        raise UsageError("The points lie on a line, so they have no contour. Use plot_limits.")
-    x, y = (np.array(values(results, label)) for label in labels)
-    triangles = Triangulation(x / np.ptp(x), y / np.ptp(y)).triangles
-    mesh, z = Triangulation(x, y, triangles), np.array([margins(r) for r in results]).T
-    about = f"{wording.method(first)}; {style.plain(note)}" if note else caption(results, labels)
+    mesh, z = _surface(results, labels)
+    x, y = mesh.x, mesh.y
+    about = (
+        style.plain(f"{wording.method(results)}; {note}", style.LONGEST_CAPTION)
+        if note
+        else caption(results, labels)
+    )
     title = f"Exclusion at {wording.level(first)}: {about}"
     figure, axes = style.panel(title, *(style.coordinate_label(label, unit) for label in labels))
-    entries: Entries = {wording.observed(first): Line2D([], [], **style.SOLID)}
+    entries: Entries = {wording.data_label(*results): Line2D([], [], **style.SOLID)}
     entries |= _bands(axes, mesh, z[1:])
     _contour(axes, mesh, z[0], "solid")
+    if compare:
+        others, name = gathered(compare), style.plain(compare_label or "Other", 28)
+        other_mesh, other_z = _surface(others, axes_of(others, 2, labels))
+        for row, what, dashes in (
+            (0, wording.data_label(*others), "solid"),
+            (3, "median", "dashed"),
+        ):
+            if _contour(axes, other_mesh, other_z[row], dashes, style.OVERLAY):
+                entries[f"{name}, {what}"] = Line2D([], [], color=style.OVERLAY, ls=dashes)
+        style.entitle(axes, compared_title(axes, name, others, labels))
     entries |= _scan(axes, mesh, z[0] < 0)
     axes.set_xlim(x.min() - 0.03 * np.ptp(x), x.max() + 0.03 * np.ptp(x))
     axes.set_ylim(y.min() - 0.03 * np.ptp(y), y.max() + 0.4 * np.ptp(y))
     style.legend(axes, entries, "upper left", ncols=2)
     return figure
+
+
+def _surface(
+    results: Sequence[UpperLimit | CLsResult], labels: Sequence[str]
+) -> tuple[Triangulation, np.ndarray]:
+    if dimension(results, labels) < 2:
+        raise UsageError("The points lie on a line, so they have no contour. Use plot_limits.")
+    x, y = (np.array(values(results, label)) for label in labels)
+    triangles = Triangulation(x / np.ptp(x), y / np.ptp(y)).triangles
+    return Triangulation(x, y, triangles), np.array([margins(r) for r in results]).T
 
 
 def _known(mesh: Triangulation, *rows: np.ndarray) -> Triangulation | None:
@@ -73,9 +96,13 @@ def _known(mesh: Triangulation, *rows: np.ndarray) -> Triangulation | None:
     return None if unknown.all() else Triangulation(mesh.x, mesh.y, mesh.triangles, unknown)
 
 
-def _contour(axes: Axes, mesh: Triangulation, z: np.ndarray, linestyle: str) -> None:
+def _contour(
+    axes: Axes, mesh: Triangulation, z: np.ndarray, linestyle: str, colour: str = "black"
+) -> bool:
     if (known := _known(mesh, z)) and np.nanmin(z) < 0 < np.nanmax(z):
-        axes.tricontour(known, z, levels=[0], colors="black", linestyles=linestyle, linewidths=2)
+        axes.tricontour(known, z, levels=[0], colors=colour, linestyles=linestyle, linewidths=2)
+        return True
+    return False
 
 
 def _bands(axes: Axes, mesh: Triangulation, z: np.ndarray) -> Entries:

@@ -1,6 +1,6 @@
 """Limits and p-values against the mass, or against another coordinate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -12,8 +12,7 @@ from sdsearch.present import wording
 from sdsearch.present.cross_sections import CrossSections, limit_curves
 from sdsearch.present.figures import style
 from sdsearch.present.figures.style import BLUE, GREY, RED, Entries, line, plain, styled
-from sdsearch.present.series import along, coordinates, varying
-from sdsearch.present.tables.summary import UpperLimit
+from sdsearch.present.series import UpperLimit, along, coordinates, gathered, varying
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
 from sdsearch.results.frequentist import CLsResult, GlobalP0Result, P0Result
@@ -29,7 +28,12 @@ def caption(results: Sequence[Result], drawn: Sequence[str]) -> str:
         for label, value in coordinates(results[0]).items()
         if label not in drawn
     ]
-    return plain("; ".join([wording.method(results[0]), *others]), 150)
+    return plain("; ".join([wording.method(results), *others]), style.LONGEST_CAPTION)
+
+
+def compared_title(axes: Axes, name: str, others: Sequence[Result], drawn: Sequence[str]) -> str:
+    """The present title, and how the results that are drawn over them were obtained."""
+    return f"{' '.join(axes.get_title('left').split())}. {name}: {caption(others, drawn)}"
 
 
 def _kind(result: Result) -> str:
@@ -44,15 +48,17 @@ def _limit_panel(
     return style.panel(title + caption(results, [label]), xlabel, f"Upper limit on {quantity}")
 
 
-def _brazil(axes: Axes, x: Sequence[float], curves: np.ndarray, first: Result) -> Entries:
+def _brazil(
+    axes: Axes, x: Sequence[float], curves: np.ndarray, results: Sequence[Result]
+) -> Entries:
     expected = style.bands(axes, x, curves[1:])
-    return {wording.observed(first): line(axes, x, curves[0], **_MARKED)} | expected
+    return {wording.data_label(*results): line(axes, x, curves[0], **_MARKED)} | expected
 
 
 @styled
 def plot_limits(
-    results: Sequence[UpperLimit],
-    compare: Sequence[UpperLimit] = (),
+    results: Iterable[UpperLimit],
+    compare: Iterable[UpperLimit] = (),
     compare_label: str | None = None,
     *,
     events: bool | None = None,
@@ -64,34 +70,38 @@ def plot_limits(
     They are in signal events if `events`, else on the POI. The default is events for a mass
     scan whose signal yields are known. `label` chooses a patchset's coordinate.
     """
-    label, x, ordered = along(results, label)
+    label, x, ordered = along(gathered(results), label)
+    others = gathered(compare) if compare else []
     if events is None:
-        events = label == wording.MASS and all(r.signal_yield for r in [*results, *compare])
+        events = label == wording.MASS and all(r.signal_yield for r in [*ordered, *others])
 
     def curves_of(series: Sequence[UpperLimit]) -> np.ndarray:
         return limit_curves(series, [r.signal_yield if events else 1.0 for r in series])
 
-    quantity = "signal events" if events else style.poi_label(results)
+    quantity = "signal events" if events else style.poi_label(ordered)
     figure, axes = _limit_panel(ordered, label, unit, quantity)
     drawn = [curves_of(ordered)]
-    entries = _brazil(axes, x, drawn[0], ordered[0])
+    entries = _brazil(axes, x, drawn[0], ordered)
     if not events:
         axes.axhline(1, **style.THRESHOLD)
-    if compare:
-        _, other_x, others = along(compare, label)
+    if others:
+        _, other_x, others = along(others, label)
         drawn.append(curves_of(others))
         name = plain(compare_label or _kind(others[0]), 28)
-        entries |= _overlay(axes, other_x, drawn[1], name, others[0])
+        entries |= _overlay(axes, other_x, drawn[1], name, others)
+        style.entitle(axes, compared_title(axes, name, others, [label]))
     everything = np.hstack(drawn)
     style.make_room(axes, everything, log=np.nanmax(everything) > 30 * np.nanmin(everything))
-    style.legend(axes, entries, ncols=2 if compare else 1, columnspacing=1.2)
+    style.legend(axes, entries, ncols=2 if others else 1, columnspacing=1.2)
     return figure
 
 
-def _overlay(axes: Axes, x: list[float], curves: np.ndarray, name: str, first: Result) -> Entries:
-    colour = "#1238b8"
+def _overlay(
+    axes: Axes, x: list[float], curves: np.ndarray, name: str, results: Sequence[Result]
+) -> Entries:
+    colour = style.OVERLAY
     observed = line(axes, x, curves[0], color=colour, marker="s", markersize=4, linewidth=1.6)
-    entries = {f"{name}, {'Asimov' if wording.is_blind(first) else 'observed'}": observed}
+    entries = {f"{name}, {wording.data_label(*results)}": observed}
     if not np.isnan(curves[3]).all():
         entries[f"{name}, median"] = line(axes, x, curves[3], color=colour, ls="--", lw=1.6)
         for sigma, dashes in ((1, "-."), (2, ":")):
@@ -104,20 +114,20 @@ def _overlay(axes: Axes, x: list[float], curves: np.ndarray, name: str, first: R
 
 @styled
 def plot_cross_sections(
-    results: Sequence[UpperLimit],
+    results: Iterable[UpperLimit],
     cross_sections: CrossSections,
     *,
     label: str | None = None,
     unit: str | None = None,
 ) -> Figure:
     """Limits on the cross section against the mass, with the theory curve."""
-    label, x, ordered = along(results, label)
+    label, x, ordered = along(gathered(results), label)
     curves = limit_curves(ordered, cross_sections.scales(ordered, label))
     if np.isnan(curves).all():
         raise UsageError("No result has a signal yield, and a mass that the inputs cover.")
     quantity = wording.with_unit(cross_sections.quantity, cross_sections.unit)
     figure, axes = _limit_panel(ordered, label, unit, quantity)
-    entries, shown = _brazil(axes, x, curves, ordered[0]), [curves]
+    entries, shown = _brazil(axes, x, curves, ordered), [curves]
     if cross_sections.theory:
         masses = np.union1d(x, np.clip([mass for mass, _ in cross_sections.theory], x[0], x[-1]))
         theory, spread = cross_sections.theory_at(masses), cross_sections.uncertainty_at(masses)
@@ -136,14 +146,14 @@ def plot_cross_sections(
 
 @styled
 def plot_cls_curve(
-    results: Sequence[CLsResult], *, label: str | None = None, unit: str | None = None
+    results: Iterable[CLsResult], *, label: str | None = None, unit: str | None = None
 ) -> Figure:
     """CLs of the tested signal against the mass."""
-    label, x, ordered = along(results, label)
+    label, x, ordered = along(gathered(results), label)
     xlabel, first = style.coordinate_label(label, unit), ordered[0]
     figure, axes = style.panel(f"CLs: {caption(ordered, [label])}", xlabel, "CLs")
     curves = np.array([[result.CLs_obs, *result.CLs_exp] for result in ordered]).T
-    entries = _brazil(axes, x, curves, first) | _bounds(axes, x, curves[0], ordered)
+    entries = _brazil(axes, x, curves, ordered) | _bounds(axes, x, curves[0], ordered)
     alpha = 1 - first.provenance.settings.cl
     entries[wording.level(first)] = axes.axhline(alpha, **style.THRESHOLD)
     style.make_room(axes, np.maximum(curves, min(1e-5, alpha / 10)), [alpha], share=0.75, log=True)
@@ -163,16 +173,16 @@ def _bounds(
 
 @styled
 def plot_p0(
-    results: Sequence[P0Result], *, label: str | None = None, unit: str | None = None
+    results: Iterable[P0Result], *, label: str | None = None, unit: str | None = None
 ) -> Figure:
     """The local p-value of the background hypothesis against the mass."""
-    label, x, ordered = along(results, label)
+    label, x, ordered = along(gathered(results), label)
     title = f"Background hypothesis: {caption(ordered, [label])}"
     p0 = np.array([result.p0 for result in ordered])
     asymptotic = [result.asymptotic.p0 if result.asymptotic else None for result in ordered]
     lowest = min(p for p in [*p0, *asymptotic] if p is not None)
     figure, axes = _p0_panel(title, style.coordinate_label(label, unit), lowest)
-    entries = {wording.observed(ordered[0]): line(axes, x, p0, **_MARKED)}
+    entries = {wording.data_label(*ordered): line(axes, x, p0, **_MARKED)}
     axes.errorbar(x, p0, [result.p0_error or 0 for result in ordered], **style.POINTS)
     if any(asymptotic):
         entries["Asymptotic"] = line(axes, x, asymptotic, color=BLUE, linestyle=":")
@@ -188,11 +198,13 @@ def plot_global_p0(result: GlobalP0Result, *, unit: str | None = None) -> Figure
     x = np.array(masses if by_mass else range(1, len(masses) + 1), dtype=float)
     xlabel = style.coordinate_label(wording.MASS, unit) if by_mass else "Signal point"
     p0 = np.array([point.p0 for point in result.local])
-    title = f"Background hypothesis: {wording.method(result)}"
+    title = f"Background hypothesis: {plain(wording.about(result), style.LONGEST_CAPTION)}"
     figure, axes = _p0_panel(title, xlabel, min(p0.min(), result.p0))
     relation = "<" if result.upper_bound else "="
     entries = {
-        f"{wording.observed(result)}, local": line(axes, np.sort(x), p0[np.argsort(x)], **_MARKED),
+        f"{wording.data_label(result)}, local": line(
+            axes, np.sort(x), p0[np.argsort(x)], **_MARKED
+        ),
         f"Global p {relation} {result.p0:.2g}": axes.axhline(result.p0, color=RED),
     }
     style.legend(axes, entries, "upper center", ncols=2)

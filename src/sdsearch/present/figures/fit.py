@@ -12,8 +12,8 @@ from matplotlib.transforms import Bbox, TransformedBbox
 from sdsearch.errors import UsageError
 from sdsearch.present.figures import style
 from sdsearch.present.figures.style import BLUE, GREEN, GREY, YELLOW, line, plain, styled
-from sdsearch.present.tables.detail import movement
-from sdsearch.results.diagnostics import FitResult, FittedParameter
+from sdsearch.present.tables.detail import movement, pulled
+from sdsearch.results.diagnostics import FitResult
 
 
 @styled
@@ -48,16 +48,12 @@ def _rows(result: FitResult, names: Sequence[str], total: int, xlabel: str) -> t
         raise UsageError(f"{result.name}: the fit has no parameters of this kind to draw.")
     figure = style.StyledFigure(figsize=(9, 2.6 + 0.26 * len(names)), layout="constrained")
     shown = f", leading {len(names)} of {total}" if len(names) < total else ""
-    figure.suptitle(style.heading(result) + shown, fontsize=13)
+    style.entitle_figure(figure, style.heading(result) + shown)
     axes = figure.add_subplot(xlabel=xlabel, ylim=(len(names) - 0.4, -0.6))
     axes.set_yticks(range(len(names)), [plain(name, 42) for name in names], fontsize=11)
     axes.tick_params(axis="y", which="both", length=0)
     axes.set_yticks([], minor=True)
     return figure, axes
-
-
-def pulled(result: FitResult) -> list[FittedParameter]:
-    return [p for p in result.parameters if p.pull is not None and not p.fixed]
 
 
 @styled
@@ -128,7 +124,7 @@ def plot_correlations(result: FitResult, most: int = 20) -> Figure:
     size = max(6.5, 2.2 + 0.07 * max(map(len, labels)) + 0.38 * len(kept))
     figure = style.StyledFigure(figsize=(size + 1, size), layout="constrained")
     shown = f", {len(kept)} of {total} parameters" if len(kept) < total else ""
-    figure.suptitle(style.heading(result) + shown, fontsize=13)
+    style.entitle_figure(figure, style.heading(result) + shown)
     axes, places = figure.add_subplot(), np.arange(len(kept))
     mesh = axes.pcolormesh(places, places, matrix, cmap="RdBu_r", vmin=-1, vmax=1)
     axes.invert_yaxis()

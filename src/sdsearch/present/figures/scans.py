@@ -11,6 +11,7 @@ from sdsearch.errors import UsageError
 from sdsearch.present import wording
 from sdsearch.present.figures import style
 from sdsearch.present.figures.style import BLUE, RED, Entries, line, styled
+from sdsearch.present.series import toy_points
 from sdsearch.present.tables.detail import METHODS
 from sdsearch.results.diagnostics import CoverageResult
 from sdsearch.results.frequentist import CLsResult, IntervalResult, LimitResult, ScanPoint
@@ -30,7 +31,7 @@ def plot_scan(result: LimitResult) -> Figure:
     mu = [point.mu for point in scan]
     observed = np.array([point.CLs_obs for point in scan], dtype=float)
     expected = style.bands(axes, mu, np.array([point.CLs_exp for point in scan]).T)
-    entries = {f"{wording.observed(result)} CLs": line(axes, mu, observed, **style.SOLID)}
+    entries = {f"{wording.data_label(result)} CLs": line(axes, mu, observed, **style.SOLID)}
     if any(errors := [point.CLs_obs_error or 0 for point in scan]):
         axes.errorbar(mu, observed, errors, **style.POINTS)
     entries["CLs+b"] = line(axes, mu, [p.CLsb for p in scan], color=BLUE, linestyle="-.", lw=1.5)
@@ -52,12 +53,6 @@ def plot_scan(result: LimitResult) -> Figure:
     return figure
 
 
-def toy_points(result: LimitResult | CLsResult) -> list[ScanPoint | CLsResult]:
-    """The tested values whose distributions of the test statistic are stored."""
-    points = [result] if isinstance(result, CLsResult) else sorted(result.scan, key=lambda p: p.mu)
-    return [point for point in points if point.q_sb and point.q_b]
-
-
 @styled
 def plot_test_statistics(result: LimitResult | CLsResult) -> Figure:
     """The test statistic in s+b and background toys, at each tested value of the POI."""
@@ -66,7 +61,7 @@ def plot_test_statistics(result: LimitResult | CLsResult) -> Figure:
         raise UsageError(f"{result.name}: no toys to draw. Use --calctype toybased.")
     if len(points) == 1:
         figure, axes = style.panel(style.heading(result), _Q_LABEL, "Fraction of toys per bin")
-        style.legend(axes, _distributions(axes, points[0], wording.observed(result)))
+        style.legend(axes, _distributions(axes, points[0], wording.data_label(result)))
         return figure
     title = style.heading(result)
     if len(points) > MOST_PANELS:
@@ -80,7 +75,7 @@ def plot_test_statistics(result: LimitResult | CLsResult) -> Figure:
     grid = figure.add_gridspec(rows, columns, wspace=0.06, hspace=0.2, **margins)
     for index, point in enumerate(points):
         axes = figure.add_subplot(grid[index], sharey=figure.axes[0] if index else None)
-        entries = _distributions(axes, point, wording.observed(result))
+        entries = _distributions(axes, point, wording.data_label(result))
         assert isinstance(point, ScanPoint)
         label = f"{poi} = {point.mu:.3g}"
         axes.text(0.94, 0.92, label, transform=axes.transAxes, ha="right", va="top")
@@ -88,7 +83,9 @@ def plot_test_statistics(result: LimitResult | CLsResult) -> Figure:
         axes.xaxis.set_minor_locator(NullLocator())
         axes.locator_params("x", nbins=5, prune="upper")
     axes.yaxis.set_minor_locator(NullLocator())
-    figure.text(margins["left"], 1 - 0.15 / height, title, va="top")
+    figure.text(margins["left"], 1 - 0.06 / height, "", va="top").set(
+        **style.fitted(title, width - 1.2)
+    )
     corner = (0.99, 1 - 0.3 / height)
     figure.legend(entries.values(), entries, loc="upper right", ncols=3, bbox_to_anchor=corner)
     figure.supxlabel(_Q_LABEL, x=0.98, ha="right", fontsize=16)
@@ -120,7 +117,7 @@ def plot_interval(result: IntervalResult) -> Figure:
     mu, p = np.array(sorted(zip(result.scan_mu, result.scan_p, strict=True))).T
     label = f"{wording.level(result)}: [{result.lower:.3g}, {result.upper:.3g}]"
     entries = {
-        wording.observed(result): line(axes, mu, p, marker="o", markersize=4, **style.SOLID),
+        wording.data_label(result): line(axes, mu, p, marker="o", markersize=4, **style.SOLID),
         label: axes.axvspan(result.lower, result.upper, ymax=1 / 1.3, color=BLUE, alpha=0.3, lw=0),
         "1 − CL": axes.axhline(1 - result.provenance.settings.cl, **style.THRESHOLD),
     }

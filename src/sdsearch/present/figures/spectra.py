@@ -19,12 +19,18 @@ _DECADES = 7
 
 @styled
 def plot_densities(
-    spectrum: Spectrum, mass: float | None = None, blind: bool = False, unit: str | None = None
+    spectrum: Spectrum,
+    mass: float | None = None,
+    blind: bool = False,
+    unit: str | None = None,
+    *,
+    sampled: bool = False,
+    note: str = "",
 ) -> Figure:
     """The backgrounds' densities, their sum, a signal, and the data unless `blind`."""
     if not spectrum.background_curves:
         raise UsageError(f"{spectrum.name}: no process has a shape. Use plot_templates.")
-    figure, axes, entries, heights = _panel(spectrum, "Densities", blind)
+    figure, axes, entries, heights = _panel(spectrum, "Densities", blind, sampled, note)
     curves = list(spectrum.background_curves.values())
     if len(curves) == len(spectrum.backgrounds):
         total = np.sum([curve.y for curve in curves], axis=0)
@@ -41,10 +47,16 @@ def plot_densities(
 
 @styled
 def plot_templates(
-    spectrum: Spectrum, mass: float | None = None, blind: bool = False, unit: str | None = None
+    spectrum: Spectrum,
+    mass: float | None = None,
+    blind: bool = False,
+    unit: str | None = None,
+    *,
+    sampled: bool = False,
+    note: str = "",
 ) -> Figure:
     """The stacked background templates, a signal, and the data unless `blind`."""
-    figure, axes, entries, heights = _panel(spectrum, "Templates", blind)
+    figure, axes, entries, heights = _panel(spectrum, "Templates", blind, sampled, note)
     widths = np.diff(spectrum.edges)
     densities = {name: np.array(values) / widths for name, values in spectrum.backgrounds.items()}
     entries |= stack(axes, spectrum.edges, densities, list(densities))
@@ -80,11 +92,14 @@ def _signal_label(mass: float | None, unit: str | None) -> str:
     return "Signal" if mass is None else plain(f"Signal, {mass:g} {unit}".strip())
 
 
-def _panel(spectrum: Spectrum, title: str, blind: bool) -> tuple[Figure, Axes, Entries, np.ndarray]:
+def _panel(
+    spectrum: Spectrum, title: str, blind: bool, sampled: bool, note: str
+) -> tuple[Figure, Axes, Entries, np.ndarray]:
     """Axes with the data on them, and the heights that they must show."""
     axis, edges = spectrum.axis, np.array(spectrum.edges)
     xlabel = plain(wording.with_unit(axis.label, axis.unit))
     title = f"{title}: {plain(spectrum.name)}{' (blind)' if blind else ''}"
+    title += f", {plain(note)}" if note else ""
     figure, axes = style.panel(title, xlabel, f"Events / {plain(axis.unit) or 'unit'}")
     if edges[0] > 0 and edges[-1] > 20 * edges[0]:
         axes.set_xscale("log")
@@ -98,7 +113,7 @@ def _panel(spectrum: Spectrum, title: str, blind: bool) -> tuple[Figure, Axes, E
     if not blind and (seen := data > 0).any():
         centres, errors = (edges[1:] + edges[:-1]) / 2, style.poisson_errors(data[seen])
         density = data[seen] / widths[seen]
-        entries["Data"] = axes.errorbar(
+        entries[wording.DATA["sampled"] if sampled else "Data"] = axes.errorbar(
             centres[seen], density, errors / widths[seen], zorder=4, **style.POINTS
         )
         heights = np.concatenate([heights, density])

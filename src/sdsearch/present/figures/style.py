@@ -24,6 +24,7 @@ from sdsearch.results.base import Result
 
 GREEN, YELLOW = "#3fc23f", "#ffdf33"
 BLUE, ORANGE, RED, GREY, PURPLE = "#3f90da", "#ffa90e", "#bd1f01", "#717581", "#832db6"
+OVERLAY = "#1238b8"
 PALETTE = (BLUE, ORANGE, "#94a4a2", PURPLE, "#a96b59", "#92dadd", "#e76300", "#b9ac70", GREY)
 SOLID: dict[str, Any] = {"color": "black", "linestyle": "-"}
 DASHED: dict[str, Any] = {"color": "black", "linestyle": "--"}
@@ -58,6 +59,8 @@ _RC: Any = {
     "figure.subplot.bottom": 0.12,
     "savefig.dpi": 150,
 }
+
+LONGEST_CAPTION = 240
 
 P = ParamSpec("P")
 Entries = dict[str, Any]
@@ -121,7 +124,8 @@ def coordinate_label(label: str, unit: str | None) -> str:
 
 
 def heading(result: Result) -> str:
-    return f"{plain(result.name, 40)}: {wording.method(result)}"
+    """The name of one result, and all that sets it apart."""
+    return f"{plain(wording.name(result), 40)}: {plain(wording.in_full(result), LONGEST_CAPTION)}"
 
 
 def panel(title: str, xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
@@ -132,9 +136,22 @@ def panel(title: str, xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
+def fitted(title: str, inches: float) -> dict[str, Any]:
+    """The text and size of a title that is at most so wide, in smaller type if it is long."""
+    size = 13 if len(title) <= 11.5 * inches else 10
+    return {"text": textwrap.fill(title, int(150 * inches / size)), "fontsize": size}
+
+
 def entitle(axes: Axes, title: str) -> None:
-    size = 13 if len(title) <= 80 else 10
-    axes.set_title(textwrap.fill(title, 105), loc="left", y=1, fontsize=size)
+    figure: Any = axes.figure
+    look = fitted(title, 0.85 * figure.get_figwidth())
+    axes.set_title("", loc="left", y=1).set(**look)
+    if figure.get_layout_engine() is None:
+        figure.subplots_adjust(top=0.94 - 0.024 * look["text"].count("\n"))
+
+
+def entitle_figure(figure: Figure, title: str) -> None:
+    figure.suptitle("", x=0.02, ha="left").set(**fitted(title, 0.96 * figure.get_figwidth()))
 
 
 def legend(axes: Axes, entries: Entries, loc: Any = "upper right", **options: Any) -> None:

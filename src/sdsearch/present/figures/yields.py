@@ -39,7 +39,7 @@ def plot_yields(result: FitResult, postfit: bool = True, channel: str | None = N
     band = top.stairs(total + error, edges, baseline=total - error, **hatching)
     bars, bins = style.poisson_errors(data), np.arange(len(data))
     points = top.errorbar(bins, data, bars, **style.POINTS)
-    entries = {"Asimov data" if wording.is_blind(result) else "Data": points, "Uncertainty": band}
+    entries = {wording.points_label(result): points, "Uncertainty": band}
     style.legend(top, entries | samples, "upper center", ncols=3, fontsize=11)
     visible = np.maximum(np.r_[total, data + bars[1], data[data > 0]], 1e-2)
     log = visible.max() > 30 * visible.min()

@@ -6,20 +6,20 @@ from typing import TypeVar
 
 from sdsearch.present import wording
 from sdsearch.present.tables.model import Cell, Column, Number, Table
-from sdsearch.present.tables.summary import toy_columns, toy_note
+from sdsearch.present.tables.summary import significance_cell, tail_cell, toy_columns, toy_note
 from sdsearch.results.base import Result
 from sdsearch.results.diagnostics import CoverageResult, FitResult, FittedParameter
 from sdsearch.results.frequentist import GlobalP0Result
-from sdsearch.results.store import stem
+from sdsearch.results.identity import identity
 
 T = TypeVar("T")
 MOST_CORRELATIONS = 1000
 METHODS = {"cls": "CLs", "bayes": "Bayesian"}
 
 
-def _table(result: Result, name: str, title: str, columns: list[Column]) -> Table:
-    blind = " (Asimov data)" if wording.is_blind(result) else ""
-    return Table(f"{name}_{stem(result)}", f"{result.name}: {title}{blind}", columns)
+def _table(result: Result, kind: str, title: str, columns: list[Column]) -> Table:
+    title = f"{wording.name(result)}: {title} ({wording.about(result)})"
+    return Table(kind, title, columns, [], f"{kind}_{identity(result).stem}", [result])
 
 
 def _names(label: str, names: Sequence[Cell]) -> Column:
@@ -49,16 +49,20 @@ def _shortened(table: Table, most: int) -> Table:
     if rows <= most:
         return table
     columns = [replace(column, cells=column.cells[:most]) for column in table.columns]
-    note = f"{most} of {rows} rows; `sdsearch report` and `sdsearch export` give them all."
+    note = f"{most} of {rows} rows. `sdsearch report`, `sdsearch export` and .tables() give all."
     return replace(table, columns=columns, notes=[note])
 
 
 def _quality(result: FitResult) -> Table:
-    columns = [_names("Name", [result.name]), Column("NLL", [round(result.nll, 4)])]
+    columns = [_names("Name", [wording.name(result)]), Column("NLL", [round(result.nll, 4)])]
     if test := result.goodness_of_fit:
         p_value = Number(test.p_value, test.p_value_error, "<" if test.upper_bound else "")
         columns += [Column("Saturated χ²", [Number(test.statistic)]), Column("p-value", [p_value])]
     return _table(result, "fit_quality", "goodness of fit", columns + toy_columns([result]))
+
+
+def pulled(result: FitResult) -> list[FittedParameter]:
+    return [p for p in result.parameters if p.pull is not None and not p.fixed]
 
 
 def movement(parameter: FittedParameter) -> float:
@@ -119,7 +123,7 @@ def _yields(result: FitResult) -> Table:
     columns = [
         _names("Channel", [channel.name for channel, _ in bins]),
         _names("Bin", [i for _, i in bins]),
-        Column(wording.observed(result), data),
+        Column(wording.data_label(result), data),
         Column("Pre-fit", prefit, error_label="error"),
         Column("Post-fit", postfit, error_label="error"),
     ]
@@ -169,6 +173,11 @@ def coverage_table(result: CoverageResult) -> Table:
 def local_p0_table(result: GlobalP0Result) -> Table:
     columns = [
         _names("Name", [point.name for point in result.local]),
-        *_numbers(result.local, q0_obs="q0", p0="p0", significance="Significance"),
+        *_numbers(result.local, q0_obs="q0"),
+        Column(
+            "p0",
+            [tail_cell(p.p0, getattr(p, "p0_error", None), p.upper_bound) for p in result.local],
+        ),
+        Column("Significance", [significance_cell(p, p.upper_bound) for p in result.local]),
     ]
     return _table(result, "local-p0", "local p-values", columns)

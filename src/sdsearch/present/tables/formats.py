@@ -22,11 +22,16 @@ _ENCODER = UnicodeToLatexEncoder(
 
 def to_csv(table: Table) -> str:
     """Full precision, with errors and the marks of bounds in columns of their own."""
-    columns = [part for column in table.columns for part in _csv_columns(column)]
+    columns = plain_columns(table)
     stream = io.StringIO()
     rows = zip(*([_inert(cell) for cell in column] for column in columns), strict=True)
     csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(rows)
     return stream.getvalue()
+
+
+def plain_columns(table: Table) -> list[list[Cell]]:
+    """Each column as its heading and then its numbers or texts, unrounded."""
+    return [part for column in table.columns for part in _csv_columns(column)]
 
 
 def _csv_columns(column: Column) -> list[list[Cell]]:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from sdsearch.files import printable
 from sdsearch.present.wording import with_unit
+from sdsearch.results.base import Result
 
 DASH = "–"
 
@@ -43,11 +44,15 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    name: str
-    """The stem of the file that it is exported to."""
+    kind: str
+    """Such as limits or fit_parameters."""
     title: str
     columns: list[Column]
     notes: list[str] = field(default_factory=list)
+    name: str = ""
+    """The stem of the file that it is exported to."""
+    results: Sequence[Result] = ()
+    """Those that it shows."""
 
     def keys(self) -> list[Column]:
         """The coordinates if they tell the rows apart, else the names."""

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from sdsearch import files
 from sdsearch.present import wording
-from sdsearch.present.series import R, coordinates
+from sdsearch.present.series import R, UpperLimit, coordinates, six_limits
 from sdsearch.present.tables.model import Cell, Column, Number, Table
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
@@ -15,10 +14,9 @@ from sdsearch.results.frequentist import (
     IntervalResult,
     LimitResult,
     P0Result,
+    PValue,
 )
-from sdsearch.results.store import variant
-
-UpperLimit = LimitResult | BayesResult
+from sdsearch.results.identity import identity
 
 
 def column(label: str, results: Sequence[R], cell: Callable[[R], Cell]) -> Column:
@@ -27,25 +25,33 @@ def column(label: str, results: Sequence[R], cell: Callable[[R], Cell]) -> Colum
 
 def row_names(results: Sequence[Result]) -> list[str]:
     """The results' names, and where two are equal, what tells them apart."""
-    counts = Counter(result.name for result in results)
-    return [r.name if counts[r.name] == 1 else f"{r.name} ({_origin(r)})" for r in results]
+    known = [identity(result) for result in results]
+    counts = Counter(each.name for each in known)
+    return [
+        each.name
+        if counts[each.name] == 1 or not each.own.source
+        else f"{each.name} ({', '.join(tag.phrase for tag in each.own.source)})"
+        for each in known
+    ]
 
 
-def _origin(result: Result) -> str:
-    paths = [source.path for source in result.provenance.inputs]
-    return ", ".join([*paths, result.provenance.measurement, result.poi])
+def titled(kind: str, title: str, results: Sequence[Result], columns: list[Column]) -> Table:
+    """A table about a family of results, with the name and caption that follow from them."""
+    name = identity(results[0]).series.file_name(kind)
+    return Table(kind, f"{title} ({wording.method(results)})", columns, [], name, results)
 
 
 def summary(
-    name: str, title: str, results: Sequence[Result], columns: list[Column], unit: str | None
+    kind: str, title: str, results: Sequence[Result], columns: list[Column], unit: str | None
 ) -> Table:
     """A table whose rows start with each result's name and coordinates."""
     keys = [Column("Name", row_names(results), role="name")]
     for label in dict.fromkeys(label for result in results for label in coordinates(result)):
         cells = [coordinates(result).get(label) for result in results]
         keys.append(Column(label, cells, wording.unit_of(label, unit), "coordinate"))
-    name = files.safe_name(".".join([name, *variant(results[0])]))
-    return Table(name, f"{title} ({wording.method(results[0])})", keys + columns)
+    if wording.data_label(*results) == wording.MIXED:
+        keys.append(column("Data", results, wording.data_label))
+    return titled(kind, title, results, keys + columns)
 
 
 def toy_columns(results: Sequence[Result]) -> list[Column]:
@@ -57,27 +63,28 @@ def toy_columns(results: Sequence[Result]) -> list[Column]:
     ]
 
 
-def six_limits(result: UpperLimit, scale: float | None = 1.0) -> list[Number]:
-    """The observed limit and the five expected ones, times `scale`."""
+def limit_cells(result: UpperLimit, scale: float | None = 1.0) -> list[Number]:
+    """The six limits with their errors, times `scale`."""
     if scale is None:
         return [Number(None)] * 6
-    limits = [result.observed, *(result.expected or [None] * 5)]
     errors = [result.observed_error, *(result.expected_error or [None] * 5)]
     return [
         Number(None if limit is None else limit * scale, error * scale if error else None)
-        for limit, error in zip(limits, errors, strict=True)
+        for limit, error in zip(six_limits(result), errors, strict=True)
     ]
 
 
-def six_labels(result: Result) -> list[str]:
-    return [wording.observed(result), *(f"Exp. {edge}" for edge in wording.BAND)]
+def six_labels(*results: Result) -> list[str]:
+    return [wording.data_label(*results), *(f"Exp. {edge}" for edge in wording.BAND)]
 
 
-def six_columns(first: Result, rows: Sequence[Sequence[Number]], unit: str = "") -> list[Column]:
-    """Observed and expected columns, without those that are empty throughout."""
+def six_columns(
+    results: Sequence[Result], rows: Sequence[Sequence[Number]], unit: str = ""
+) -> list[Column]:
+    """The column on the data and the expected ones, without those that are empty throughout."""
     return [
         Column(label, cells, unit)
-        for label, cells in zip(six_labels(first), zip(*rows, strict=True), strict=True)
+        for label, cells in zip(six_labels(*results), zip(*rows, strict=True), strict=True)
         if any(cell.value is not None for cell in cells)
     ]
 
@@ -100,7 +107,7 @@ def limit_title(result: UpperLimit, quantity: str) -> str:
 
 def limit_tables(results: Sequence[UpperLimit], unit: str | None) -> list[Table]:
     first, asymptotic = results[0], [_asymptotic_limits(result) for result in results]
-    columns = six_columns(first, [six_limits(result) for result in results])
+    columns = six_columns(results, [limit_cells(result) for result in results])
     columns += _beside("Asymptotic", [row[0] for row in asymptotic])
     columns += _beside("Asymptotic median", [row[3] for row in asymptotic])
     columns += toy_columns(results)
@@ -109,7 +116,7 @@ def limit_tables(results: Sequence[UpperLimit], unit: str | None) -> list[Table]
         columns += _beside("Eff. samples", [Number(c.effective_samples) for c in chains])
     title = limit_title(first, wording.poi(results))
     tables = [summary(first.command, title, results, columns, unit)]
-    if events := six_columns(first, [six_limits(r, r.signal_yield) for r in results]):
+    if events := six_columns(results, [limit_cells(r, r.signal_yield) for r in results]):
         title = limit_title(first, "signal events")
         tables.append(summary(f"{first.command}_events", title, results, events, unit))
     return tables
@@ -117,8 +124,8 @@ def limit_tables(results: Sequence[UpperLimit], unit: str | None) -> list[Table]
 
 def single_limit_table(result: UpperLimit) -> Table:
     """One result's limits, downward."""
-    columns = [Column("", six_labels(result), role="name"), Column(result.poi, six_limits(result))]
-    columns += _beside("Signal events", six_limits(result, result.signal_yield))
+    columns = [Column("", six_labels(result), role="name"), Column(result.poi, limit_cells(result))]
+    columns += _beside("Signal events", limit_cells(result, result.signal_yield))
     columns += _beside(f"Asymptotic {result.poi}", _asymptotic_limits(result))
     if result.expected is None:
         columns = [Column(c.label, c.cells[:1], role=c.role) for c in columns]
@@ -128,7 +135,7 @@ def single_limit_table(result: UpperLimit) -> Table:
             f"Autocorrelation time {result.chain.autocorrelation_time:.3g} steps, "
             f"{result.chain.effective_samples:,.0f} effective samples."
         )
-    title = f"{result.name}: {limit_title(result, result.poi)} ({wording.method(result)})"
+    title = f"{wording.name(result)}: {limit_title(result, result.poi)} ({wording.about(result)})"
     return Table(result.command, title, columns, notes)
 
 
@@ -136,21 +143,27 @@ def toy_note(result: Result) -> str:
     return f"{result.toys:,} toys: {result.retried_toys:,} retried, {result.failed_toys:,} failed."
 
 
-def _tail(value: float, error: float | None, upper_bound: bool) -> Number:
+def significance_cell(result: PValue, upper_bound: bool) -> Number:
+    if upper_bound:
+        return Number(result.significance, bound=">")
+    return Number(result.significance, getattr(result, "significance_error", None))
+
+
+def tail_cell(value: float, error: float | None, upper_bound: bool) -> Number:
     return Number(value, bound="<") if upper_bound else Number(value, error)
 
 
 def cls_tables(results: Sequence[CLsResult], unit: str | None) -> list[Table]:
     rows = [
         [
-            _tail(result.CLs_obs, result.CLs_obs_error, result.upper_bound),
+            tail_cell(result.CLs_obs, result.CLs_obs_error, result.upper_bound),
             *map(Number, result.CLs_exp, result.CLs_exp_error),
         ]
         for result in results
     ]
     columns = [
-        *six_columns(results[0], rows),
-        column("CLs+b", results, lambda r: _tail(r.CLsb, None, r.upper_bound)),
+        *six_columns(results, rows),
+        column("CLs+b", results, lambda r: tail_cell(r.CLsb, None, r.upper_bound)),
         column("CLb", results, lambda r: Number(r.CLb)),
         *_beside(
             "Asymptotic", [Number(r.asymptotic.CLs_obs if r.asymptotic else None) for r in results]
@@ -162,10 +175,10 @@ def cls_tables(results: Sequence[CLsResult], unit: str | None) -> list[Table]:
 
 def p0_tables(results: Sequence[P0Result | GlobalP0Result], unit: str | None) -> list[Table]:
     columns = [
-        column("p0", results, lambda r: _tail(r.p0, r.p0_error, r.upper_bound)),
+        column("p0", results, lambda r: tail_cell(r.p0, r.p0_error, r.upper_bound)),
         Column(
             "Significance",
-            [Number(r.significance, bound=">" if r.upper_bound else "") for r in results],
+            [significance_cell(r, r.upper_bound) for r in results],
             "σ",
         ),
     ]

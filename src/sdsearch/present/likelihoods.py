@@ -1,0 +1,106 @@
+"""The models behind some results, as one archive with a README."""
+
+import gzip
+import io
+import os
+import shlex
+import tarfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from sdsearch import files
+from sdsearch.errors import InputError
+from sdsearch.formats.archives import read_file
+from sdsearch.present import wording
+from sdsearch.results.base import InputFile, Result
+from sdsearch.results.identity import identity
+from sdsearch.version import __version__
+
+PYHF_ROLES = {
+    "workspace": "A pyhf workspace",
+    "patchset": "A pyhf patchset of signal points",
+    "patch": "A JSON patch",
+}
+DATACARD_ROLES = {"datacard": "A Combine datacard", "shapes": "The histograms of a datacard"}
+_USAGE = {
+    "workspace": "pyhf cls {0}",
+    "patchset": "pyhf patchset apply {0} {1} --name {point} | pyhf cls",
+    "datacard": "sdsearch limits {0}",
+}
+
+
+def tar_gz(contents: Mapping[str, bytes]) -> bytes:
+    """An archive with no dates or owners in it, so that equal contents give equal bytes."""
+    stream = io.BytesIO()
+    with (
+        gzip.GzipFile(fileobj=stream, mode="wb", compresslevel=6, mtime=0) as packed,
+        tarfile.open(fileobj=packed, mode="w") as archive,
+    ):
+        for name, content in sorted(contents.items()):
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return stream.getvalue()
+
+
+def archive(results: Sequence[Result], roles: Mapping[str, str]) -> bytes | None:
+    """The input files with these roles, in their own folders. None if there are none."""
+    used = {
+        (source.path, source.member): (source, result)
+        for result in reversed(results)
+        for source in result.provenance.inputs
+        if source.path and source.role in roles
+    }
+    if not used:
+        return None
+    places = {key: _unpacked_path(source) for key, (source, _) in used.items()}
+    top = os.path.commonpath([path.parent for path in places.values()])
+    names = {key: path.relative_to(top).as_posix() for key, path in places.items()}
+    contents, rows = {}, []
+    commands: dict[str, str] = {}
+    for key, (source, result) in sorted(used.items(), key=lambda item: names[item[0]]):
+        contents[names[key]] = content = _content(source)
+        what = roles[source.role]
+        if source.role in ("workspace", "datacard", "patch") and (
+            phrase := wording.DATA_PHRASES.get(result.provenance.observations)
+        ):
+            what += f"; its results are on {phrase}" if _is_cause(source, result) else ""
+        rows.append(f"| `{files.printable(names[key])}` | {what} | {files.sha256(content)} |")
+        inputs = [names.get((each.path, each.member)) for each in result.provenance.inputs]
+        if source.role in _USAGE and None not in inputs:
+            words = [shlex.quote(files.printable(str(word))) for word in inputs]
+            point = shlex.quote(files.printable(identity(result).subject))
+            commands.setdefault(source.role, _USAGE[source.role].format(*words, point=point))
+    example = commands.get("patchset") or next(iter(commands.values()), None)
+    readme = [
+        "# Statistical models",
+        "",
+        f"These are the files from which sdsearch {__version__} computed this record's results.",
+        "",
+        "| File | Holds | SHA-256 |",
+        "|---|---|---|",
+        *rows,
+        *(["", "For example:", "", f"    {example}"] if example else []),
+    ]
+    return tar_gz(contents | {"README.md": "\n".join([*readme, ""]).encode()})
+
+
+def _is_cause(source: InputFile, result: Result) -> bool:
+    """Whether it is this file, and not another of the result's, that holds the pseudo-data."""
+    return (source.role == "patch") == (result.provenance.observations == "patched")
+
+
+def _unpacked_path(source: InputFile) -> Path:
+    """A member of an archive lies in a folder named after it."""
+    path = Path(os.path.normpath(Path(source.path).absolute()))
+    if source.member is None:
+        return path.with_name(path.name.removesuffix(".gz"))
+    inside = [part for part in Path(source.member).parts if part not in ("/", "..")]
+    return path.with_name(path.name.partition(".")[0] or "archive").joinpath(*inside)
+
+
+def _content(source: InputFile) -> bytes:
+    read = read_file(Path(source.path, source.member or ""), source.role)
+    if read.record.sha256 != source.sha256:
+        raise InputError(f"{source.path}: changed during the export. Run the export again.")
+    return read.content
