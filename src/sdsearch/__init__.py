@@ -14,6 +14,7 @@ from sdsearch.errors import InputError, NoResultError, SdsearchError, UsageError
 from sdsearch.version import __version__
 
 if TYPE_CHECKING:
+    from sdsearch import plots
     from sdsearch.api.bayesian import bayes
     from sdsearch.api.check import check
     from sdsearch.api.compat import hypotest
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from sdsearch.formats.loaded import Workspace
     from sdsearch.formats.summary import Summary
     from sdsearch.generate.build import Build, build_workspaces
-    from sdsearch.present import plots
     from sdsearch.results.base import Result
     from sdsearch.results.bayes import BayesResult
     from sdsearch.results.diagnostics import CoverageResult, FitResult
@@ -76,10 +76,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return import_module("sdsearch.present.plots")
-    if name == "results":
-        return import_module("sdsearch.results")
+    if name in ("plots", "results"):
+        return import_module(f"sdsearch.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'sdsearch' has no attribute {name!r}")
     return getattr(import_module(f"sdsearch.{_HOMES[name]}"), name)

@@ -170,3 +170,10 @@ def test_a_validation_region_is_predicted_and_not_fitted(build):
     assert after.model.groups == {"stat": ("staterror_SR[0]",)}
     assert after.digest != before.digest
     assert_pyhf_agrees(after.spec)
+    (folder / "mass_1000.json").rename(folder / "mine.json")
+    save(
+        folder / "manifest.json",
+        manifest | {"workspaces": {"x": manifest["workspaces"]["mass_1000.json"]}},
+    )
+    copy = load(folder / "mine.json")
+    assert (list(copy.model.bins), copy.observations, copy.mass) == (["SR"], "sampled", None)

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pyhf
 import pytest
-from builders import EXAMPLE, counting, histosys, normsys
+from builders import EXAMPLE, counting, histosys, normsys, problem
+from scipy.optimize import minimize
 
 import sdsearch
 
@@ -66,18 +67,25 @@ def test_hypotest_with_toys_is_near_the_formulae_at_these_counts(statistic, mu):
 
 
 @pytest.mark.parametrize(
+    ("norm", "shape"), [("code1", "code0"), ("code4", "code2"), ("code1", "code4p")]
+)
+def test_other_interpolation_codes_are_evaluated_exactly(norm, shape):
+    codes = {"normsys": {"interpcode": norm}, "histosys": {"interpcode": shape}}
+    pdf, data = model_and_data(modifier_settings=codes)
+    model = sdsearch.load(pdf, data=data)
+    for point in np.random.default_rng(0).uniform(-2, 2, (5, 3)):
+        (yields,) = model.yields(dict(zip(pdf.config.par_names, point, strict=True))).values()
+        assert yields == pytest.approx(pdf.expected_actualdata(point), rel=1e-12)
+    # pyhf's own fits can stop at a kink, so its likelihood is minimised without gradients.
+    best = minimize(
+        lambda point: -pdf.logpdf(point, data)[0], [0.1, 1, 0.1], method="Nelder-Mead", tol=1e-8
+    )
+    assert problem(model).best.parameters[0] == pytest.approx(best.x, abs=1e-3)
+
+
+@pytest.mark.parametrize(
     ("options", "name"),
     [
-        (
-            {
-                "modifier_settings": {
-                    "normsys": {"interpcode": "code1"},
-                    "histosys": {"interpcode": "code4p"},
-                }
-            },
-            "code1",
-        ),
-        ({"modifier_settings": {"normsys": {"interpcode": "code4"}}}, "code0"),
         ({"clip_sample_data": 0.0}, "clip_sample_data"),
         ({"clip_bin_data": 1e-3}, "clip_bin_data"),
         ({"batch_size": 2}, "batch_size"),

@@ -1,5 +1,6 @@
 """What the manifest beside a built workspace says of it, as far as edits have left it true."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 from sdsearch.errors import InputError
 from sdsearch.formats.loaded import Workspace
+from sdsearch.formats.locate import mass_in_name
 from sdsearch.formats.workspace.reading import Spec
 from sdsearch.manifest import (
     MANIFEST_FILE,
@@ -33,6 +35,8 @@ class Origin:
     signal: SignalPoint
     regions: tuple[Region, ...]
     mass: float | None
+    is_copy: bool = False
+    """It lies beside the built files under another name. Only the regions' roles are known."""
 
     @property
     def unfitted(self) -> list[str]:
@@ -74,7 +78,7 @@ class Origin:
             signal_yield=scale and scale * built.signal_yield,
             cross_section=scale and built.cross_section and scale * built.cross_section,
             cross_section_uncertainty=scale and built.cross_section_uncertainty,
-            regions=self.regions,
+            regions=() if self.is_copy else self.regions,
             axis=manifest.axis,
             axes=manifest.grid.axes if manifest.grid else {},
             presentation=manifest.presentation,
@@ -87,7 +91,7 @@ class Origin:
         def described(channel: Channel) -> Channel:
             if (region := built.get(channel.name)) is None:
                 return channel
-            rebinned = len(region.edges) != len(channel.observed) + 1
+            rebinned = self.is_copy or len(region.edges) != len(channel.observed) + 1
             return replace(
                 channel,
                 role=region.role,
@@ -110,15 +114,20 @@ class Origins:
     def __init__(self) -> None:
         self._manifests: dict[Path, Manifest | None] = {}
 
-    def of(self, path: Path, point: str | None = None) -> Origin | None:
-        """The record of a file, or of the point with this name that was patched into it."""
-        manifest = self._manifest(path)
-        entry = manifest.workspaces.get(path.name.removesuffix(".gz")) if manifest else None
-        if manifest is None or entry is None:
+    def of(self, path: Path, channels: Collection[str], point: str | None) -> Origin | None:
+        """The record of a file with these channels, or of the point that was patched into it."""
+        if (manifest := self._manifest(path)) is None:
             return None
-        if manifest.grid and (built := manifest.grid.points.get(point or "")):
-            return Origin(manifest, built, (*entry.regions, *built.auxiliary), entry.mass)
-        return Origin(manifest, entry, tuple(entry.regions), entry.mass)
+        if entry := manifest.workspaces.get(path.name.removesuffix(".gz")):
+            if manifest.grid and (built := manifest.grid.points.get(point or "")):
+                return Origin(manifest, built, (*entry.regions, *built.auxiliary), entry.mass)
+            return Origin(manifest, entry, tuple(entry.regions), entry.mass)
+        # A renamed copy must not have its validation regions fitted, or pseudo-data called data.
+        for entry in manifest.workspaces.values():
+            if all(region.name in channels for region in entry.regions):
+                unknown = SignalPoint(signal_yield=0, signal={}, companions=[])
+                return Origin(manifest, unknown, tuple(entry.regions), mass_in_name(path), True)
+        return None
 
     def _manifest(self, path: Path) -> Manifest | None:
         if path.parent not in self._manifests:

@@ -46,6 +46,11 @@ def workspace_of_model(
             f"{LABEL}: a constraint has a width of zero or a negative count. Make it positive."
         )
     _require_same_yields(pdf, model)
+    if "code2" in codes.values():
+        findings.notes.append(
+            "pyhf's code2 jumps at alpha = -1 and +1, so fits near there are unreliable. "
+            "Prefer code4p."
+        )
     poi, digest = config.poi_name or "", digest_of(model)
     return Workspace(
         name="model",

@@ -62,17 +62,16 @@ def _with_poi(workspace: Workspace, poi: str) -> Workspace:
         (measurement,) = spec["measurements"]
         config = measurement["config"] | {"poi": poi * (poi in workspace.model.parameters.families)}
         spec = spec | {"measurements": [measurement | {"config": config}]}
-    digest = sha256(repr((workspace.digest, poi)).encode())
-    workspace, old = replace(workspace, named_poi=poi, spec=spec, digest=digest), workspace.poi
-    if old is None:
-        return workspace
-    return replace(
+    renamed = replace(
         workspace,
-        name=workspace.name + f"+{printable(poi)}" * (old in _strengths(workspace.model)),
-        signal_yield=None,
-        cross_section=None,
-        cross_section_uncertainty=None,
+        name=f"{workspace.name}+{printable(poi)}",
+        named_poi=poi,
+        spec=spec,
+        digest=sha256(repr((workspace.digest, poi)).encode()),
     )
+    if workspace.poi is None:
+        return renamed
+    return replace(renamed, signal_yield=None, cross_section=None, cross_section_uncertainty=None)
 
 
 def obstacle_to_limits(workspace: Workspace) -> str | None:

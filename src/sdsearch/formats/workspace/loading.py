@@ -38,7 +38,7 @@ class WorkspaceReader:
 
         record = document.record
         path = Path(record.path) if record.path and not record.member else None
-        origin = self._origins.of(path, point.name if point else None) if path else None
+        origin = path and self._origins.of(path, checked.channels, point.name if point else None)
         auxiliary, unfitted = (origin.auxiliary, origin.unfitted) if origin else ([], [])
         if origin:
             check_companions(checked, origin.signal.companions_in(spec), findings)
@@ -48,8 +48,10 @@ class WorkspaceReader:
         fitted = _without_channels(spec, unfitted, findings) if unfitted else spec
         model = build_model(fitted)
         poi = measurement["config"]["poi"]
-        if poi not in model.names:  # pyhf would not build the model.
-            measurement["config"]["poi"] = ""
+        chosen = self._question.poi
+        if poi not in model.names and chosen and point and repr(chosen) in repr(point.patch):
+            poi = chosen  # The signal point brings its POI, so its result needs no other name.
+        measurement["config"]["poi"] = poi if poi in model.names else ""  # Or pyhf would refuse it.
         names = [name, *self._patch_names] + [printable(measurement["name"])] * checked.is_other
         workspace = Workspace(
             name="+".join(names),

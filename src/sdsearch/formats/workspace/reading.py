@@ -43,8 +43,15 @@ MODIFIER_TYPES = {
 }
 PER_BIN_TYPES = tuple(name for name, kind in MODIFIER_TYPES.items() if kind.per_bin)
 INTERPOLATIONS = {
-    "histosys": {"code4p": interpolation.polynomial_linear},
-    "normsys": {"code4": interpolation.polynomial_exponential},
+    "histosys": {
+        "code0": interpolation.piecewise_linear,
+        "code2": interpolation.quadratic_with_jumps,
+        "code4p": interpolation.polynomial_linear,
+    },
+    "normsys": {
+        "code1": interpolation.piecewise_exponential,
+        "code4": interpolation.polynomial_exponential,
+    },
 }
 """Our interpolation for each of pyhf's codes."""
 WORKSPACE_CODES = {"histosys": "code4p", "normsys": "code4"}
