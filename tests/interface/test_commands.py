@@ -111,4 +111,4 @@ def test_an_unwritable_output_is_an_error_without_a_traceback(tmp_path):
 
 def test_no_store_keeps_no_toys(invoke, tmp_path):
     assert invoke("cls", EXAMPLE, "--toys", 100, "--no-store", "--no-plots").exit_code == 0
-    assert [path.name for path in (tmp_path / "results").iterdir()] == ["cls"]
+    assert [path.name for path in (tmp_path / "results").glob("[!.]*")] == ["cls"]
