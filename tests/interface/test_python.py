@@ -9,6 +9,7 @@ import pyhf
 import pytest
 from builders import EXAMPLE, WORKSPACES, counting, modifier, normsys, sample, workspace
 from formats.test_patches import BACKGROUND, patchset
+from interface import stub
 
 import sdsearch
 from sdsearch.cli.main import COMMANDS, cli
@@ -28,6 +29,10 @@ def test_each_function_has_an_example_that_runs(name, tmp_path, monkeypatch):
     example = doctest.DocTestParser().get_doctest(text, {"sdsearch": sdsearch}, name, None, None)
     outcome = doctest.DocTestRunner().run(example)
     assert (outcome.failed, outcome.attempted > 0) == (0, True)
+
+
+def test_the_stub_for_editors_is_up_to_date():
+    assert stub.PATH.read_text("utf-8") == stub.stub(), "Run python tests/interface/stub.py"
 
 
 def test_help_shows_keywords_types_and_defaults():
