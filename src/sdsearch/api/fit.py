@@ -5,7 +5,8 @@ from typing import Annotated
 
 from sdsearch.api.options import Analysis, OneSource
 from sdsearch.api.public import takes
-from sdsearch.declaring import Option, assignments, options, written_as
+from sdsearch.declaring import ONE_OR_MORE, Option, assignments, options, written_as
+from sdsearch.errors import refuse_if
 from sdsearch.results.diagnostics import FitResult
 from sdsearch.settings import ToyCount
 
@@ -13,12 +14,32 @@ Patterns = Annotated[Sequence[str], written_as("PATTERN,PATTERN", lambda text: t
 
 
 @options
-class FitOptions(Analysis, OneSource):
+class FitRegions:
+    fit_regions: Annotated[
+        Sequence[str],
+        ONE_OR_MORE,
+        Option(
+            "A control region to fit. The default is those that the config calls control regions.",
+            "CHANNEL",
+            flags=("--fit-region",),
+            repeatable=True,
+        ),
+    ] = ()
+
+
+@options
+class FitOptions(FitRegions, Analysis, OneSource):
+    background_only: Annotated[
+        bool, Option("Fit the control regions alone, with no signal, and predict the others.")
+    ] = False
+    blind: Annotated[
+        bool, Option("In a background-only fit, show only control and validation counts.")
+    ] = False
     groups: Annotated[
         Mapping[str, Patterns] | None,
         assignments("NAME=PATTERN,PATTERN, such as 'jets=JES*,JER*'"),
         Option(
-            "Parameters whose joint impact to report, such as jets=JES*,JER*.",
+            "Parameters to report together, such as jets=JES*,JER*.",
             "NAME=PATTERNS",
             flags=("--group",),
             repeatable=True,
@@ -30,22 +51,52 @@ class FitOptions(Analysis, OneSource):
 
     needs_poi = False
     toys_are_optional = True
+    needs_poi = False
+
+    def check(self) -> None:
+        refuse_if(
+            self.background_only and (self.asimov or self.control_regions),
+            "--background-only fits the real data of the control regions, so it takes none of "
+            "--asimov, --inject and --control-region. Choose its regions with --fit-region, and "
+            "hide the counts of the signal regions with --blind.",
+        )
+        refuse_if(
+            self.fit_regions and not self.background_only, "--fit-region needs --background-only."
+        )
+        refuse_if(
+            self.blind and not self.background_only,
+            "--blind needs --background-only. For a blind fit of all regions, use --asimov.",
+        )
+        super().check()
 
 
 @takes(FitOptions)
 def fit(chosen: FitOptions) -> FitResult:
     """Fit the data: pulls, impacts, yields, the profile and the goodness of fit.
 
-    The best fit minimises -ln L. An error is the distance at which the profile of -ln L has risen
-    by 1/2.
+    The best fit minimises -ln L within the bounds that the model states. `error_up` and
+    `error_down` are the distances at which the profile of -ln L has risen by 1/2. The model needs
+    no POI, a fixed one stays fixed, and any parameter can be the POI.
+
+    A background-only fit holds the signal at zero and fits the control regions alone. The yields
+    of the other regions follow from its parameters, with errors by linear propagation.
 
     Example:
         >>> result = sdsearch.fit("workspaces/mass_1000.json", toys=0)
-        >>> [channel.name for channel in result.channels]
-        ['CR', 'SR']
+        >>> round(result.parameters["beta_A"].error_up, 2)
+        0.05
+        >>> result = sdsearch.fit("workspaces/mass_1000.json", background_only=True, toys=0)
+        >>> [(channel.name, channel.fitted) for channel in result.channels]
+        [('CR', True), ('SR', False)]
     """
-    from sdsearch.api.sources import opened
+    from sdsearch.api.sources import open_session, workspace_of
     from sdsearch.diagnostics.fit import diagnose
+    from sdsearch.diagnostics.question import background_fit, whole_fit
 
-    with opened(chosen) as (problem, session):
-        return diagnose(problem, session, chosen.groups)
+    workspace = workspace_of(chosen)
+    if chosen.background_only:
+        question = background_fit(workspace, chosen.settings, chosen.fit_regions, chosen.blind)
+    else:
+        question = whole_fit(workspace, chosen.settings)
+    with open_session(chosen) as session:
+        return diagnose(question, session, chosen.groups)

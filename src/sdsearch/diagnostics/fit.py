@@ -1,99 +1,164 @@
 """Gathers the diagnostics of one fit into a result."""
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from sdsearch.diagnostics.bestfit import BestFit, finite
+from sdsearch.arrays import Floats, Integers
+from sdsearch.diagnostics.bestfit import BestFit, at_lowest_minimum, finite, minimise
 from sdsearch.diagnostics.goodness import goodness_of_fit
-from sdsearch.diagnostics.impacts import Groups, group_impacts, rank
-from sdsearch.diagnostics.yields import channel_yields
-from sdsearch.engines.problem import Problem
+from sdsearch.diagnostics.groups import Groups, group_members
+from sdsearch.diagnostics.impacts import group_impacts, rank
+from sdsearch.diagnostics.minos import SIDES, Minimum, linear_paths
+from sdsearch.diagnostics.notes import fit_notes
+from sdsearch.diagnostics.question import Question
+from sdsearch.diagnostics.regions import region_yields
+from sdsearch.diagnostics.sparsity import batches
+from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.engines.provenance import header
 from sdsearch.execution.runner import Session
-from sdsearch.results.diagnostics import FitResult, FittedParameter, GoodnessOfFit, Profile
+from sdsearch.frequentist.tails import Tail
+from sdsearch.results.base import ByName
+from sdsearch.results.diagnostics import FitResult, FittedParameter, GroupImpact, Impact, Profile
 
 DEFAULT_TOYS = 2000
 MOST_CORRELATED = 300
 """Of a larger model, the matrix keeps the POI and the most strongly correlated parameters."""
+CANDIDATES = 2000
+"""Among how many parameters those are looked for, starting with the ones in the most bins."""
+PROFILE_REACH, PROFILE_POINTS = 3.5, 15
+"""How many errors the profile extends to on each side, and with how many points."""
 
 
-def diagnose(problem: Problem, session: Session, groups: Groups | None) -> FitResult:
-    fit = BestFit(problem)
-    strength = np.abs(fit.correlation - np.diag(fit.correlation.diagonal())).max(axis=1)
-    strength[problem.poi] = 2
-    shown = np.sort([i for i in np.argsort(-strength)[:MOST_CORRELATED] if fit.errors[i] > 0])
-    shown = shown.astype(np.intp)
+def best_minimum(question: Question) -> Minimum:
+    """The fit from the nominal point and, with a free signal, from no signal and a visible one."""
+    problem, starts = question.problem, [question.problem.model.nominal]
+    if question.signal is not None and question.poi is not None:
+        starts += list(problem.at(starts[0], [problem.settings.inject, problem.scale]))
+    return minimise(CompiledEngine(problem.model), problem.data, np.array(starts), problem.label)
+
+
+def diagnose(question: Question, session: Session, groups: Groups | None) -> FitResult:
+    return at_lowest_minimum(
+        lambda minimum: _result(question, BestFit(minimum, question.poi), session, groups),
+        best_minimum(question),
+        question.problem.label,
+    )
+
+
+def _result(question: Question, fit: BestFit, session: Session, groups: Groups | None) -> FitResult:
+    problem, poi, whole = question.problem, fit.poi, question.whole
+    members = group_members(whole, fit.free, groups, problem.label, question.signal)
+    impacts, by_group = ByName[Impact](), ByName[GroupImpact]()
+    profile, ranked = Profile(mu=[], profile=[], projection=[]), fit
+    if poi is not None:
+        profile, ranked = _profile(fit, poi), _for_ranking(question, fit, poi)
+        impacts, by_group = rank(ranked, poi), group_impacts(ranked, poi, members)
+    order = {name: place for place, name in enumerate(problem.workspace.channel_order)}
+    channels = region_yields(fit, whole, question.signal, question.counts, members)
+    channels.sort(key=lambda channel: order.get(channel.name, len(order)))
+    goodness, tail = None, Tail(0, 0)
+    if problem.settings.toys != 0 and not problem.settings.asimov:  # Asimov data fit perfectly.
+        toys = problem.settings.toys or DEFAULT_TOYS
+        goodness, tail = goodness_of_fit(problem, session, fit.minimum, toys)
+    common = header(problem, *fit_notes(question, fit, ranked, channels), fits=[fit.point])
+    common["poi"] = question.poi_name
+    correlated = _most_correlated(fit)
     return FitResult(
-        **header(problem, *_notes(fit)),
-        nll=fit.nll,
-        group_impacts=group_impacts(fit, groups),
+        **common,
+        toys=tail.toys,
+        failed_toys=tail.failed,
+        retried_toys=tail.retried,
+        background_only=bool(question.fit_regions),
+        fit_regions=list(question.fit_regions),
+        groups={name: list(patterns) for name, patterns in (groups or {}).items()},
+        nll=fit.minimum.nll,
         parameters=_parameters(fit),
-        correlated=[problem.model.names[i] for i in shown],
-        correlation=fit.correlation[np.ix_(shown, shown)].round(5).tolist(),
-        impacts=rank(fit),
-        channels=channel_yields(fit),
-        profile=_profile(fit),
-        **_goodness(fit, session),
+        correlated=[whole.names[index] for index in correlated],
+        correlation=_correlations(fit, correlated)[:, correlated].round(5).tolist(),
+        impacts=impacts,
+        group_impacts=by_group,
+        channels=ByName(channels),
+        prefit_poi=whole.nominal[whole.names.index(common["poi"])] if common["poi"] else None,
+        profile=profile,
+        goodness_of_fit=goodness,
     )
 
 
-def _goodness(fit: BestFit, session: Session) -> dict[str, Any]:
-    toys = fit.problem.settings.toys
-    if toys == 0 or fit.problem.settings.asimov:  # Asimov data fit perfectly.
-        return {"goodness_of_fit": None}
-    statistic, tail = goodness_of_fit(fit, session, toys or DEFAULT_TOYS)
-    result = GoodnessOfFit(
-        statistic=statistic, p_value=tail.p, p_value_error=tail.error, upper_bound=tail.is_bound
-    )
-    return {"goodness_of_fit": result} | tail.totals()
+def _for_ranking(question: Question, fit: BestFit, poi: int) -> BestFit:
+    """Asimov data without signal put the POI on its bound, which would hide half of each impact.
+
+    So a blind ranking lets the POI go below that bound.
+    """
+    bounds = fit.engine.bounds.copy()
+    if not question.problem.settings.asimov or question.signal is None or np.isinf(bounds[poi, 0]):
+        return fit
+    bounds[poi, 0] = -np.inf
+    released = replace(fit.minimum, engine=fit.engine.within(bounds))
+    return at_lowest_minimum(partial(BestFit, poi=poi), released, question.problem.label)
 
 
-def _parameters(fit: BestFit) -> list[FittedParameter]:
+def _parameters(fit: BestFit) -> ByName[FittedParameter]:
     model, centres = fit.model, np.zeros(len(fit.point))
-    centres[model.constraints.parameters] = (
-        fit.problem.data[model.n_bins :] / model.constraints.factors
-    )
+    constraints = model.constraints
+    centres[constraints.parameters] = fit.minimum.data[model.n_bins :] / constraints.factors
     widths = np.where(fit.prefit_errors > 0, fit.prefit_errors, np.nan)
-    errors = np.where(fit.errors > 0, fit.errors, np.nan)
-    pulls, constraints = finite((fit.point - centres) / widths), finite(errors / widths)
-    return [
+    errors = np.where(fit.free, [fit.errors, *fit.sides.T], np.nan)
+    (error, up, down), (share, share_up, share_down) = (
+        map(finite, table) for table in (errors, errors / widths)
+    )
+    pulls = finite((fit.point - centres) / widths)
+    return ByName(
         FittedParameter(
-            name=model.names[i],
+            name=name,
             value=fit.point[i],
-            error=error,
-            fixed=not fit.engine.free[i],
+            error=error[i],
+            error_up=up[i],
+            error_down=down[i],
+            fixed=not fit.free[i],
             at_bound=bool(fit.at_bound[i]),
             pull=pulls[i],
-            constraint=constraints[i],
+            constraint=share[i],
+            constraint_up=share_up[i],
+            constraint_down=share_down[i],
         )
-        for i, error in enumerate(finite(errors))
-    ]
+        for i, name in enumerate(model.names)
+    )
 
 
-def _profile(fit: BestFit) -> Profile:
-    problem, poi = fit.problem, fit.problem.poi
-    reach = 3.5 * (fit.errors[poi] if fit.errors[poi] > 0 else problem.scale)
-    low = max(fit.point[poi] - reach, fit.engine.bounds[poi, 0])
-    mus = np.union1d(np.linspace(low, fit.point[poi] + reach, 31), fit.point[poi])
-    points = problem.at(fit.point, mus)
-    fits = fit.engine.fit(np.tile(problem.data, (len(mus), 1)), points, poi, effort="thorough")
-    curves = np.where(fits.converged, fits.nll, np.nan), fit.engine.nll(points, problem.data)
-    profile, projection = (finite((curve - fit.nll).clip(0)) for curve in curves)
-    return Profile(mu=mus.tolist(), profile=profile, projection=projection)
+def _correlations(fit: BestFit, indices: Integers) -> Floats:
+    """These rows of the correlation matrix, with zeros for parameters that have no error."""
+    errors = fit.covariance.errors
+    scale = np.divide(1, errors, out=np.zeros(len(errors)), where=(errors > 0) & (fit.errors > 0))
+    return (fit.covariance.rows(indices) * scale * scale[indices, None]).clip(-1, 1)
 
 
-def _notes(fit: BestFit) -> list[str]:
-    notes, names = [], np.array(fit.model.names)
-    if fit.at_bound[fit.problem.poi]:
-        notes.append(
-            f"{fit.problem.poi_name} lies on its lower bound, which hides most impacts. To rank "
-            "them, allow negative values in the measurement's bounds, or use --inject."
-        )
-    if len(unknown := names[np.isnan(fit.errors)]):
-        more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
-        notes.append(
-            f"The NLL does not curve upwards in {', '.join(unknown[:5])}{more}, so they have no "
-            "error and are left out of the errors on yields."
-        )
-    return notes
+def _most_correlated(fit: BestFit) -> Integers:
+    known = np.flatnonzero((fit.errors > 0) & (fit.covariance.errors > 0))
+    if len(known) <= MOST_CORRELATED:
+        return known
+    reach = fit.dependence.links.sum(axis=0)
+    candidates = known[np.argsort(-reach[known], kind="stable")[:CANDIDATES]]
+    strength = np.zeros(len(fit.point))
+    for batch in batches(len(candidates), len(strength)):
+        rows = np.abs(_correlations(fit, own := candidates[batch]))
+        rows[np.arange(len(own)), own] = 0
+        strength = np.maximum(strength, rows.max(axis=0))
+        strength[own] = np.maximum(strength[own], rows.max(axis=1))
+    strength[np.arange(len(strength)) == fit.poi] = np.inf
+    return np.sort(known[np.argsort(-strength[known], kind="stable")[:MOST_CORRELATED]])
+
+
+def _profile(fit: BestFit, poi: int) -> Profile:
+    """Each side has its own scale, so that the curve is resolved on both sides of a kink."""
+    minimum, index = fit.minimum, np.array([poi])
+    sides = np.where(np.isnan(fit.sides[poi]), fit.curvature.sizes[poi], fit.sides[poi])
+    reach = SIDES * np.minimum(PROFILE_REACH * sides, minimum.room(index)[0])
+    moves = np.unique(np.outer(reach, np.linspace(0, 1, PROFILE_POINTS + 1)))
+    held = index.repeat(len(moves))
+    rises, _ = minimum.refit(held, moves, linear_paths(fit.parabola, held), "thorough")
+    points = np.tile(fit.point, (len(moves), 1))
+    points[:, poi] = (fit.point[poi] + moves).clip(*fit.engine.bounds[poi])
+    projection = (fit.engine.nll(points, minimum.data) - minimum.nll).clip(0)
+    return Profile(mu=points[:, poi].tolist(), profile=finite(rises), projection=finite(projection))

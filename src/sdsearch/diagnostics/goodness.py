@@ -1,17 +1,18 @@
 """The saturated goodness of fit, with its p-value from toys drawn at the best fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.diagnostics.bestfit import BestFit
+from sdsearch.diagnostics.minos import Minimum
 from sdsearch.engines.base import Engine
+from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import Chunk
-from sdsearch.execution.runner import Session
+from sdsearch.execution.runner import Runner, Session
 from sdsearch.frequentist.tails import Tail, count_tails
-from sdsearch.frequentist.toys import runner_for
+from sdsearch.results.diagnostics import GoodnessOfFit
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,16 @@ class _Deviances:
         return Chunk.of(np.where(fits.converged, 2 * fits.nll.clip(0), np.nan), fits.retried.sum())
 
 
-def goodness_of_fit(fit: BestFit, session: Session, toys: int) -> tuple[float, Tail]:
-    problem, job = fit.problem, _Deviances(fit.point)
-    (observed,) = job.of(fit.engine, problem.data[None].copy()).values.tolist()
-    runner = runner_for(problem, session)
-    runner = replace(runner, context=runner.context.within(fit.engine.bounds))
-    return observed, count_tails(problem, runner, job, [observed], toys)[0]
+def goodness_of_fit(
+    problem: Problem, session: Session, minimum: Minimum, toys: int
+) -> tuple[GoodnessOfFit, Tail]:
+    engine, job = minimum.engine, _Deviances(minimum.point)
+    (observed,) = job.of(engine, minimum.data[None].copy()).values.tolist()
+    identity = repr((problem.key, list(engine.model.bins), np.flatnonzero(engine.free).tolist()))
+    seed = problem.settings.seed
+    runner = Runner(session, engine, identity, problem.workspace.name, seed, engine.chunk)
+    (tail,) = count_tails(problem, runner, job, [observed], toys)
+    result = GoodnessOfFit(
+        statistic=observed, p_value=tail.p, p_value_error=tail.error, upper_bound=tail.is_bound
+    )
+    return result, tail

@@ -1,0 +1,138 @@
+"""What a fit is asked: which channels are fitted, which parameters are held, and what is signal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sdsearch.arrays import Floats
+from sdsearch.engines.problem import Problem
+from sdsearch.errors import InputError, UsageError, refuse_if
+from sdsearch.formats.loaded import Workspace
+from sdsearch.model.model import Model
+from sdsearch.model.parameters import Kind
+from sdsearch.settings import Settings
+from sdsearch.spelling import listing, suggest
+
+
+@dataclass(frozen=True)
+class Question:
+    problem: Problem
+    """The likelihood that is fitted, and its data."""
+    whole: Model
+    """The same parameters with every channel, for the yields."""
+    poi_name: str
+    signal: int | None
+    """The free factor on the signal samples, even if this fit holds it."""
+    counts: dict[str, Floats]
+    """The data that may be shown, by channel."""
+    fit_regions: tuple[str, ...] = ()
+    """The channels of a background-only fit. Any other fit has none."""
+
+    @property
+    def poi(self) -> int | None:
+        """The parameter of interest, if it is free."""
+        parameters = self.problem.model.parameters
+        if not self.poi_name:
+            return None
+        index = parameters.names.index(self.poi_name)
+        is_held = parameters.fixed[index] or np.equal(*parameters.bounds[index])
+        return None if is_held else index
+
+
+def whole_fit(workspace: Workspace, settings: Settings) -> Question:
+    """The fit of every channel that belongs in the likelihood."""
+    whole, signal = workspace.full_model.holding(settings.fix), _signal(workspace, settings)
+    # Asimov data put the POI at `inject`, whose default of zero only suits a signal strength.
+    poi = workspace.named_poi if signal is not None or settings.inject else ""
+    refuse_if(
+        settings.inject and workspace.poi is None,
+        f"{workspace.label} has no POI, so --inject has no signal to add. Choose one with --poi.",
+    )
+    model = whole.restricted(workspace.model.bins)
+    problem = Problem(replace(workspace, model=model, named_poi=poi), settings)
+    counts = {} if settings.asimov else _observed(workspace)
+    counts |= {name: problem.data[span] for name, span in problem.model.bins.items()}
+    return Question(problem, whole, workspace.poi or "", signal, counts)
+
+
+def background_fit(
+    workspace: Workspace, settings: Settings, regions: Sequence[str], blind: bool = False
+) -> Question:
+    """The fit of these regions alone, or else of the control regions, with no signal."""
+    whole, signal = workspace.full_model.holding(settings.fix), _signal(workspace, settings)
+    regions = fit_regions(workspace, regions)
+    model = without_signal(workspace, settings)
+    model = model.restricted([*regions, *auxiliary_channels(model)])
+    counts = _observed(workspace)
+    if workspace.observations == "built-blind" and counts.keys() >= model.bins.keys():
+        workspace = replace(workspace, observations="observed")  # No pseudo-data are used or shown.
+    problem = Problem(replace(workspace, model=model, named_poi=""), settings)
+    if blind:
+        validation = [channel.name for channel in whole.channels if channel.role == "validation"]
+        counts = {name: counts[name] for name in (*validation, *model.bins) if name in counts}
+    counts |= {channel.name: channel.observed for channel in model.channels}
+    return Question(problem, whole, workspace.poi or "", signal, counts, regions)
+
+
+def without_signal(workspace: Workspace, settings: Settings) -> Model:
+    """All channels, with the signal strength held at zero."""
+    model, poi = workspace.full_model.holding(settings.fix), workspace.poi
+    if poi is None or model.parameters.kinds[index := model.names.index(poi)] != Kind.FREE_FACTOR:
+        return model
+    if poi not in settings.fix and not model.parameters.fixed[index]:
+        return model.holding({poi: 0})
+    if (value := model.parameters.start[index]) and poi not in settings.fix:
+        raise InputError(
+            f"{workspace.label}: the POI {poi!r} is fixed at {value:g}, so it may be a signal "
+            f"strength or a placeholder on a background. Say which, with --fix {poi}=0 or "
+            f"--fix {poi}={value:g}."
+        )
+    return model
+
+
+def fit_regions(workspace: Workspace, named: Sequence[str]) -> tuple[str, ...]:
+    """The channels that were named, or else the control regions, in the model's order."""
+    roles = {channel.name: channel.role for channel in workspace.full_model.channels}
+    for name in named:
+        require_channel(workspace, name, "--fit-region")
+        if name not in workspace.model.bins:
+            raise InputError(
+                f"{workspace.label}: --fit-region {name!r} is a {roles[name]} region, and those "
+                "are never fitted. Leave it out, or change its role in the config."
+            )
+    chosen = named or [name for name, role in roles.items() if role == "control"]
+    if not chosen:
+        raise UsageError(
+            f"{workspace.label} does not say which channels are control regions. Name each with "
+            f"--fit-region. The channels are {listing(list(workspace.model.bins))}."
+        )
+    return tuple(name for name in roles if name in chosen)
+
+
+def require_channel(workspace: Workspace, name: str, flag: str) -> None:
+    if name not in (known := workspace.full_model.bins):
+        raise InputError(
+            f"{workspace.label}: {flag}: there is no channel {name!r}. {suggest(name, known)}"
+        )
+
+
+def auxiliary_channels(model: Model) -> list[str]:
+    """These hold constraint terms, so they are in every fit."""
+    return [channel.name for channel in model.channels if channel.role == "auxiliary"]
+
+
+def _signal(workspace: Workspace, settings: Settings) -> int | None:
+    """The POI, unless it is a nuisance parameter or a placeholder that the file fixes."""
+    if workspace.poi is None:
+        return None
+    parameters = workspace.full_model.parameters
+    index = parameters.names.index(workspace.poi)
+    is_placeholder = parameters.fixed[index] and settings.fix.get(workspace.poi) != 0
+    return index if parameters.kinds[index] == Kind.FREE_FACTOR and not is_placeholder else None
+
+
+def _observed(workspace: Workspace) -> dict[str, Floats]:
+    """The counts of the channels in which a blind build did not replace them."""
+    hidden = {region.name for region in workspace.regions if region.blind}
+    return {c.name: c.observed for c in workspace.full_model.channels if c.name not in hidden}

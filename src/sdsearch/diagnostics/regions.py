@@ -1,0 +1,68 @@
+"""The yields of every region, fitted or extrapolated to, as a result holds them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from sdsearch.arrays import Floats
+from sdsearch.diagnostics.bestfit import BestFit
+from sdsearch.diagnostics.groups import Members, family_members
+from sdsearch.diagnostics.sparsity import Dependence
+from sdsearch.diagnostics.yields import (
+    Cells,
+    Prediction,
+    Quantities,
+    in_quadrature,
+    uncertainties,
+    variations,
+)
+from sdsearch.engines.compiled import CompiledEngine
+from sdsearch.model.model import Model
+from sdsearch.results.diagnostics import ChannelYields
+
+NEGLIGIBLE = 1e-9
+"""A source with less than this share of a region's yield is rounding error."""
+
+
+def region_yields(
+    fit: BestFit, model: Model, signal: int | None, counts: Mapping[str, Floats], groups: Members
+) -> list[ChannelYields]:
+    """For each channel of `model`, which has the fit's parameters and perhaps more channels.
+
+    `signal` is the factor on the signal samples, and `counts` are the data that may be shown.
+    """
+    dependence, slopes = fit.dependence, fit.curvature.slopes
+    if len(model.channels) > len(fit.model.channels):
+        dependence = Dependence(CompiledEngine(model), fit.free)
+        slopes = dependence.slopes(fit.point)
+    cells = Cells(dependence, signal)
+    nominal, fitted = dependence.yields(np.array([model.nominal, fit.point]))
+    up, down = (dependence.yield_changes(model.nominal, s * fit.prefit_errors) for s in (1, -1))
+    background = cells.background @ nominal
+    prefit = Prediction(cells, Quantities(nominal, (up - down) / 2, in_quadrature), background)
+    postfit = Prediction(cells, Quantities(fitted, slopes, fit.covariance.propagate), background)
+    nuisances = fit.free & (np.arange(len(fit.free)) != signal)
+    least = NEGLIGIBLE * (prefit.summed_background.values + postfit.summed_background.values)
+    by_family = uncertainties(prefit, postfit, family_members(model, nuisances), least)
+    by_group = uncertainties(prefit, postfit, groups, least)
+    templates = variations(cells, nominal, up, down)
+    regions = []
+    for index, channel in enumerate(model.channels):
+        data, is_signal = counts.get(channel.name), cells.is_signal[cells.first_sample[index] :]
+        regions.append(
+            ChannelYields(
+                name=channel.name,
+                data=None if data is None else data.tolist(),
+                prefit=prefit.of(index, channel, data),
+                postfit=postfit.of(index, channel, data),
+                fitted=channel.name in fit.model.bins,
+                role=channel.role,
+                label=channel.label,
+                edges=None if channel.edges is None else list(channel.edges),
+                signal_samples=[s.name for i, s in enumerate(channel.samples) if is_signal[i]],
+                systematics=by_family[index],
+                groups=by_group[index],
+                variations=templates[channel.name],
+            )
+        )
+    return regions
