@@ -25,6 +25,8 @@ ALL_REFITTED, LEADING = 500, 50
 LEAST_TOGETHER, MOST_SHARED = 16, 0.2
 """Parameters are profiled together if there are this many in different blocks, and the shared
 parameters cause at most this share of the variance of each."""
+ON_BOUND = 1e-4
+"""A parameter is on a bound if it is closer than this share of its error."""
 RESTARTS = 5
 
 T = TypeVar("T")
@@ -69,7 +71,7 @@ class BestFit:
         self.parabola = self.curvature.covariance(self.free)
         """The covariance that the curvature gives, before the profiles correct it."""
         self._room = minimum.room(np.arange(len(self.point)))
-        self.at_bound: Flags = self.free & (self._room.min(axis=1) <= 1e-6 * self.curvature.sizes)
+        self.at_bound: Flags = self.free & (self._room.min(axis=1) <= ON_BOUND * self.curvature.sizes)
         self.sides, self.poi_shifts = np.zeros((2, len(self.point), 2))
         """The errors up and down, and the POI's shifts there. They are NaN on an open side."""
         self.is_refitted = np.zeros(len(self.point), bool)
