@@ -185,9 +185,12 @@ def variations(
     held = 2 * (np.diff(cells.sample_start) @ (by_sample != 0))[order].cumsum()
     tables = {channel.name: ByName[Variation]() for channel in model.channels}
     for index in order[held <= MOST_VARIED].tolist():
-        high, low = (nominal + side[:, [index]].toarray().ravel() for side in (up, down))
+        high, low = nominal.copy(), nominal.copy()
+        for varied, side in ((high, up), (low, down)):
+            entries = slice(*side.indptr[index : index + 2])
+            varied[side.indices[entries]] += side.data[entries]
         changed: dict[str, dict[str, slice]] = {}
-        for sample in np.sort(by_sample[:, [index]].nonzero()[0]).tolist():
+        for sample in sorted(by_sample.indices[slice(*by_sample.indptr[index : index + 2])]):
             channel, own = cells.samples[sample]
             changed.setdefault(channel.name, {})[own.name] = cells.rows(sample)
         for name, rows in changed.items():
