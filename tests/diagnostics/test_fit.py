@@ -60,7 +60,7 @@ def test_fit_and_ranking_agree_with_minuit():
         errors = np.sqrt(np.diag(fit.hess_inv))  # Minuit's own errors are bent by its bounds.
         index = model.config.par_names.index(result.impacts[0].name)
         start, fixed = values.copy(), model.config.suggested_fixed()
-        start[index], fixed[index] = start[index] + errors[index], True
+        start[index], fixed[index] = start[index] + result.parameters[index].error_up, True
         moved = pyhf.infer.mle.fit(workspace.data(model), model, list(start), fixed_params=fixed)
     finally:
         pyhf.set_backend(*backend)
@@ -86,14 +86,15 @@ def test_undetermined_parameters_have_no_error_and_the_rest_keep_theirs():
     )
     errors = {p.name: p.error for p in twice.parameters}
     assert errors == {"a": None, "b": None, "mu": pytest.approx(once.parameters[1].error, rel=1e-4)}
-    assert "a, b" in twice.notes[0]
+    assert "'a', 'b'" in twice.notes[0]
 
 
 def test_named_groups_and_a_pattern_that_matches_nothing():
     result = sdsearch.fit(EXAMPLE, inject=1, groups={"theory": ["IV"], "MC": ["stat*"]})
     assert {g.name: len(g.parameters) for g in result.group_impacts} == {
         "theory": 1,
-        "MC": 4,
+        "MC": 5,
+        "other": 4,
         "Data statistics": 0,
     }
     with pytest.raises(sdsearch.InputError, match="matches 'JES"):

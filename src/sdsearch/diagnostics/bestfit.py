@@ -42,8 +42,10 @@ def minimise(engine: CompiledEngine, data: Floats, starts: Floats, label: str) -
             "with events can have a positive rate within the bounds (sdsearch check)."
         )
     nll = np.where(fits.converged, fits.nll, np.inf)
-    best = np.argmax(nll <= nll.min() + 1e-9)  # Of equally good fits, the first.
-    return Minimum(engine, data, fits.parameters[best], float(nll[best]))
+    best = int(np.argmax(nll <= nll.min() + 1e-9))  # Of equally good fits, the first.
+    polished = engine.fit(data, fits.parameters[best], effort="tight")  # It gains a few digits.
+    found = polished if polished.converged[0] else fits[best : best + 1]
+    return Minimum(engine, data, found.parameters[0], float(found.nll[0]))
 
 
 def at_lowest_minimum(describe: Callable[[Minimum], T], minimum: Minimum, label: str) -> T:
@@ -71,7 +73,9 @@ class BestFit:
         self.parabola = self.curvature.covariance(self.free)
         """The covariance that the curvature gives, before the profiles correct it."""
         self._room = minimum.room(np.arange(len(self.point)))
-        self.at_bound: Flags = self.free & (self._room.min(axis=1) <= ON_BOUND * self.curvature.sizes)
+        self.at_bound: Flags = self.free & (
+            self._room.min(axis=1) <= ON_BOUND * self.curvature.sizes
+        )
         self.sides, self.poi_shifts = np.zeros((2, len(self.point), 2))
         """The errors up and down, and the POI's shifts there. They are NaN on an open side."""
         self.is_refitted = np.zeros(len(self.point), bool)
