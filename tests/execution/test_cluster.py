@@ -3,21 +3,24 @@ import signal
 import socket
 import sys
 import threading
+from contextlib import contextmanager
 
+import dask
 import pytest
 from builders import EXAMPLE, WORKSPACES, numbers, run
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 
 import sdsearch
-from sdsearch.execution import workers
+from sdsearch.execution import cluster, workers
+from sdsearch.execution.jobs import Task
 
 
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(host="127.0.0.1", processes=True, **options) as cluster,
-        Client(cluster) as client,
+        LocalCluster(host="127.0.0.1", processes=True, **options) as made,
+        Client(made) as client,
     ):
         yield client
 
@@ -52,7 +55,7 @@ def test_a_worker_killed_mid_run_changes_nothing(client, tmp_path):
 
 
 def test_a_worker_with_another_version_is_refused(client, monkeypatch):
-    monkeypatch.setattr(workers, "code_digest", lambda: "sdsearch 0.0.1")
+    monkeypatch.setattr(cluster, "code_digest", lambda: "sdsearch 0.0.1")
     with pytest.raises(
         sdsearch.SdsearchError, match=r"worker runs sdsearch.*runs sdsearch 0\.0\.1"
     ):
@@ -60,7 +63,7 @@ def test_a_worker_with_another_version_is_refused(client, monkeypatch):
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr(workers, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
     with socket.socket() as reserved:  # Ours, and not listening.
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
@@ -68,6 +71,100 @@ def test_an_unreachable_scheduler_is_named(monkeypatch):
             sdsearch.SdsearchError, match=f"Cannot reach the Dask scheduler at {address}"
         ):
             sdsearch.cls(EXAMPLE, scheduler=address)
+
+
+@contextmanager
+def in_process(workers=1):
+    """A cluster that starts at once, and gives a task up at the first death of its worker."""
+    options = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        dask.config.set(
+            {"distributed.scheduler.allowed-failures": 0, "distributed.comm.timeouts.connect": "1s"}
+        ),
+        LocalCluster(host="127.0.0.1", protocol="tcp", processes=False, **options) as made,
+    ):
+        yield made
+
+
+def test_a_cluster_object_serves_as_the_scheduler():
+    with in_process() as made:
+        assert numbers(sdsearch.cls(EXAMPLE, toys=99, scheduler=made)) == numbers(
+            sdsearch.cls(EXAMPLE, toys=99)
+        )
+    with pytest.raises(sdsearch.UsageError, match="It is a int"):
+        sdsearch.cls(EXAMPLE, toys=99, scheduler=8786)
+
+
+def test_a_run_without_workers_says_so_and_ends(monkeypatch, caplog):
+    monkeypatch.setenv(cluster.WAIT_VARIABLE, "0.01")
+    with in_process(0) as made, pytest.raises(sdsearch.SdsearchError, match="no workers for"):
+        sdsearch.cls(EXAMPLE, toys=99, scheduler=made)
+    assert "has no workers. Waiting up to" in caplog.text
+
+
+def test_an_adaptive_cluster_is_waited_for(monkeypatch):
+    monkeypatch.setenv(cluster.WAIT_VARIABLE, "0")
+    with in_process(0) as made:
+        made.adapt(maximum=1, interval="1s")
+        assert sdsearch.cls(EXAMPLE, toys=99, scheduler=made).toys == 198
+
+
+def after_each_task_starts(monkeypatch, action):
+    original = Task.run
+
+    def run_task(task, context):
+        action()
+        return original(task, context)
+
+    monkeypatch.setattr(Task, "run", run_task)
+
+
+def test_tasks_that_dask_gives_up_are_submitted_again(monkeypatch):
+    expected, deaths = numbers(sdsearch.cls(EXAMPLE, toys=99)), []
+
+    def die_once():
+        if not deaths:
+            deaths.append(address := get_worker().address)
+            made.sync(made.scheduler.remove_worker, address, stimulus_id="test", close=False)
+
+    with in_process(2) as made:
+        after_each_task_starts(monkeypatch, die_once)
+        assert numbers(sdsearch.cls(EXAMPLE, toys=99, scheduler=made)) == expected
+        assert any(
+            "KilledWorker" in str(step) or step[2] == "erred"
+            for step in made.scheduler.transition_log
+        )
+
+
+def test_a_task_that_kills_every_worker_ends_the_run(monkeypatch):
+    monkeypatch.setattr(workers.Threads, "result", lambda self, future: None)
+    with pytest.raises(sdsearch.SdsearchError, match="more memory"):
+        sdsearch.cls(EXAMPLE, toys=99)
+
+
+def test_a_dead_scheduler_is_named(monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    with in_process(0) as made:
+        threading.Timer(1, made.sync, [made.scheduler.close]).start()
+        with pytest.raises(sdsearch.SdsearchError, match="Dask scheduler at tcp://127") as raised:
+            sdsearch.cls(EXAMPLE, toys=99, scheduler=made.scheduler_address)
+    assert "version" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("variables", "cores"),
+    [
+        ({}, 6),
+        ({"SLURM_CPUS_PER_TASK": "4"}, 4),
+        ({"NSLOTS": "64", "NCPUS": "all"}, 6),
+        ({"OMP_NUM_THREADS": "2"}, 6),
+        ({"OMP_NUM_THREADS": "2", "_CONDOR_SCRATCH_DIR": "x"}, 2),
+    ],
+)
+def test_the_default_jobs_keep_to_the_quota_and_the_batch_slots(variables, cores, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 6)
+    monkeypatch.setattr(os, "environ", variables)
+    assert workers.available_cores() == cores
 
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):

@@ -1,13 +1,13 @@
 """Gets the toys that an analysis asks for: from memory, from the store, or from the workers."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,14 @@ from sdsearch.errors import SdsearchError
 from sdsearch.execution.jobs import Chunk, Job, Task, code_digest, split
 from sdsearch.execution.progress import Progress
 from sdsearch.execution.store import ToyStore
-from sdsearch.execution.workers import Cluster, Submit, Threads, available_cores
+from sdsearch.execution.workers import Submit, Threads
 from sdsearch.files import sha256
+
+if TYPE_CHECKING:
+    from sdsearch.execution.cluster import Cluster
+
+MOST_RESUBMISSIONS = 5
+"""Tasks that are lost this often, while no other finishes, are what kills the workers."""
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -37,8 +43,12 @@ class Session(AbstractContextManager["Session"]):
         shard: tuple[int, int] | None = None,
         progress: bool = False,
     ) -> None:
-        self.threads = Threads(jobs or available_cores())
-        self.workers = self.threads if scheduler is None else Cluster(scheduler)
+        self.threads = Threads(jobs)
+        self.workers: Threads | Cluster = self.threads
+        if scheduler is not None:
+            from sdsearch.execution import cluster
+
+            self.workers = cluster.Cluster(scheduler)
         self.store = None if store is None else ToyStore(Path(store))
         self.shard = shard
         self.progress = Progress(progress)
@@ -123,6 +133,8 @@ class Runner:
         return Chunk(values, sum(chunk.retried for chunk in chunks))
 
     def _compute(self, tasks: list[tuple[Task, list[str]]]) -> None:
+        if not tasks:
+            return
         session, workers = self.session, self.session.workers
         window = 1 if self.serial and workers is session.threads else workers.window
         session.progress.begin(self.label, sum(task.count * len(names) for task, names in tasks))
@@ -131,14 +143,24 @@ class Runner:
         count = -(-len(tasks) // workers.bundle(len(tasks)))
         bundles = deque(tasks[first::count] for first in range(count))
         running: dict[Future[list[Chunk]], list[tuple[Task, list[str]]]] = {}
+        losses: Counter[int] = Counter()
         try:
             while bundles or running:
                 while bundles and len(running) < window:
                     bundle = bundles.popleft()
                     running[self._submit([task for task, _ in bundle])] = bundle
-                for future in wait(running, 0.5, FIRST_COMPLETED).done:
-                    parts = [(task, name) for task, names in running.pop(future) for name in names]
-                    for (task, name), chunk in zip(parts, workers.result(future), strict=True):
+                if not (done := wait(running, 0.5, FIRST_COMPLETED).done):
+                    workers.watch()
+                for future in done:
+                    bundle = running.pop(future)
+                    if (chunks := workers.result(future)) is None:
+                        losses[id(bundle)] += 1
+                        self._refuse_if_hopeless(losses[id(bundle)])
+                        bundles.append(bundle)
+                        continue
+                    losses.clear()
+                    parts = [(task, name) for task, names in bundle for name in names]
+                    for (task, name), chunk in zip(parts, chunks, strict=True):
                         self._known[name] = chunk
                         if session.store:
                             session.store.put(name, chunk)
@@ -146,3 +168,10 @@ class Runner:
         finally:
             for future in running:
                 future.cancel()
+
+    def _refuse_if_hopeless(self, losses: int) -> None:
+        if losses > MOST_RESUBMISSIONS:
+            raise SdsearchError(
+                f"{self.label}: every Dask worker that takes these toys dies. Give the workers "
+                "more memory or a longer walltime, and see their logs."
+            )

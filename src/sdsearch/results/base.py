@@ -72,7 +72,7 @@ class InputFile(Record):
     """Of the file's bytes as they are on disk, before any unpacking."""
     member: str | None = None
     """Which file of an archive was read."""
-    project_path: str | None = Field(None, exclude=True, repr=False)
+    project_path: str | None = Field(default=None, exclude=True, repr=False)
     """The path from the project's directory, once a results directory has settled which that is."""
 
 
@@ -91,7 +91,7 @@ class Provenance(Record):
     settings: Settings
     seed: int
     versions: dict[str, str]
-    from_first_release: bool = Field(False, exclude=True, repr=False)
+    from_first_release: bool = Field(default=False, exclude=True, repr=False)
     """The result was stored by 0.1.0, and has been migrated on reading."""
 
 
