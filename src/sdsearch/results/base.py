@@ -104,6 +104,10 @@ class Result(Record):
     poi: str
     signal_yield: float | None = None
     """Nominal signal events at POI = 1: a limit times this is a limit in events."""
+    cross_section: float | None = None
+    """The signal's cross section at POI = 1 in femtobarns, if the build or patchset states it."""
+    cross_section_uncertainty: float | None = None
+    """Relative. It is not in the likelihood."""
     toys: int = 0
     failed_toys: int = 0
     """Toys whose fits failed even on retry."""
