@@ -22,6 +22,8 @@ class Header(TypedDict):
     point: dict[str, float | str]
     poi: str
     signal_yield: float | None
+    cross_section: float | None
+    cross_section_uncertainty: float | None
     notes: list[str]
     provenance: Provenance
 
@@ -35,6 +37,8 @@ def header(problem: Problem, *notes: str, fits: Sequence[Floats] = ()) -> Header
         point=workspace.point,
         poi=workspace.poi or "",
         signal_yield=workspace.signal_yield,
+        cross_section=workspace.cross_section,
+        cross_section_uncertainty=workspace.cross_section_uncertainty,
         notes=[*workspace.notes, *notes, *bound_notes(problem, fits)],
         provenance=Provenance(
             workspace_digest=workspace.digest,
