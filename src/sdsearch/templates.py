@@ -4,16 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from sdsearch.manifest import (  # noqa: F401
-    POI,
-    Axis,
-    Manifest,
-    Region,
-    Stored,
-    read_manifest,
-    read_stored,
-    signal_by_channel,
-)
+from sdsearch.manifest import Axis, Stored, read_stored
 
 FORMAT_VERSION = 1
 TEMPLATES_FILE = "templates.json"

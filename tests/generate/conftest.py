@@ -40,3 +40,29 @@ def root_inputs(tmp_path_factory):
     with chdir(directory):
         runpy.run_path(str(ROOT / "examples" / "make_inputs.py"), run_name="__main__")
     return directory
+
+
+@pytest.fixture
+def make(tmp_path, monkeypatch):
+    """Build a config that is a dict, in tmp_path. Returns the build and its first workspace."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(config, **options):
+        built = build_workspaces(config, "out", **options)
+        return built, Spec(json.loads(built.workspaces[0].read_bytes()))
+
+    return run
+
+
+class Spec(dict):
+    """A workspace with look-ups by name."""
+
+    def sample(self, channel, name):
+        samples = next(c["samples"] for c in self["channels"] if c["name"] == channel)
+        return next(sample for sample in samples if sample["name"] == name)
+
+    def modifiers(self, channel, name):
+        return {(m["name"], m["type"]): m["data"] for m in self.sample(channel, name)["modifiers"]}
+
+    def observed(self, channel):
+        return next(o["data"] for o in self["observations"] if o["name"] == channel)

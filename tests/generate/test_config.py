@@ -5,7 +5,7 @@ import pyhf
 import pytest
 
 from sdsearch.errors import InputError
-from sdsearch.generate.config import load_config
+from sdsearch.generate.config import load_search
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ from sdsearch.generate.config import load_config
         ("sigma = 50", "sigma = 0", "backgrounds.B, .* must be positive"),
         ("[60, 120]", "[120, 60]", "region CR .* do not increase"),
         ("[60, 120]", "[60, 450]", "region SR at mass 500: it overlaps CR"),
-        ('"M - 100"', '"M / 2"', "formula"),
+        ('"M - 100"', '"mass / 2"', "formula"),
         ("[500, 1000, 2000]", "[500, 500.0]", "twice"),
         ("[500, 1000, 2000]", "[]", "List masses"),
         ("[500, 1000, 2000]", "{start = 1, stop = 1e9, step = 1}", "1 to 1000 masses"),
@@ -55,7 +55,7 @@ def test_a_config_as_windows_saves_it(build, small, tmp_path):
     assert build("\ufeff" + small.replace("\n", "\r\n")) == clean
     (tmp_path / "wide.toml").write_text(small, encoding="utf-16")
     with pytest.raises(InputError, match="Save it as UTF-8"):
-        load_config(tmp_path / "wide.toml")
+        load_search(tmp_path / "wide.toml")
 
 
 def test_names_may_have_spaces_and_accents(build, small):

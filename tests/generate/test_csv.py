@@ -1,15 +1,17 @@
+import io
+
 import pytest
 
 from sdsearch.errors import InputError
-from sdsearch.generate.csvfiles import read_columns
+from sdsearch.generate.readers.csvfiles import CsvFile
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=[1, 1000], ids=["row by row", "whole"])
+def read(request):
     def run(text, names=("mll", "w"), decimal=None):
-        (tmp_path / "e.csv").write_bytes(text.encode())
-        columns = read_columns(tmp_path / "e.csv", list(names), decimal)
-        return [column.tolist() for column in columns.values()]
+        table = CsvFile("e.csv", io.BytesIO(text.encode()), [names[0]], decimal)
+        pieces = list(table.pieces(list(names), request.param))
+        return [[number for piece in pieces for number in piece[name]] for name in names]
 
     return run
 

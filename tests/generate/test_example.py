@@ -10,8 +10,8 @@ import pytest
 from scipy import integrate, special, stats
 
 from sdsearch.generate.build import build_workspaces
-from sdsearch.generate.sampling import sample, stream
-from sdsearch.generate.shapes import Shape, tabulate
+from sdsearch.generate.lineshapes import Lineshape, tabulate
+from sdsearch.generate.readers.sampling import sample, stream
 from sdsearch.manifest import read_manifest
 from sdsearch.templates import read_templates
 
@@ -113,16 +113,16 @@ def test_stored_spectra_hold_the_whole_sample(example):
     ],
 )
 def test_shapes_agree_with_scipy(shape, exact):
-    density = tabulate(Shape(**shape), 50, 3000)
+    density = tabulate(Lineshape(**shape), 50, 3000)
     levels = np.linspace(0.05, 0.95, 19)
     edges = exact.ppf(levels)
     assert np.interp(edges, density.x, density.cdf) == pytest.approx(levels, abs=1e-6)
-    counts = sample(density, 200_000, stream(1, "test"), np.array([50, *edges]))
+    counts = sample(density, 200_000, stream(1, "test"), edges)
     assert stats.chisquare(counts).pvalue > 1e-4
 
 
 def test_memory_does_not_grow_with_the_events():
-    density = tabulate(Shape(type="flat"), 0, 1)
+    density = tabulate(Lineshape(type="flat"), 0, 1)
     tracemalloc.start()
     counts = sample(density, 10**7, stream(1), np.array([0, 0.5]))
     peak = tracemalloc.get_traced_memory()[1]

@@ -75,7 +75,7 @@ def test_one_table_holds_every_mass(build, tmp_path):
         ({"eta": [np.nan] * 8}, "'eta' is nan in event 1"),
         ({"w": [1.0]}, "one number for each of 8 events"),
         ({"w": ["a"] * 8}, "one number for each"),
-        ({"w": [None] * 8}, "cannot read 'w'"),
+        ({"w": [None] * 8}, "one number for each"),
         ({"w": [1e200] * 8}, "not finite"),
         ({"m": [-1.0] * 8}, "signal, .* no events"),
     ],

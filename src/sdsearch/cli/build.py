@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from sdsearch.files import printable
+
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path), default="search.toml")
@@ -81,14 +83,14 @@ def _overrides(_context: Any, _option: Any, settings: tuple[str, ...]) -> dict[s
 @click.option("--force", is_flag=True, help="Replace files that were edited since they were built.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def build_workspaces(as_json: bool, **options: Any) -> None:
-    """Build one pyhf workspace per mass from a config."""
+    """Build pyhf workspaces, or a patchset of signal points, from a config."""
     from sdsearch.generate import build
 
     if options["config"] is None and Path("search.toml").is_file():
         click.echo("Building the example. For your search, add --config search.toml.", err=True)
     built = build.build_workspaces(**options, progress=True)
     for note in [*built.notes, *(f"Removed {p}: no longer in the config." for p in built.removed)]:
-        click.echo(note, err=True)
+        click.echo(printable(note), err=True)
     manifest = built.manifest
     if as_json:
         results = [
@@ -96,8 +98,16 @@ def build_workspaces(as_json: bool, **options: Any) -> None:
             | manifest.workspaces[path.name].model_dump()
             for path in built.workspaces
         ]
-        click.echo(json.dumps({"schema_version": 1, "results": results}, indent=2))
+        document = {
+            "schema_version": 1,
+            "results": results,
+            "grid": manifest.grid and manifest.grid.model_dump(),
+            "adjustments": [entry._asdict() for entry in built.adjustments],
+        }
+        click.echo(json.dumps(document, indent=2))
         return
     first, *others = built.workspaces
     what = f"{len(others) + 1} workspaces: {first} to {others[-1].name}" if others else str(first)
+    if manifest.grid:
+        what += f" and {built.patchset}, with {len(manifest.grid.points)} signal points"
     click.echo(f"Built {what} (seed {manifest.seed}{', blind' if manifest.blind else ''}).")

@@ -1,4 +1,4 @@
-"""Writing templates and systematics as a pyhf workspace."""
+"""Writing the templates of one signal point as a pyhf workspace."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -7,19 +7,13 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
-from sdsearch.generate.collect import rounded
-from sdsearch.generate.constraints import (
-    Json,
-    Shift,
-    auxiliary_channel,
-    companion,
-    modifier,
-    ratio,
-)
-from sdsearch.generate.histograms import Template, Templates
-from sdsearch.generate.layout import about
-from sdsearch.generate.schema import Config
-from sdsearch.manifest import POI, SIGNAL, Companion, Region
+from sdsearch.generate.binned import ratio, rounded
+from sdsearch.generate.collect import Channel, Histograms
+from sdsearch.generate.constraints import Json, auxiliary_channel, companion, modifier
+from sdsearch.generate.points import Point
+from sdsearch.generate.schema import Config, Normfactor
+from sdsearch.generate.search import place
+from sdsearch.manifest import POI, SIGNAL, Companion
 
 LUMI_REACH = 1000
 """pyhf needs bounds on a lumi. The upper one is this many sigma away, where no fit goes."""
@@ -27,42 +21,40 @@ LUMI_REACH = 1000
 
 class Assembled(NamedTuple):
     spec: Json
-    regions: list[Region]
-    """One for each channel, the auxiliary ones included."""
+    auxiliary: dict[str, str]
+    """The region that each auxiliary channel constrains."""
     companions: list[Companion]
 
 
-def assemble(config: Config, templates: Templates) -> Assembled:
-    builders = [_Channel(config, templates, region) for region in templates.regions]
+def assemble(config: Config, histograms: Histograms) -> Assembled:
+    builders = [_ChannelBuilder(config, c, histograms.point) for c in histograms.channels]
     channels = [builder.channel() for builder in builders]
-    observed = [rounded(templates.data[region.name]) for region in templates.regions]
-    regions = list(templates.regions)
+    observed = [rounded(channel.observed) for channel in histograms.channels]
     for builder in builders:
-        for channel in builder.auxiliary:
-            channels.append(channel)
-            observed.append(channel["samples"][0]["data"])
-            name, parent = channel["name"], builder.region
-            regions.append(
-                Region(name=name, role="auxiliary", edges=parent.edges, parent=parent.name)
-            )
+        channels += builder.auxiliary
+        observed += [channel["samples"][0]["data"] for channel in builder.auxiliary]
     _check_distinct(channels, [name for builder in builders for name in builder.mc_names], config)
-    used = {m["name"] for c in channels for s in c["samples"] for m in s["modifiers"]}
+    _check_shapefactors(channels)
+    used = modifier_names(channels)
     parameters = [p for p in _parameters(config) if p["name"] in used]
     parameters += [pinned for builder in builders for pinned in builder.pinned]
+    measurement = {"poi": POI if POI in used else "", "parameters": parameters}
     spec = {
         "channels": channels,
         "observations": [
             {"name": channel["name"], "data": [int(n) if n.is_integer() else n for n in counts]}
             for channel, counts in zip(channels, observed, strict=True)
         ],
-        "measurements": [{"name": "search", "config": {"poi": POI, "parameters": parameters}}],
+        "measurements": [{"name": "search", "config": measurement}],
         "version": "1.0.0",
     }
-    return Assembled(spec, regions, [c for builder in builders for c in builder.companions])
+    auxiliary = {c["name"]: builder.name for builder in builders for c in builder.auxiliary}
+    return Assembled(spec, auxiliary, [c for builder in builders for c in builder.companions])
 
 
-def is_two_sided(config: Config, source: str) -> bool:
-    return any(effect.down is not None for effect in config.systematics[source].effects)
+def modifier_names(channels: list[Json]) -> dict[str, None]:
+    """In the order in which they first appear."""
+    return {m["name"]: None for c in channels for s in c["samples"] for m in s["modifiers"]}
 
 
 def _parameters(config: Config) -> list[Json]:
@@ -71,139 +63,99 @@ def _parameters(config: Config) -> list[Json]:
     def start(name: str, value: float, bounds: tuple[float, float] | None = None) -> Json:
         return {"name": name, "inits": [value]} | ({"bounds": [rounded(bounds)]} if bounds else {})
 
-    factors = {b.normfactor.name: b.normfactor for b in config.backgrounds.values() if b.normfactor}
-    found = [start(POI, 1.0), *(start(name, 1.0, f.bounds) for name, f in factors.items())]
+    found = [start(POI, 1.0)]
+    for name, factor in dict(config.all_free_factors()).items():
+        if isinstance(factor, Normfactor):
+            found.append(start(name, 1.0, factor.bounds))
     for name, systematic in config.systematics.items():
         if sigma := systematic.sigma:
             lumi = start("lumi", 1.0, (0, 1 + LUMI_REACH * sigma))
             found.append(lumi | {"auxdata": [1.0], "sigmas": rounded(sigma)})
         elif systematic.constraint == "uniform":
-            found.append(start(name, 0.0, (-1 if is_two_sided(config, name) else 0, 1)))
+            found.append(start(name, 0.0, (-1 if systematic.is_two_sided else 0, 1)))
     return found
 
 
 def _check_distinct(channels: list[Json], mc_names: list[str], config: Config) -> None:
-    factors = {b.normfactor.name for b in config.backgrounds.values() if b.normfactor}
-    groups = [[*mc_names, *factors, *config.systematics], [c["name"] for c in channels]]
-    for names in groups + [[s["name"] for s in c["samples"]] for c in channels]:
-        name, count = Counter(names).most_common(1)[0] if names else ("", 0)
+    systematics = [p for name, table in config.systematics.items() for p in table.parameters(name)]
+    parameters = [*mc_names, *dict(config.all_free_factors()), *systematics]
+    samples = [[sample["name"] for sample in channel["samples"]] for channel in channels]
+    for names in (parameters, [channel["name"] for channel in channels], *samples):
+        name, count = Counter(names).most_common(1)[0]
         if count > 1:
             raise InputError(
-                f"the name {name!r} is also one that sdsearch gives to a companion sample or an "
-                "MC-statistics term. Rename the process, region or systematic."
+                f"the name {name!r} is also one that sdsearch gives to a companion sample, an "
+                "MC-statistics term or a part of a split. Rename the process, region or systematic."
             )
 
 
-class _Channel:
+def _check_shapefactors(channels: list[Json]) -> None:
+    first: dict[str, tuple[str, int]] = {}
+    for channel in channels:
+        for sample in channel["samples"]:
+            for name in (m["name"] for m in sample["modifiers"] if m["type"] == "shapefactor"):
+                other, bins = first.setdefault(name, (channel["name"], len(sample["data"])))
+                if bins != len(sample["data"]):
+                    raise InputError(
+                        f"the shapefactor {name!r} acts in {other} and {channel['name']}, which "
+                        "differ in their number of bins. Give it regions, or bin them alike."
+                    )
+
+
+class _ChannelBuilder:
     """One region's samples. Building them also yields auxiliary channels and pinned widths."""
 
-    def __init__(self, config: Config, templates: Templates, region: Region) -> None:
-        self.config, self.region, self.mass = config, region, templates.mass
-        self.templates = templates.processes[region.name]
+    def __init__(self, config: Config, channel: Channel, point: Point) -> None:
+        self.config, self.templates, self.point = config, channel.templates, point
+        self.name, self.bins = channel.region.name, channel.region.size
         self.auxiliary: list[Json] = []
         self.pinned: list[Json] = []
         self.mc_names: list[str] = []
         self.companions: list[Companion] = []
 
     def channel(self) -> Json:
-        samples = {name: self._sample(name, t) for name, t in self.templates.items()}
-        shifts = {name: self._uniform_shifts(name, t) for name, t in self.templates.items()}
+        samples = {name: self._sample(name) for name in self.templates}
         errors = {name: self.config.processes[name].mc_errors for name in samples}
         for name in (name for name in samples if errors[name] == "shapesys"):
             # pyhf cannot share a shapesys with a companion; the Poisson term is its exact equal.
-            kind = "poisson" if shifts[name] else "shapesys"
-            self._add_mc_term(f"stat_{name}_{self.region.name}", kind, [samples[name]])
+            kind = "poisson" if self.templates[name].shifts else "shapesys"
+            self._add_mc_term(f"stat_{name}_{self.name}", kind, [samples[name]])
         shared = [name for name in samples if errors[name] == "shared"]
-        prefix = "staterror" if self.config.mc_stat == "staterror" else "mcstat"
-        term = f"{prefix}_{self.region.name}"
+        is_gaussian = self.config.mc_stat == "staterror"
+        term = f"{'staterror' if is_gaussian else 'mcstat'}_{self.name}"
         widths = self._add_mc_term(term, self.config.mc_stat, [samples[name] for name in shared])
-        families = {name: self._family(sample, shifts[name]) for name, sample in samples.items()}
-        if self.config.mc_stat == "staterror" and any(shifts[name] for name in shared):
+        families = {name: self._family(sample) for name, sample in samples.items()}
+        if is_gaussian and any(self.templates[name].shifts for name in shared):
             self._pin(term, widths, [sample for name in shared for sample in families[name]])
-        return {"name": self.region.name, "samples": [s for f in families.values() for s in f]}
+        return {"name": self.name, "samples": [s for f in families.values() for s in f]}
 
-    def _family(self, sample: Json, shifts: dict[str, Shift]) -> list[Json]:
-        """A sample and its companions. Systematics multiply, so companions have companions too."""
-        family = [sample]
-        for systematic, (relative, absolute) in shifts.items():
-            for parent in list(family):
-                family.append(
-                    companion(parent, systematic, relative, absolute * (parent is sample))
-                )
-                names = {"sample": family[-1]["name"], "parent": parent["name"]}
-                self.companions.append(
-                    Companion(channel=self.region.name, systematic=systematic, **names)
-                )
-        return family
-
-    def _sample(self, name: str, template: Template) -> Json:
-        modifiers = []
+    def _sample(self, name: str) -> Json:
         if name == SIGNAL:
-            modifiers.append(modifier(POI, "normfactor"))
-        elif factor := self.config.backgrounds[name].normfactor:
-            modifiers.append(modifier(factor.name, "normfactor"))
-        for source, systematic in self.config.systematics.items():
-            if name in systematic.samples:
-                modifiers.append(modifier("lumi", "lumi"))
-            elif systematic.constraint == "gaussian" and (varied := self._varied(source, name)):
-                if systematic.modifier == "normsys":
-                    data: Json = dict(zip(("hi", "lo"), self._factors(source, name), strict=True))
-                else:
-                    data = {"hi_data": rounded(varied[0]), "lo_data": rounded(varied[1])}
-                modifiers.append(modifier(source, systematic.modifier, data))
+            factors = [modifier(POI, "normfactor")]
+        else:
+            factors = [
+                modifier(title, "normfactor" if isinstance(factor, Normfactor) else "shapefactor")
+                for title, factor in self.config.free_factors(name, self.name)
+            ]
+        template = self.templates[name]
+        modifiers = factors + template.modifiers
         return {"name": name, "data": rounded(template.values), "modifiers": modifiers}
 
-    def _fractions(self, source: str, name: str) -> tuple[float, float] | None:
-        """The factors of an effect that is given in percent."""
-        for effect in self.config.systematics[source].effects_on(name, self.region.name):
-            if isinstance(effect.up, float) and isinstance(effect.down, float | None):
-                return 1 + effect.up, 1 + (-effect.up if effect.down is None else effect.down)
-        return None
-
-    def _varied(self, source: str, name: str) -> tuple[Floats, Floats] | None:
-        template = self.templates[name]
-        if factors := self._fractions(source, name):
-            return template.values * factors[0], template.values * factors[1]
-        return template.variations.get(source)
-
-    def _factors(self, source: str, name: str) -> list[float]:
-        """What a variation does to a sample's total."""
-        if factors := self._fractions(source, name):
-            return rounded(factors)
-        template = self.templates[name]
-        nominal, totals = template.values.sum(), np.sum(template.variations[source], axis=1)
-        if nominal == 0 and not totals.any():
-            return [1.0, 1.0]
-        if nominal == 0 or (totals / nominal).min() <= 0:
-            with about(f"systematics.{source}, for {name}", self.region.name, self.mass):
-                raise InputError(
-                    f"the totals {totals[0]:g} (up) and {totals[1]:g} (down) are not positive "
-                    f'multiples of the nominal {nominal:g}. Use modifier = "histosys".'
-                )
-        return rounded(totals / nominal)
-
-    def _uniform_shifts(self, name: str, template: Template) -> dict[str, Shift]:
-        shifts = {}
-        nominal, nothing = template.values, np.zeros_like(template.values)
-        for source, systematic in self.config.systematics.items():
-            if systematic.constraint != "uniform" or not (varied := self._varied(source, name)):
-                continue
-            two_sided = is_two_sided(self.config, source)
-            change = (varied[0] - varied[1]) / 2 if two_sided else varied[0] - nominal
-            if factors := self._fractions(source, name):
-                shifts[source] = Shift(nothing + (factors[0] - factors[1]) / 2, nothing)
-            elif systematic.modifier == "normsys":
-                shifts[source] = Shift(nothing + ratio(change.sum(), nominal.sum()), nothing)
-            else:
-                shifts[source] = Shift(ratio(change, nominal), change * (nominal == 0))
-        return shifts
+    def _family(self, sample: Json) -> list[Json]:
+        """A sample and its companions. Systematics multiply, so companions have companions too."""
+        family = [sample]
+        for name, (relative, absolute) in self.templates[sample["name"]].shifts.items():
+            for parent in list(family):
+                family.append(companion(parent, name, relative, absolute * (parent is sample)))
+                names = {"sample": family[-1]["name"], "parent": parent["name"]}
+                self.companions.append(Companion(channel=self.name, systematic=name, **names))
+        return family
 
     def _add_mc_term(self, term: str, kind: str, samples: list[Json]) -> Floats:
         """Put one factor per bin on some samples, and return its relative widths."""
         templates = [self.templates[sample["name"]] for sample in samples]
-        empty = np.zeros(len(self.region.edges) - 1)
-        total = sum((template.values for template in templates), empty)
-        variance = sum((template.errors**2 for template in templates), empty)
+        total = sum((template.values for template in templates), np.zeros(self.bins))
+        variance = sum((template.errors**2 for template in templates), np.zeros(self.bins))
         widths = ratio(np.sqrt(variance), np.maximum(total, 0))
         self.mc_names.append(term)
         for sample, template in zip(samples, templates, strict=True):
@@ -219,9 +171,8 @@ class _Channel:
         """pyhf would count the companions' yields in the width of a staterror."""
         total = np.sum([sample["data"] for sample in carriers], axis=0)
         if ((total <= 0) & (widths > 0)).any():
-            with about("systematics", self.region.name, self.mass):
-                raise InputError(
-                    "a uniform variation empties a bin, where pyhf would then drop the staterror. "
-                    "Build with --mc-stat poisson."
-                )
+            raise InputError(
+                f"{place('systematics', self.name, self.point)}: a uniform variation empties a "
+                "bin, where pyhf would then drop the staterror. Build with --mc-stat poisson."
+            )
         self.pinned.append({"name": term, "sigmas": rounded(np.where(widths > 0, widths, 1))})

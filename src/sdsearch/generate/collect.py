@@ -1,188 +1,314 @@
 """Gathering the histograms of every process, variation and region into templates."""
 
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from sdsearch.arrays import Floats
+from sdsearch.arrays import Flags, Floats
 from sdsearch.errors import InputError
 from sdsearch.execution.progress import Progress
-from sdsearch.generate.binned import Binned
-from sdsearch.generate.consistency import key_of
-from sdsearch.generate.fields import mass_text
-from sdsearch.generate.histograms import Template, Templates
-from sdsearch.generate.inputs import Inputs
-from sdsearch.generate.layout import Layout, about, background_sources
-from sdsearch.generate.schema import Config
-from sdsearch.generate.sources import Source
-from sdsearch.manifest import SIGNAL, Region
+from sdsearch.generate.binned import TEMPLATE_DIGITS, Binned, rounded
+from sdsearch.generate.constraints import modifier
+from sdsearch.generate.fields import number_text
+from sdsearch.generate.flows import check_flows
+from sdsearch.generate.inputs import InputKeys
+from sdsearch.generate.overlaps import Overlaps, is_withheld
+from sdsearch.generate.points import Point
+from sdsearch.generate.readers.events import FineEdges, Request
+from sdsearch.generate.readers.reader import MC, PSEUDO_DATA, Reader, Requests
+from sdsearch.generate.regions import BinnedRegion, Regions
+from sdsearch.generate.schema import Effect, Observable, key_of
+from sdsearch.generate.search import Search, about, place
+from sdsearch.generate.variations import Adjustment, Template, Variation
+from sdsearch.manifest import SIGNAL
 
-TEMPLATE_DIGITS = 7
-"""Far finer than any MC error, and far coarser than the differences between machines."""
-DERIVED_DIGITS = 12
-"""For numbers computed from rounded templates, which must stay in step with them."""
 MAX_SHARED_EDGES = 4096
-"""Past this, a signal is binned for its own mass alone, or memory would grow quadratically."""
+"""Past this, an input is binned for its own point alone, or memory would grow quadratically."""
+PLOT_EDGE_DIGITS = 5
 
 
-def rounded(values: ArrayLike, digits: int = DERIVED_DIGITS) -> list[float]:
-    return [float(f"{value:.{digits}g}") + 0.0 for value in np.ravel(values).tolist()]
+class Channel(NamedTuple):
+    """One region at one signal point."""
+
+    region: BinnedRegion
+    templates: dict[str, Template]
+    """By process, with the signal last."""
+    observed: Floats
+    hidden: Flags
+    """The bins whose observation is the expected background."""
 
 
-def _template_values(values: Floats) -> Floats:
-    return np.array(rounded(values, TEMPLATE_DIGITS))
+@dataclass(frozen=True)
+class Histograms:
+    """All that goes into one workspace."""
+
+    point: Point
+    signal_yield: float
+    channels: list[Channel]
+
+    def without_signal(self) -> "Histograms":
+        channels = [
+            channel._replace(templates={n: t for n, t in channel.templates.items() if n != SIGNAL})
+            for channel in self.channels
+        ]
+        return replace(self, point=Point("background"), signal_yield=0.0, channels=channels)
 
 
 class Collector:
-    """Fills each input once, at every edge that any region or figure needs."""
+    """First lists every histogram that is needed, so that each file is read once."""
 
-    def __init__(self, config: Config, inputs: Inputs, layout: Layout) -> None:
-        self.config, self.inputs, self.layout = config, inputs, layout
+    def __init__(self, search: Search, progress: Progress) -> None:
+        self.search, self.config = search, search.config
+        self.reader = Reader(search, progress)
+        self.regions = Regions(search, self.reader)
+        self.plot_edges = _plot_edges(self.config.observable)
+        self.adjustments: list[Adjustment] = []
         self.has_sampled_data = False
-        self.plot_edges: list[float] = []
-        if span := config.observable.range:
-            spacing = np.geomspace if config.observable.plot_spacing == "log" else np.linspace
-            inner = rounded(spacing(*span, config.observable.plot_bins + 1)[1:-1], 5)
-            self.plot_edges = sorted({*span, *(e for e in inner if span[0] < e < span[1])})
-        self._edges = self._union([region for regions in layout.values() for region in regions])
-        # Regions of another spectrum than the first hold other events, from their own streams.
-        regions = next(iter(layout.values()))
-        spectra = {region.name: region.spectrum or region.name for region in regions}
-        first = spectra[regions[0].name]
-        self._streams = {name: [] if s == first else [s] for name, s in spectra.items()}
+        self._effects = cache(self._find_effects)
+        self._varies = cache(self._find_whether_it_varies)
+        self._fine_edges = cache(self._find_fine_edges)
+        self._template = cache(self._make_template)
+        self._observed = cache(self._find_observed)
+        self._overlaps = Overlaps(search, self.regions)
+        requests: Requests = {}
+        for request, subject in self._requests():
+            requests.setdefault(request, subject)
+        self.reader.load(requests | self._overlaps.requests)
+        self._overlaps.check_fitted_regions(self.reader)
 
-    def templates(self, progress: Progress) -> list[Templates]:
-        found: dict[float | None, dict[str, dict[str, Template]]] = {
-            mass: {name: {} for name in self.config.regions} for mass in self.layout
-        }
-        progress.begin("Reading", len(self.config.processes) * len(self.layout), "samples")
-        # One process at a time, since each tends to have its own file.
-        for name in self.config.processes:
-            places = [r for r in self.config.regions if name in self.config.processes_in(r)]
-            varies = {region: self._varies_with_mass(name, region) for region in places}
-            made: dict[tuple[Any, ...], Template] = {}
-            for mass, regions in self.layout.items():
-                for region in (region for region in regions if region.name in varies):
-                    key = (region.name, mass if varies[region.name] else None, *region.edges)
-                    if key not in made:
-                        made[key] = self._template(name, region, mass)
-                    found[mass][region.name][name] = made[key]
-                progress.advance(1)
-        return [self._with_data(mass, processes) for mass, processes in found.items()]
+    def histograms(self, point: Point) -> Histograms:
+        channels = []
+        for region in self.regions.at[point]:
+            names = self.config.processes_in(region.name)
+            templates = {n: self._template(n, region, self._first(n, region, point)) for n in names}
+            varies = any(self._varies(name, region.name) for name in names if name != SIGNAL)
+            first = point if varies else self.regions.versions[region.name][region]
+            channels.append(Channel(region, templates, *self._observed(region, first)))
+        return Histograms(point, self._signal_yield(point, channels), channels)
 
-    def process(
-        self, name: str, region: str, mass: float | None, variation: Source | None = None
-    ) -> Binned:
-        source = self.config.source(self.config.processes[name], region, mass, variation)
-        point = [mass_text(mass)] if name == SIGNAL and mass is not None else []
-        edges = self._edges
-        if point and len(edges) > MAX_SHARED_EDGES:
-            edges = self._union(self.layout[mass])
-        return self.inputs.binned(source, edges, name, *point, *self._streams[region])
+    def alike(self, name: str) -> list[str]:
+        """The regions that cut the same distribution as this one, at the first signal point."""
+        first = {region.name: region for region in self.regions.at[self.search.points[0]]}
+        return [other for other in first if first[other].selection == first[name].selection]
 
-    def data(self, region: str, mass: float | None) -> Binned | None:
+    def nominal(self, process: str, region: str, point: Point) -> Binned:
+        return self.reader[self._request(process, region, point)]
+
+    def data(self, region: str, point: Point) -> Binned | None:
         """The user's data, or else data drawn from the backgrounds if they all have shapes."""
-        if self.config.data:
-            source = self.config.source(self.config.data, region, mass)
-            return self.inputs.binned(source, self._edges)
-        sources = background_sources(self.config, region, mass)
-        if not all(source.shape for source in sources.values()):
+        parts = [self.reader[request] for request in self._data_requests(region, point)]
+        if not parts:
             return None
-        self.has_sampled_data = True
-        parts = [
-            self.inputs.pseudo_data(source, self._edges, name, *self._streams[region])
-            for name, source in sources.items()
-        ]
-        counts = np.sum([part.sums for part in parts], axis=0)
-        return Binned("the data", self._edges, counts, counts)
+        self.has_sampled_data = not self.config.data
+        return replace(parts[0], sums=np.sum([part.sums for part in parts], axis=0))
 
-    def _union(self, regions: list[Region]) -> Floats:
-        return np.unique(np.concatenate([self.plot_edges, *(region.edges for region in regions)]))
+    def _requests(self) -> Iterator[tuple[Request, str]]:
+        for point, regions in self.regions.at.items():
+            for region in regions:
+                name = region.name
+                for process in self.config.processes_in(name):
+                    if self._first(process, region, point) is point:
+                        yield from self._requests_of(process, name, point)
+                if not is_withheld(self.config, name):
+                    subject = place("data", name, point)
+                    yield from ((request, subject) for request in self._data_requests(name, point))
 
-    def _varies_with_mass(self, name: str, region: str) -> bool:
-        effects = [e for s in self.config.systematics.values() for e in s.effects_on(name, region)]
-        changes = [c for e in effects for c in (e.up, e.down) if isinstance(c, Source)]
-        source = partial(self.config.source, self.config.processes[name], region)
-        return name == SIGNAL or any(
-            source(1.0, change).key() != source(2.0, change).key() for change in [None, *changes]
+    def _requests_of(self, process: str, region: str, point: Point) -> list[tuple[Request, str]]:
+        subject = place(key_of(process), region, point)
+        with about(subject):
+            found = [(self._request(process, region, point), subject)]
+        for name, effect in self._effects(process, region).items():
+            subject = place(f"systematics.{name}, for {process}", region, point)
+            with about(subject):
+                changes = (c for c in effect.changes if isinstance(c, InputKeys))
+                found += [
+                    (self._request(process, region, point, c, name), subject) for c in changes
+                ]
+        return found
+
+    def _request(
+        self,
+        process: str | None,
+        region: str,
+        point: Point,
+        variation: InputKeys | None = None,
+        systematic: str = "",
+    ) -> Request:
+        wanted = self.search.input(process, region, point, variation, systematic)
+        if wanted.histogram:
+            return Request(wanted)
+        edges = self._fine_edges(region, None)
+        if len(edges.axes[0]) > MAX_SHARED_EDGES and self._varies(process, region):
+            edges = self._fine_edges(region, point)
+        if not wanted.shape or process is None:
+            return Request(wanted, edges)
+        labels = [MC, process]
+        if process == SIGNAL and point.placeholders:
+            labels.append(point.name if point.mass is None else number_text(point.mass))
+        # Regions of another spectrum than the first hold other events, from their own streams.
+        spectra = {name: spectrum or name for name, spectrum in self.regions.spectra.items()}
+        if spectra[region] != next(iter(spectra.values())):
+            labels.append(spectra[region])
+        return Request(wanted, edges, tuple(labels))
+
+    def _data_requests(self, region: str, point: Point) -> list[Request]:
+        if self.config.data:
+            return [self._request(None, region, point)]
+        parts = [self._request(name, region, point) for name in self.config.backgrounds_in(region)]
+        if not all(part.input.shape for part in parts):
+            return []
+        return [part._replace(stream=(PSEUDO_DATA, *part.stream[1:])) for part in parts]
+
+    def _find_fine_edges(self, region: str, point: Point | None) -> FineEdges:
+        """Every edge of the regions that are alike, at one point or at all, and of their figure."""
+        names = self.alike(region)
+        if region != names[0]:
+            return self._fine_edges(names[0], point)
+        if point is None:
+            members = [version for name in names for version in self.regions.versions[name]]
+        else:
+            members = [member for member in self.regions.at[point] if member.name in names]
+        axes = [[b.edges for b in bins] for bins in zip(*(m.axes for m in members), strict=False)]
+        if len(axes) == 1:
+            axes[0].append(self.plot_edges)
+        return FineEdges(tuple(np.unique(np.concatenate(edges)) for edges in axes))
+
+    def _find_effects(self, process: str, region: str) -> dict[str, Effect]:
+        systematics = self.config.systematics.items()
+        return {name: e for name, table in systematics for e in table.effects_on(process, region)}
+
+    def _find_whether_it_varies(self, process: str | None, region: str) -> bool:
+        if process is None or process == SIGNAL:
+            return process == SIGNAL or self.search.varies(None, region)
+        return self.search.varies(process, region) or any(
+            self.search.varies(process, region, change, name)
+            for name, effect in self._effects(process, region).items()
+            for change in effect.changes
+            if isinstance(change, InputKeys)
         )
 
-    def _rebin(self, found: Binned, region: Region, mass: float | None) -> tuple[Floats, Floats]:
-        if found.fixed_bins and self.config.regions[region.name].edges_at(mass) is None:
-            found.check_same_binning(region.edges)
-        return found.rebin(region.edges, region.overflow)
+    def _first(self, process: str, region: BinnedRegion, point: Point) -> Point:
+        """The first point at which a process has the template that it has at this one."""
+        varies = self._varies(process, region.name)
+        return point if varies else self.regions.versions[region.name][region]
 
-    def _template(self, name: str, region: Region, mass: float | None) -> Template:
-        with about(key_of(name), region.name, mass):
-            values, errors = self._yields(name, region, mass)
-        variations = {}
-        for key, systematic in self.config.systematics.items():
-            for effect in systematic.effects_on(name, region.name):
-                if isinstance(effect.up, Source) or isinstance(effect.down, Source):
-                    with about(f"systematics.{key}, for {name}", region.name, mass):
-                        up = self._varied(name, region, mass, effect.up, values)
-                        down = 2 * values - up
-                        if effect.down is not None:
-                            down = self._varied(name, region, mass, effect.down, values)
-                    variations[key] = (up, down)
-        return Template(values, errors, variations)
+    def _make_template(self, process: str, region: BinnedRegion, point: Point) -> Template:
+        with about(place(key_of(process), region.name, point)):
+            found = self.nominal(process, region.name, point)
+            values = self._yields(process, region, found)
+            if not found.has_errors and self.config.processes[process].mc_errors != "none":
+                raise InputError(
+                    f"{found.label}: its contents are not plain counts, and it has no sums of "
+                    "squared weights, so its MC errors are unknown. Call Sumw2 before filling it; "
+                    "or give event_weight, the weight that all its events have (1 gives the root "
+                    'of the content); or set mc_errors = "none".'
+                )
+            template = Template(values, _template_digits(found.errors(region.axes)))
+        effects = self._effects(process, region.name)
+        own_point = point.name if len(self.search.points) > 1 else None
+        if not (self._varies(process, region.name) or self.regions.varies(region.name)):
+            own_point = None
+        for name, systematic in self.config.systematics.items():
+            if systematic.modifier == "lumi" and process in systematic.samples:
+                template.modifiers.append(modifier("lumi", "lumi"))
+            if name not in effects:
+                continue
+            with about(place(f"systematics.{name}, for {process}", region.name, point)):
+                changes: list[Floats | float] = []
+                for change in effects[name].changes:
+                    if isinstance(change, InputKeys):
+                        found = self.reader[
+                            self._request(process, region.name, point, change, name)
+                        ]
+                        changes.append(self._yields(process, region, found))
+                    else:
+                        changes.append(change)
+                variation = Variation(name, systematic, effects[name], template, changes)
+                variation.add(region.shape)
+            self.adjustments += [
+                Adjustment(name, step, process, region.name, own_point, rounded(size, 4)[0])
+                for step, size in variation.steps
+            ]
+        return template
 
-    def _varied(
-        self, name: str, region: Region, mass: float | None, change: Source | float, nominal: Floats
-    ) -> Floats:
-        if isinstance(change, Source):
-            return self._yields(name, region, mass, change)[0]
-        return nominal * (1 + change)
-
-    def _yields(
-        self, name: str, region: Region, mass: float | None, variation: Source | None = None
-    ) -> tuple[Floats, Floats]:
-        found = self.process(name, region.name, mass, variation)
-        values, errors = map(_template_values, self._rebin(found, region, mass))
-        if values.sum() < 0 and not self.config.processes[name].allow_negative:
+    def _yields(self, process: str, region: BinnedRegion, found: Binned) -> Floats:
+        values = _template_digits(_in_bins(found, region))
+        if values.sum() < 0 and not self.config.processes[process].allow_negative:
             raise InputError(
                 f"{found.label}: its total is negative ({values.sum():g}). Check the weights, "
                 "merge it with another process, or set allow_negative = true on the process."
             )
-        return values, errors
+        return values
 
-    def _with_data(self, mass: float | None, found: dict[str, dict[str, Template]]) -> Templates:
-        data = {}
-        for region in self.layout[mass]:
-            parts = [t.values for name, t in found[region.name].items() if name != SIGNAL]
-            background = np.sum(parts, axis=0)
-            with about("backgrounds", region.name, mass):
-                _check_not_negative("their total", background, region)
-            with about("data", region.name, mass):
-                data[region.name] = self._observed(region, mass, background)
-        total = sum(p[SIGNAL].values.sum() for p in found.values() if SIGNAL in p)
+    def _find_observed(self, region: BinnedRegion, point: Point) -> tuple[Floats, Flags]:
+        names = self.config.backgrounds_in(region.name)
+        templates = [self._template(n, region, self._first(n, region, point)) for n in names]
+        background = np.sum([template.values for template in templates], axis=0)
+        with about(place("backgrounds", region.name, point)):
+            check_flows(
+                region, "the background", [self.nominal(n, region.name, point) for n in names]
+            )
+            _check_not_negative("their total", background, region)
+        hidden = self._overlaps.hidden_bins(region, self.reader)
+        found = None if hidden.all() else self.data(region.name, point)
+        with about(place("data", region.name, point)):
+            if found is None and not (self.config.blind or hidden.all()):
+                raise InputError("there are none. Add a [data] table, or build with --asimov.")
+            if found is None:
+                return background, np.ones_like(hidden)
+            counts = np.where(hidden, background, _in_bins(found, region))
+            if not hidden.any():
+                check_flows(region, "the data", [found])
+            _check_not_negative(f"{found.label}: the count", counts, region)
+        return counts, hidden
+
+    def _signal_yield(self, point: Point, channels: list[Channel]) -> float:
+        signal = self.config.signal
+        if signal is None:
+            return 0.0
+        channels = [channel for channel in channels if SIGNAL in channel.templates]
+        total = sum(c.templates[SIGNAL].values.sum() for c in channels if c.region.is_fitted)
+        for region, *_ in channels:
+            with about(place(SIGNAL, region.name, point)):
+                check_flows(region, "the signal", [self.nominal(SIGNAL, region.name, point)], total)
         if total <= 0:
-            with about(SIGNAL, " or ".join(found), mass):
-                raise InputError("it has no events. Check its input and the regions' edges.")
-        source = self.config.source(self.config.signal, self.layout[mass][0].name, mass)
-        if source.expected and not self.config.signal.per_region:
-            total = source.expected * source.scale
-        return Templates(mass, rounded(total)[0], self.layout[mass], found, data)
-
-    def _observed(self, region: Region, mass: float | None, background: Floats) -> Floats:
-        if self.config.blind and region.role == "signal":
-            return background
-        found = self.data(region.name, mass)
-        if found is None and self.config.blind:
-            return background
-        if found is None:
-            raise InputError("there are none. Add a [data] table, or build with --asimov.")
-        counts = self._rebin(found, region, mass)[0]
-        _check_not_negative(f"{found.label}: the count", counts, region)
-        return counts
+            fitted = " or ".join(r.name for r in self.regions.at[point] if r.is_fitted)
+            raise InputError(
+                f"{place(SIGNAL, fitted, point)}: it has no events. Check its input and the "
+                "regions' edges, or remove the point."
+            )
+        wanted = self.search.input(SIGNAL, channels[0].region.name, point)
+        if wanted.shape and not signal.per_region:
+            total = wanted.expected * wanted.scale
+        return rounded(total)[0]
 
 
-def _check_not_negative(what: str, values: Floats, region: Region) -> None:
+def _plot_edges(observable: Observable) -> tuple[float, ...]:
+    if not (span := observable.range):
+        return ()
+    spacing = np.geomspace if observable.plot_spacing == "log" else np.linspace
+    inner = rounded(spacing(*span, observable.plot_bins + 1)[1:-1], PLOT_EDGE_DIGITS)
+    return tuple(sorted({*span, *(edge for edge in inner if span[0] < edge < span[1])}))
+
+
+def _template_digits(values: Floats) -> Floats:
+    return np.array(rounded(values, TEMPLATE_DIGITS))
+
+
+def _in_bins(found: Binned, region: BinnedRegion) -> Floats:
+    for axis in region.axes_from_input if found.is_stored else ():
+        found.check_same_bins(axis, region.axes[axis])
+    return found.yields(region.axes)
+
+
+def _check_not_negative(what: str, values: Floats, region: BinnedRegion) -> None:
     for index in np.flatnonzero(values < 0):
-        low, high = region.edges[index : index + 2]
+        places = zip(region.axes, np.unravel_index(index, region.shape), strict=True)
+        span = " and ".join(f"from {b.edges[i]:g} to {b.edges[i + 1]:g}" for b, i in places)
         raise InputError(
-            f"{what} is negative ({values[index]:g}) in bin {index + 1}, from {low:g} to "
-            f"{high:g}. Merge that bin with a neighbour, or check the weights."
+            f"{what} is negative ({values[index]:g}) in bin {index + 1}, {span}. Merge that bin "
+            "with a neighbour, or check the weights."
         )

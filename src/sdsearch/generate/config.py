@@ -1,8 +1,10 @@
 """Reading a config, with errors that name the file, the key and the remedy."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from importlib import resources
+from os import PathLike
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -13,6 +15,8 @@ from sdsearch.errors import InputError, UsageError
 from sdsearch.files import decode, read_bytes
 from sdsearch.generate.consistency import problems
 from sdsearch.generate.schema import FORMAT_VERSION, Config, MassRange
+from sdsearch.generate.search import Search, about
+from sdsearch.generate.wildcards import written_out
 from sdsearch.spelling import suggest
 from sdsearch.versioned import refuse_newer
 
@@ -43,54 +47,65 @@ def label_of(config: ConfigLike) -> str:
     return "the config" if isinstance(config, Mapping) else str(config)
 
 
-def load_config(given: ConfigLike = None, overrides: Mapping[str, Any] | None = None) -> Config:
-    """Read and check a config. `overrides` replaces keys, named as in "signal.mc_errors"."""
+def load_search(
+    given: ConfigLike = None,
+    overrides: Mapping[str, Any] | None = None,
+    uniform: Iterable[str] = (),
+    asimov: bool = False,
+) -> Search:
+    """Read and check a config.
+
+    `overrides` replaces keys, named as in "signal.mc_errors". `uniform` names the systematics that
+    get a uniform constraint. `asimov` makes the build blind, if it is not already.
+    """
     label = label_of(given)
-    if isinstance(given, Mapping):
-        content = _plain(given)
-    elif given is None:
-        content = tomllib.loads(packaged_config("example"))
-    else:
-        content = _parse(decode(read_bytes(Path(given), MAX_BYTES), label), label)
-    if not content:
-        raise InputError(f"{label}: it is empty. Write one to start from with sdsearch init.")
+    content = _content(given, label)
     for key, value in (overrides or {}).items():
         _override(content, key, _plain(value))
-    refuse_newer(label, content, FORMAT_VERSION)
+    if asimov and not content.get("blind"):
+        content["blind"] = True
     try:
-        config = Config.model_validate(content)
+        config, found = written_out(Config.model_validate(content))
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the more useful message.
         details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
         found = [_describe(detail, content) for detail in details[: MAX_LISTED + 1]]
-    else:
-        found = list(dict.fromkeys(problems(config)))
-    if found:
+    if not found:
+        base = Path(given).parent if isinstance(given, str | PathLike) else Path()
+        with about(label):
+            search = Search(_with_uniform(config, uniform), base)
+        found = list(problems(search))
+    if found := list(dict.fromkeys(found)):
         more = ["Correct these to see the rest."] if len(found) > MAX_LISTED else []
         raise InputError("\n".join([f"{label}: {line}" for line in found[:MAX_LISTED]] + more))
-    return config
+    return search
 
 
-def with_options(
-    config: Config, seed: int | None, uniform: Iterable[str], mc_stat: str | None, asimov: bool
-) -> Config:
-    """Apply the command line's shortcuts."""
-    if seed is not None and not 0 <= seed < 2**64:
-        raise UsageError("seed: give a whole number from 0 to 2^64 - 1.")
-    if mc_stat not in (None, "staterror", "poisson"):
-        raise UsageError("mc_stat: choose staterror or poisson.")
+def _content(given: ConfigLike, label: str) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        content: dict[str, Any] = _plain(given)
+    elif given is None:
+        content = tomllib.loads(packaged_config("example"))
+    elif isinstance(given, str | PathLike):
+        content = _parse(decode(read_bytes(Path(given), MAX_BYTES), label), label)
+    else:
+        raise UsageError(f"config: give a path or a dict, not a {type(given).__name__}.")
+    if not content:
+        raise InputError(f"{label}: it is empty. Write one to start from with sdsearch init.")
+    refuse_newer(label, content, FORMAT_VERSION)
+    return content
+
+
+def _with_uniform(config: Config, names: Iterable[str]) -> Config:
     systematics = dict(config.systematics)
-    for name in uniform:
+    for name in names:
         if name not in systematics:
-            raise UsageError(
-                f"uniform: there is no systematic {name!r}. {suggest(name, systematics)}"
-            )
+            hint = suggest(name, systematics)
+            raise UsageError(f"There is no systematic {name!r} to make uniform. {hint}")
+        if systematics[name].modifier == "lumi":
+            raise UsageError(f"{name} is a lumi, which is always Gaussian. Write it as a normsys.")
         systematics[name] = systematics[name].model_copy(update={"constraint": "uniform"})
-    update = {"seed": seed, "mc_stat": mc_stat, "blind": asimov or None, "systematics": systematics}
-    config = config.model_copy(update={k: v for k, v in update.items() if v is not None})
-    for problem in problems(config):
-        raise UsageError(problem)
-    return config
+    return config.model_copy(update={"systematics": systematics})
 
 
 def _plain(value: Any) -> Any:
@@ -120,6 +135,8 @@ def _parse(text: str, label: str) -> dict[str, Any]:
         raise InputError(f"{label}: nested too deeply to be a config. Flatten it.") from error
     except ValueError as error:
         remedy = "Text needs straight quotes, paths need forward slashes, and decimals a point."
+        if "\\" in text:
+            remedy += " A label with a backslash goes in 'single quotes'."
         if "\xa0" in text:
             remedy = "Replace any non-breaking spaces with plain ones."
         raise InputError(f"{label}: not valid TOML: {error}. Correct it. {remedy}") from error
@@ -136,7 +153,7 @@ def _describe(detail: Mapping[str, Any], content: dict[str, Any]) -> str:
     if detail["type"] == "extra_forbidden":
         return f"{place}: unknown key. {_key_hint(location, content)}"
     if detail["type"] == "literal_error":
-        choices = detail["ctx"]["expected"].split("'")[1::2]
+        choices = re.findall(r"(?!or\b)\b\w+", detail["ctx"]["expected"].lower())
         given = str(detail["input"])
         return f"{place}: cannot be {given!r:.60}. {suggest(given, choices)}"
     message = detail["msg"].removeprefix("Value error, ")
@@ -150,7 +167,9 @@ def _key_hint(location: list[Any], content: Any) -> str:
     table: type[BaseModel] = Config
     is_name = False
     for part in location[:-1]:
-        content = content[part]
+        # One table may stand for a list of them.
+        is_sole = isinstance(part, int) and not isinstance(content, list)
+        content = content if is_sole else content[part]
         if is_name or isinstance(part, int):
             is_name = False
             continue

@@ -1,149 +1,191 @@
 """Checks that span several tables of a config. Each problem starts with its key."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 
-from sdsearch.generate.schema import Config, Data, Systematic
-from sdsearch.generate.sources import Source
+from sdsearch.errors import InputError
+from sdsearch.generate.inputs import InputKeys
+from sdsearch.generate.schema import Config, Normfactor, Systematic, key_of
+from sdsearch.generate.search import Search
 from sdsearch.manifest import POI, SIGNAL
-from sdsearch.spelling import suggest
 
 MAX_UNIFORM = 4
-"""Uniform sources on one sample: each doubles its companions."""
+"""Uniform systematics on one sample: each doubles its companions."""
 MAX_TEMPLATES = 2_000_000
 
 
-def key_of(process: str) -> str:
-    return SIGNAL if process == SIGNAL else f"backgrounds.{process}"
-
-
-def problems(config: Config) -> Iterator[str]:
+def problems(search: Search) -> Iterator[str]:
     """Later stages rely on the earlier ones, so only the first that finds anything is given."""
     for stage in (_size, _names, _inputs):
-        if found := list(stage(config)):
+        if found := list(stage(search)):
             yield from found
             return
 
 
-def _size(config: Config) -> Iterator[str]:
-    effects = sum(len(s.effects) for s in config.systematics.values())
-    size = len(config.points) * len(config.regions) * len(config.processes) * (1 + effects)
+def _size(search: Search) -> Iterator[str]:
+    config = search.config
+    effects = [effect for s in config.systematics.values() for effect in s.effects]
+    size = len(config.regions) * sum(
+        (len(search.points) if name == SIGNAL or not config.is_patchset else 1)
+        * (1 + sum(name in effect.samples for effect in effects))
+        for name in config.processes
+    )
     if size > MAX_TEMPLATES:
         yield (
-            f"masses x regions x processes x effects is {size:,}, above the limit of "
-            f"{MAX_TEMPLATES:,}. Split the masses between several configs."
+            f"points x regions x processes x effects is {size:,}, above the limit of "
+            f"{MAX_TEMPLATES:,}. Split the points between several configs."
         )
 
 
-def _unknown(key: str, kind: str, names: Iterable[str], known: Collection[str]) -> Iterator[str]:
-    for name in names:
-        if name not in known:
-            yield f"{key}: there is no {kind} {name!r}. {suggest(name, known)}"
-
-
-def _names(config: Config) -> Iterator[str]:
+def _names(search: Search) -> Iterator[str]:
+    config = search.config
     if SIGNAL in config.backgrounds:
         yield f"backgrounds.{SIGNAL}: that name is the signal's. Rename the background."
-    if all(region.role != "signal" for region in config.regions.values()):
-        yield 'regions: none is a signal region. Give one role = "signal".'
-    for name, process in config.processes.items():
-        named = [*(process.regions or ()), *process.per_region]
-        yield from _unknown(key_of(name), "region", named, config.regions)
-    if config.data:
-        yield from _unknown("data.per_region", "region", config.data.per_region, config.regions)
-    if config.signal.scale_by_mass:
-        for mass in sorted(set(config.masses) - config.signal.scale_by_mass.keys()):
-            yield f'signal.scale_by_mass: no entry for mass {mass:g}. Add "{mass:g}" = its scale.'
-    factors: dict[str, tuple[float, float] | None] = {}
-    for name, background in config.backgrounds.items():
-        if factor := background.normfactor:
-            if factor.name in (POI, "lumi", *config.systematics):
-                yield f"{key_of(name)}.normfactor: the name {factor.name!r} is taken. Rename it."
-            if factors.setdefault(factor.name, factor.bounds) != factor.bounds:
-                yield f"{key_of(name)}.normfactor: it has other bounds elsewhere. Make them equal."
+    roles = {region.role for region in config.regions.values()}
+    if config.signal and "signal" not in roles:
+        yield 'regions: none is a signal region. Give one role = "signal", or remove [signal].'
+    if config.signal and config.signal.scale_by_mass:
+        for point in search.points:
+            if point.mass is None:
+                yield "signal.scale_by_mass: there are no masses. Use scale."
+            elif point.mass not in config.signal.scale_by_mass:
+                mass = f"{point.mass:g}"
+                yield f'signal.scale_by_mass: no entry for mass {mass}. Add "{mass}" = its scale.'
+    yield from _free_factors(config)
     if sum(systematic.modifier == "lumi" for systematic in config.systematics.values()) > 1:
         yield 'systematics: pyhf has only one lumi. Give the others modifier = "normsys".'
     for name, systematic in config.systematics.items():
         yield from _systematic(config, name, systematic)
 
 
+def _free_factors(config: Config) -> Iterator[str]:
+    taken = {
+        POI,
+        "lumi",
+        *(p for name, s in config.systematics.items() for p in s.parameters(name)),
+    }
+    settings: dict[str, object] = {}
+    for region in config.regions:
+        for background in config.backgrounds_in(region):
+            factors = config.free_factors(background, region)
+            uses = Counter(name for name, _ in factors)
+            for name, factor in factors:
+                is_norm = isinstance(factor, Normfactor)
+                key = f"{key_of(background)}.{'normfactor' if is_norm else 'shapefactor'}"
+                own = (is_norm, getattr(factor, "bounds", None))
+                if name in taken or uses[name] > 1:
+                    yield f"{key}: the name {name!r} is taken. Rename it."
+                elif settings.setdefault(name, own) != own:
+                    yield f"{key}: {name!r} has other bounds or another type elsewhere. Match them."
+
+
 def _systematic(config: Config, name: str, systematic: Systematic) -> Iterator[str]:
     key = f"systematics.{name}"
     if name in (POI, "lumi") and systematic.modifier != "lumi":
         yield f"{key}: that name is reserved. Rename it."
-    if systematic.modifier == "lumi" and systematic.constraint == "uniform":
+    if systematic.constraint == "uniform" and systematic.modifier == "lumi":
         yield f"{key}: a lumi is always Gaussian. Write it as a normsys to make it uniform."
-    yield from _unknown(f"{key}.samples", "sample", systematic.samples, config.processes)
+    if systematic.constraint == "uniform" and systematic.split:
+        yield f"{key}: a uniform systematic cannot be split. Remove split."
     for index, effect in enumerate(systematic.effects, 1):
-        place = f"{key}.effects[{index}]"
-        yield from _unknown(f"{place}.samples", "sample", effect.samples, config.processes)
-        yield from _unknown(f"{place}.regions", "region", effect.regions or (), config.regions)
+        place = key if systematic.changes else f"{key}.effects[{index}]"
         regions = config.regions if effect.regions is None else effect.regions
-        if not any(config.processes_in(region).keys() & effect.samples for region in regions):
+        if not any(set(config.processes_in(region)) & set(effect.samples) for region in regions):
             yield f"{place}: none of its samples is in its regions. Correct or remove it."
         mirrored = effect.down is None and systematic.constraint == "gaussian"
         if mirrored and isinstance(effect.up, float) and effect.up >= 1:
             yield f"{place}: the mirror of +100% or more leaves no events. Give down."
 
 
-def _inputs(config: Config) -> Iterator[str]:
-    for region, selection in config.regions.items():
-        present = config.processes_in(region)
-        if not present.keys() - {SIGNAL}:
-            yield f"regions.{region}: no background is in it. Add it to a background's regions."
-        formulae = [*(selection.edges or ()), *(cut.value for cut in selection.cuts)]
-        if not config.masses and (selection.edges_from_mass or any(f.slope for f in formulae)):
-            yield f"regions.{region}: it depends on the mass. List masses at the top."
-        for name, process in present.items():
-            yield from _source(config, key_of(name), process, region)
-            yield from _effects(config, name, region)
-            if process.shape and (selection.cuts or selection.column) and not process.regions:
-                yield (
-                    f"{key_of(name)}: the cuts and column of region {region} cannot act on a "
-                    "shape. List the regions that the shape describes in its regions key."
-                )
+def _inputs(search: Search) -> Iterator[str]:
+    config = search.config
+    for name, region in config.regions.items():
+        if not config.backgrounds_in(name):
+            yield f"regions.{name}: no background is in it. Add it to a background's regions."
+        if region.edges_from_mass and search.points[0].mass is None:
+            yield f"regions.{name}: it depends on the mass. List masses at the top."
+        for process in config.processes_in(name):
+            if found := list(_input(search, key_of(process), process, name)):
+                yield from found
+            else:
+                yield from _effects(search, process, name)
         if config.data:
-            yield from _source(config, "data", config.data, region)
-    signals = [config.signal, *config.signal.per_region.values()]
-    varies = config.signal.scale_by_mass or any(source.uses_mass() for source in signals)
-    if len(config.masses) > 1 and not varies and config.signal.file:
-        yield "signal: it is the same at every mass. Put {mass} in its name, or cut on M."
+            yield from _input(search, "data", None, name)
+    if config.signal and len(search.points) > 1:
+        regions = [name for name in config.regions if SIGNAL in config.processes_in(name)]
+        from_files = any(search.keys(SIGNAL, name).get("file") for name in regions)
+        if from_files and not any(_signal_varies(search, name) for name in regions):
+            what = "a column of the grid in braces" if config.grid else "{mass}"
+            yield f"signal: it is the same at every mass or point. Put {what} in its name or cuts."
 
 
-def _effects(config: Config, sample: str, region: str) -> Iterator[str]:
+def _signal_varies(search: Search, region: str) -> bool:
+    try:
+        return search.varies(SIGNAL, region)
+    except InputError:
+        return True  # `_input` has reported it
+
+
+def _effects(search: Search, sample: str, region: str) -> Iterator[str]:
     uniform = 0
-    for name, systematic in config.systematics.items():
+    for name, systematic in search.config.systematics.items():
         key = f"systematics.{name}"
         effects = systematic.effects_on(sample, region)
         uniform += bool(effects) and systematic.constraint == "uniform"
         if len(effects) > 1:
             yield f"{key}: two effects act on {sample} in {region}. Remove one."
-        for change in (change for effect in effects for change in (effect.up, effect.down)):
-            if isinstance(change, Source):
-                yield from _source(config, key, config.processes[sample], region, change)
+        for change in (change for effect in effects for change in effect.changes):
+            if isinstance(change, InputKeys):
+                yield from _input(search, f"{key}, for {sample}", sample, region, change, name)
     if uniform > MAX_UNIFORM:
-        yield f"{key_of(sample)}: over {MAX_UNIFORM} uniform sources act on it. Make some Gaussian."
+        yield f"{key_of(sample)}: over {MAX_UNIFORM} uniform systematics act on it. Use fewer."
 
 
-def _source(
-    config: Config, key: str, owner: Data, region: str, variation: Source | None = None
+def _input(
+    search: Search,
+    key: str,
+    process: str | None,
+    region: str,
+    variation: InputKeys | None = None,
+    systematic: str = "",
 ) -> Iterator[str]:
-    source = config.source(owner, region, config.points[0], variation)
-    uses_mass = owner.overridden(owner.per_region.get(region)).overridden(variation).uses_mass()
-    if uses_mass and not config.masses:
+    config, table = search.config, search.config.regions[region]
+    try:
+        found = search.input(process, region, search.points[0], variation, systematic)
+    except InputError as error:
+        yield f"{key}: {error}"
+        return
+    varies = search.varies(process, region, variation, systematic)
+    if varies and not search.points[0].placeholders:
         yield f"{key}: it depends on the mass. List masses at the top."
-    if source.shape:
-        if owner is config.data:
+    elif varies and config.is_patchset and process != SIGNAL:
+        yield (
+            f"{key}: in region {region} it depends on the signal point, but the points of a "
+            "patchset share their backgrounds and data. Use the grid's columns in [signal] only."
+        )
+    if found.shape:
+        if process is None:
             yield "data: it cannot be a shape. Without [data], data are drawn from the backgrounds."
-        elif source.expected is None:
+        elif not found.expected:
             yield f"{key}: a shape needs a yield. Add it."
-        elif uses_mass and owner is not config.signal:
+        elif varies and process != SIGNAL:
             yield f"{key}: only the signal's shape may depend on M. Use numbers."
+        elif table.axes or ((table.cuts or table.column) and not config.processes[process].regions):
+            yield (
+                f"{key}: the cuts, column and axes of region {region} cannot act on a shape. List "
+                "the regions that the shape describes in its regions key."
+            )
         if not config.observable.range:
             yield "observable.range: shapes are normalised on it. Add range = [low, high]."
-    elif not source.file:
+    elif not found.files:
         yield f"{key}: it has no input in region {region}. Give it a shape or a file."
-    elif source.kind == "events" and not source.column:
+    elif found.kind == "events" and not all(found.columns):
         yield (
             f"{key}: nothing says what to read from the file. Give a histogram, or for events "
             "a column here, in the region or in [observable]."
+        )
+    elif variation and search.is_counting(region) and variation.given().keys() == {"column"}:
+        yield (
+            f"{key}: another column changes nothing in {region}, which has no edges. To change "
+            "the cuts too, use replace = { old = 'new' }."
         )

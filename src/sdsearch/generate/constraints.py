@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.generate.collect import rounded
+from sdsearch.generate.binned import ratio, rounded
 
 Json = dict[str, Any]
 PINNED_TAU = 1e8
@@ -16,21 +16,15 @@ def modifier(name: str, kind: str, data: Any = None) -> Json:
     return {"name": name, "type": kind, "data": data}
 
 
-def ratio(numerator: Any, denominator: Any) -> Floats:
-    """Zero where the denominator is zero."""
-    top, bottom = np.asarray(numerator, float), np.asarray(denominator, float)
-    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom != 0)
-
-
-class Shift(NamedTuple):
-    """What a uniform source adds to each bin of a sample at theta = 1."""
+class UniformShift(NamedTuple):
+    """What a uniform systematic adds to each bin of a sample at theta = 1."""
 
     relative: Floats
     absolute: Floats
     """Only for bins that the nominal template leaves empty."""
 
 
-def companion(parent: Json, source: str, relative: Floats, absolute: Floats) -> Json:
+def companion(parent: Json, systematic: str, relative: Floats, absolute: Floats) -> Json:
     """A sample that adds theta times a shift to its parent, and follows all its modifiers."""
     modifiers = []
     for inherited in parent["modifiers"]:
@@ -43,9 +37,9 @@ def companion(parent: Json, source: str, relative: Floats, absolute: Floats) -> 
             data = {side: rounded(factor * values + absolute) for side, values in data.items()}
         modifiers.append(inherited | {"data": data})
     return {
-        "name": f"{parent['name']}_{source}",
+        "name": f"{parent['name']}_{systematic}",
         "data": rounded(relative * parent["data"] + absolute),
-        "modifiers": [*modifiers, modifier(source, "normfactor")],
+        "modifiers": [*modifiers, modifier(systematic, "normfactor")],
     }
 
 

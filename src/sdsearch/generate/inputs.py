@@ -1,115 +1,86 @@
-"""Turning any source into a histogram, reading or sampling each only once."""
+"""Where one histogram comes from: a lineshape to sample, a ROOT histogram, or events."""
 
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-import numpy as np
+from pydantic import Field, model_validator
 
-from sdsearch.arrays import Floats
-from sdsearch.errors import InputError
-from sdsearch.generate import csvfiles, events
-from sdsearch.generate.binned import Binned
-from sdsearch.generate.rootfiles import RootFile
-from sdsearch.generate.sampling import sample, stream
-from sdsearch.generate.schema import Config
-from sdsearch.generate.shapes import Density, tabulate
-from sdsearch.generate.sources import MAX_SAMPLED_EVENTS, Source
-from sdsearch.spelling import suggest
+from sdsearch.generate.fields import ConfigTable, Formula, Number, Positive, Texts
+from sdsearch.generate.lineshapes import Lineshape
+
+MAX_SAMPLED_EVENTS = 10**10
+_KEYS = {
+    "events": {"file", "tree", "column", "weight", "cuts", "replace", "decimal"},
+    "histogram": {"file", "histogram", "event_weight"},
+    "shape": {"shape", "expected", "events"},
+}
+Keys = dict[str, Any]
 
 
-class Inputs:
-    """Keeps every histogram, but the events of only the latest file."""
+class InputKeys(ConfigTable):
+    """The keys of a process that give its input. A variation or a region has those that differ."""
 
-    def __init__(self, config: Config, base: Path) -> None:
-        self.config = config
-        self._base = base
-        self._binned: dict[tuple[Any, ...], Binned] = {}
-        self._path: Path | None = None
-        self._root: RootFile | None = None
-        self._columns: dict[tuple[str | None, ...], np.ndarray] = {}
+    shape: Lineshape | None = None
+    expected: Annotated[Number, Field(gt=0, le=1e15)] | None = Field(None, alias="yield")
+    events: Annotated[int, Field(ge=1, le=MAX_SAMPLED_EVENTS)] = 1_000_000
+    file: Texts = ()
+    histogram: str | None = None
+    event_weight: Positive | None = None
+    tree: str | None = None
+    column: str | None = None
+    weight: Texts = ()
+    cuts: Texts = ()
+    replace: dict[str, str] = Field(default_factory=dict)
+    decimal: Literal[".", ","] | None = None
+    scale: Formula = 1.0
 
-    def close(self) -> None:
-        if self._root:
-            self._root.close()
-        self._path, self._root, self._columns = None, None, {}
-
-    def binned(self, source: Source, edges: Floats, *labels: str) -> Binned:
-        """The labels choose a shape's random stream.
-
-        A ROOT histogram has its own edges; otherwise the same labels need the same edges.
-        """
-        key = (source.key(), () if source.histogram else labels)
-        if key not in self._binned:
-            found = (
-                self._sample(source, edges, labels) if source.shape else self._read(source, edges)
+    @model_validator(mode="after")
+    def _check_one_kind(self) -> Self:
+        if not any(self.given().keys() - {"scale"} <= keys for keys in _KEYS.values()):
+            raise ValueError(
+                "it mixes kinds of input. Give shape, yield and events; or file and histogram; "
+                "or file with tree, column, weight and cuts"
             )
-            sums, squares = found.sums * source.scale, found.squares * source.scale * source.scale
-            self._binned[key] = replace(found, sums=sums, squares=squares)
-        return self._binned[key]
+        return self
 
-    def pseudo_data(self, source: Source, edges: Floats, *labels: str) -> Binned:
-        """One background's part of the data set. Poisson parts add up to a Poisson total."""
-        key = (source.key(), labels, "data")
-        if key not in self._binned:
-            expected = (source.expected or 0) * source.scale
-            if not 0 <= expected <= MAX_SAMPLED_EVENTS:
-                raise InputError(f"cannot draw {expected:g} data events. Give [data] a file.")
-            rng = stream(self.config.seed, "data", *labels)
-            counts = sample(self.density(source), rng.poisson(expected), rng, edges)
-            self._binned[key] = Binned("the data", edges, counts, counts)
-        return self._binned[key]
-
-    def density(self, source: Source) -> Density:
-        assert source.shape and self.config.observable.range
-        return tabulate(source.shape, *self.config.observable.range)
-
-    def _sample(self, source: Source, edges: Floats, labels: tuple[str, ...]) -> Binned:
-        rng = stream(self.config.seed, "mc", *labels)
-        counts = sample(self.density(source), source.events, rng, edges)
-        weight = (source.expected or 0) / source.events
-        return Binned("the sampled shape", edges, counts * weight, counts * weight**2)
-
-    def _read(self, source: Source, edges: Floats) -> Binned:
-        path = self._base / (source.file or "")
-        if path != self._path:
-            self.close()
-            self._path = path
-        try:
-            if source.histogram:
-                return self._root_file(path).histogram(source.histogram)
-            return events.fill(str(path), source, self._table(path, source), edges)
-        except (OSError, ValueError) as error:
-            hint = "Paths start at the config's directory."
-            if isinstance(error, FileNotFoundError) and path.parent.is_dir():
-                hint += " " + suggest(path.name, sorted(p.name for p in path.parent.iterdir()))
-            reason = getattr(error, "strerror", None) or error
-            raise InputError(f"{path}: cannot read it: {reason}. {hint}") from error
-
-    def _root_file(self, path: Path) -> RootFile:
-        self._root = self._root or RootFile(path)
-        return self._root
-
-    def _table(self, path: Path, source: Source) -> dict[str, np.ndarray]:
-        keys = {name: (source.tree, source.decimal, name) for name in events.columns_of(source)}
-        missing = [name for name, key in keys.items() if key not in self._columns]
-        suffix = path.suffix.lower()
-        if not missing:
-            read = {}
-        elif suffix == ".root" or source.tree:
-            root = self._root_file(path)
-            read = {name: root.column(source.tree, name, events.MAX_EVENTS) for name in missing}
-        elif suffix == ".npz":
-            read = {name: events.read_npz(path, name) for name in missing}
-        elif suffix in (".csv", ".tsv", ".txt", ".dat"):
-            read = csvfiles.read_columns(path, list(keys), source.decimal)
-        else:
-            raise InputError(f"{path}: unknown kind of file. Give a .root, .npz or .csv file.")
-        # Columns that this source does not use go, so that many variations need no more memory.
-        held = self._columns | {keys[name]: column for name, column in read.items()}
-        self._columns = {key: held[key] for key in keys.values()} if _is_large(held) else held
-        return {name: held[key] for name, key in keys.items()}
+    def given(self) -> Keys:
+        return {key: getattr(self, key) for key in self.model_fields_set & _ALL_KEYS}
 
 
-def _is_large(columns: dict[Any, np.ndarray]) -> bool:
-    return sum(column.nbytes for column in columns.values()) > 2**28
+_ALL_KEYS = set(InputKeys.model_fields)
+
+
+def kind_of(keys: Keys) -> str:
+    return "shape" if keys.get("shape") else "histogram" if keys.get("histogram") else "events"
+
+
+def overridden(keys: Keys, changes: Keys) -> Keys:
+    """`changes` win. If they are for another kind of input, the keys that it lacks are dropped."""
+    for kind in (kind_of(keys), *_KEYS):
+        if changes.keys() - {"scale"} <= _KEYS[kind]:
+            break
+    return {key: keys[key] for key in keys.keys() & (_KEYS[kind] | {"scale"})} | changes
+
+
+class Input(NamedTuple):
+    """The input of one process in one region at one signal point, with nothing left to fill in."""
+
+    kind: str
+    scale: float = 1.0
+    shape: Lineshape | None = None
+    expected: float = 0.0
+    events: int = 0
+    files: tuple[str, ...] = ()
+    histogram: str | None = None
+    event_weight: float | None = None
+    tree: str | None = None
+    decimal: str | None = None
+    columns: tuple[str, ...] = ()
+    """What is binned: one expression for each axis."""
+    weights: tuple[str, ...] = ()
+    cuts: tuple[str, ...] = ()
+    within: frozenset[tuple[str, ...]] = frozenset()
+    """If there are any, an event must also pass one of these lists of cuts."""
+
+    def selection(self) -> "Input":
+        """Equal for inputs that are one distribution of events, however the cuts are listed."""
+        return self._replace(cuts=tuple(sorted({"".join(cut.split()) for cut in self.cuts})))

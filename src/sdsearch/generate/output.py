@@ -1,11 +1,13 @@
 """Replacing the files of a build without ever losing an edit."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from sdsearch.errors import InputError, SdsearchError
 from sdsearch.files import decode, read_bytes, sha256, write_atomic
+from sdsearch.generate.patchset import BACKGROUND_FILE, PATCHSET_FILE
 from sdsearch.manifest import MANIFEST_FILE, Manifest, read_manifest
 from sdsearch.templates import TEMPLATES_FILE
 from sdsearch.versioned import MAX_BYTES
@@ -57,11 +59,10 @@ def replace_files(
 
 
 def _is_point(name: str) -> bool:
-    try:
-        float(name.removeprefix("mass_").removesuffix(".json"))
-    except ValueError:
-        return name == "workspace.json"
-    return True
+    """Whether a build could give this name to a workspace or patchset."""
+    return name in ("workspace.json", BACKGROUND_FILE, PATCHSET_FILE) or bool(
+        re.fullmatch(r"mass_[-+\d.e]+\.json", name)
+    )
 
 
 def _known_digests(directory: Path, force: bool) -> dict[str, list[str]]:
@@ -74,12 +75,13 @@ def _known_digests(directory: Path, force: bool) -> dict[str, list[str]]:
     if old is None:
         return {}
     known = {name: [entry.digest] for name, entry in old.workspaces.items()}
+    known |= {old.grid.patchset: [old.grid.digest]} if old.grid else {}
     known |= {TEMPLATES_FILE: [old.templates_digest or ""]} | old.unfinished
     # Names that a build never writes are not followed, wherever they point.
     return {
         name: digests
         for name, digests in known.items()
-        if name == TEMPLATES_FILE or (_is_point(name) and name.startswith(("mass_", "workspace")))
+        if name == TEMPLATES_FILE or _is_point(name)
     }
 
 
@@ -89,7 +91,7 @@ def _set_aside(path: Path) -> str:
     while target.exists():
         target = target.with_name(f"{target.name}.bak")
     path.rename(target)
-    return f"{path.name} is not a mass of this config, and was renamed to {target.name}."
+    return f"{path.name} is no file of this config, and was renamed to {target.name}."
 
 
 def _write_manifest(directory: Path, manifest: Manifest) -> None:

@@ -1,36 +1,44 @@
-"""The tables of a config, and what each key may hold."""
+"""The tables of a config, and what each key may hold. docs/config.md explains them."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WrapValidator, field_validator, model_validator
 
 from sdsearch.generate.fields import (
-    Cuts,
+    Colour,
+    ConfigTable,
     Formula,
-    Linear,
+    Label,
     Name,
-    Names,
     Number,
     Percentage,
-    Table,
-    mass_text,
+    Positive,
+    Texts,
+    listed,
+    number_text,
     percentage,
 )
-from sdsearch.generate.sources import Source
+from sdsearch.generate.inputs import InputKeys
 from sdsearch.manifest import SIGNAL
 
 FORMAT_VERSION = 1
-MAX_MASSES = 1000
+MAX_POINTS = 1000
 MAX_BINS = 10_000
+SMOOTHING_WIDTH = 1.5
+"""In bins: what `smooth = true` stands for."""
 
 Edges = Annotated[tuple[Formula, ...], Field(min_length=2, max_length=MAX_BINS + 1)]
 Change = Annotated[
-    Source, WrapValidator(lambda v, table: table(v) if isinstance(v, dict) else percentage(v))
+    InputKeys, WrapValidator(lambda v, table: table(v) if isinstance(v, dict) else percentage(v))
 ]
 """A table of the keys that differ from the nominal input, or else a fraction."""
 
 
-class Observable(Table):
+def _true_means(meaning: Any) -> BeforeValidator:
+    return BeforeValidator(lambda v: (meaning if v else None) if isinstance(v, bool) else v)
+
+
+class Observable(ConfigTable):
     label: str = "Observable"
     unit: str = ""
     column: str | None = None
@@ -47,33 +55,73 @@ class Observable(Table):
         return self
 
 
-class RegionConfig(Table):
-    role: Literal["signal", "control"]
-    edges: Edges | None = None
-    edges_from_mass: dict[float, Edges] = Field(default_factory=dict)
-    overflow: bool = False
+class AxisConfig(ConfigTable):
     column: str | None = None
-    cuts: Cuts = ()
+    edges: Edges | None = None
+    overflow: bool | None = None
+    underflow: bool | None = None
     label: str | None = None
     unit: str | None = None
 
-    def edges_at(self, mass: float | None) -> tuple[Linear, ...] | None:
+
+class RegionConfig(AxisConfig):
+    """A region with one axis describes that axis itself."""
+
+    role: Literal["signal", "control", "validation", "discovery"]
+    edges_from_mass: dict[float, Edges] = Field(default_factory=dict)
+    axes: Annotated[list[AxisConfig], Field(max_length=3, default_factory=list)]
+    cuts: Texts = ()
+    title: Label | None = None
+    blind: bool | None = None
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if len(self.axes) == 1 or (
+            self.axes and (self.edges or self.edges_from_mass or self.column)
+        ):
+            raise ValueError("give either two or three axes, or the edges and column of one")
+        if self.blind is not None and self.is_sought_in:
+            raise ValueError(f"a {self.role} region follows the top-level blind. Remove blind here")
+        return self
+
+    @property
+    def is_sought_in(self) -> bool:
+        """A signal is sought here, so a blind build reveals none of its events."""
+        return self.role in ("signal", "discovery")
+
+    def axes_at(self, mass: float | None) -> list[AxisConfig]:
         reached = [start for start in self.edges_from_mass if mass is not None and start <= mass]
-        return self.edges_from_mass[max(reached)] if reached else self.edges
+        if reached:
+            return [self.model_copy(update={"edges": self.edges_from_mass[max(reached)]})]
+        return self.axes or [self]
 
 
-class Data(Source):
-    per_region: dict[str, Source] = Field(default_factory=dict)
+class Data(InputKeys):
+    sample: str | None = None
+    per_region: dict[str, InputKeys] = Field(default_factory=dict)
 
 
 class Process(Data):
-    regions: Names | None = None
+    regions: Texts | None = None
     mc_errors: Literal["shared", "shapesys", "none"] = "shared"
     allow_negative: bool = False
+    label: Label | None = None
+    colour: Colour | None = None
 
 
-class Normfactor(Table):
+class FreeFactor(ConfigTable):
     name: Name
+    regions: Texts | None = None
+    label: Label | None = None
+    group: Name | None = None
+
+    def name_in(self, region: str) -> str | None:
+        """None where the factor does not act."""
+        acts = self.regions is None or region in self.regions
+        return self.name.replace("{region}", region) if acts else None
+
+
+class Normfactor(FreeFactor):
     bounds: tuple[Number, Number] | None = None
 
     @model_validator(mode="after")
@@ -84,39 +132,90 @@ class Normfactor(Table):
 
 
 class Background(Process):
-    normfactor: Annotated[
-        Normfactor | None, BeforeValidator(lambda v: {"name": v} if isinstance(v, str) else v)
-    ] = None
+    normfactor: list[Normfactor] = Field(default_factory=list)
+    shapefactor: list[FreeFactor] = Field(default_factory=list)
+
+    @field_validator("normfactor", "shapefactor", mode="before")
+    @classmethod
+    def _expand_names(cls, value: Any) -> Any:
+        if not isinstance(items := listed(value), list):
+            return value
+        return [{"name": item} if isinstance(item, str) else item for item in items]
 
 
 class Signal(Process):
     mc_errors: Literal["shared", "shapesys", "none"] = "shapesys"
     """In the shared term, the signal's arbitrary normalisation would set that term's width."""
-    scale_by_mass: dict[float, Annotated[Number, Field(gt=0)]] = Field(default_factory=dict)
+    scale_by_mass: dict[float, Positive] = Field(default_factory=dict)
 
 
-class Effect(Table):
-    samples: Annotated[Names, Field(min_length=1)]
-    regions: Names | None = None
-    up: Change
+class EffectKeys(ConfigTable):
+    samples: Texts = ()
+    regions: Texts | None = None
+    up: Change | None = None
     down: Change | None = None
+    envelope: list[Change] = Field(default_factory=list)
+
+    @property
+    def changes(self) -> list[InputKeys | float]:
+        """The envelope's members; or else up, and then down if it is given."""
+        return [*self.envelope, *(side for side in (self.up, self.down) if side is not None)]
+
+    def check_complete(self) -> Self:
+        if not self.samples:
+            raise ValueError('it lacks samples. Name them, or write samples = "*" for all')
+        if bool(self.envelope) == (self.up is not None) or (
+            self.envelope and self.down is not None
+        ):
+            raise ValueError("give up, up and down, or an envelope")
+        return self
 
 
-class Systematic(Table):
+class Effect(EffectKeys):
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        return self.check_complete()
+
+
+class Systematic(EffectKeys):
+    """A systematic with one effect may hold that effect's keys itself."""
+
     modifier: Literal["normsys", "histosys", "lumi"]
     constraint: Literal["gaussian", "uniform"] = "gaussian"
     effects: list[Effect] = Field(default_factory=list)
     sigma: Percentage | None = None
-    samples: Names = ()
+    names: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
+    smooth: Annotated[
+        Annotated[Number, Field(gt=0, le=10)] | None, _true_means(SMOOTHING_WIDTH)
+    ] = None
+    symmetrise: Annotated[Literal["average", "maximum"] | None, _true_means("average")] = None
+    split: Annotated[
+        Literal["correlated", "independent", "shape_only"] | None, _true_means("correlated")
+    ] = None
+    prune: Annotated[Percentage, Field(gt=0)] | None = None
+    label: Label | None = None
+    group: Name | None = None
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        if self.modifier != "lumi":
-            if not self.effects or self.sigma is not None or self.samples:
-                raise ValueError(f"give a {self.modifier} a list of effects; no sigma or samples")
-        elif self.effects or not self.samples or not 0 < (self.sigma or 0) < 1:
-            raise ValueError('give a lumi samples and a sigma such as "3%"; no effects')
-        return self
+        if self.modifier == "lumi":
+            allowed = {"modifier", "constraint", "samples", "sigma", "label", "group"}
+            if self.model_fields_set - allowed or not self.samples or not 0 < (self.sigma or 0) < 1:
+                raise ValueError('give a lumi samples and a sigma such as "3%"; no effects')
+            return self
+        has_own_effect = bool(self.model_fields_set & EffectKeys.model_fields.keys())
+        if self.sigma is not None or has_own_effect == bool(self.effects):
+            raise ValueError(
+                f"give a {self.modifier} either a list of effects, or the samples, up and down of "
+                "one; no sigma"
+            )
+        if self.modifier == "normsys" and (self.smooth or self.split):
+            raise ValueError('a normsys has no shape to smooth or split. Make it a "histosys"')
+        return self.check_complete() if has_own_effect else self
+
+    @property
+    def is_two_sided(self) -> bool:
+        return any(effect.down is not None or effect.envelope for effect in self.effects)
 
     def effects_on(self, sample: str, region: str) -> list[Effect]:
         return [
@@ -125,25 +224,78 @@ class Systematic(Table):
             if sample in effect.samples and (effect.regions is None or region in effect.regions)
         ]
 
+    def parameters(self, name: str) -> list[str]:
+        """The names of its modifiers. If there are two, the normalisation's comes first."""
+        if self.modifier == "lumi":
+            return ["lumi"]
+        return [f"{name}_norm", f"{name}_shape"] if self.split == "independent" else [name]
 
-class MassRange(Table):
+
+class MassRange(ConfigTable):
     start: Number
     stop: Number
-    step: Annotated[Number, Field(gt=0)]
+    step: Positive
 
 
-class Config(Table):
+class Coordinate(ConfigTable):
+    label: Label | None = None
+    unit: str = ""
+
+
+class GridConfig(ConfigTable):
+    coordinates: Annotated[dict[Name, Coordinate], Field(min_length=1)]
+    file: str | None = None
+    decimal: Literal[".", ","] | None = None
+    points: list[dict[str, Formula]] = Field(default_factory=list)
+    cross_section_unit: Literal["ab", "fb", "pb", "nb"] | None = None
+    patchset: bool = False
+
+    @field_validator("coordinates", mode="before")
+    @classmethod
+    def _expand_names(cls, value: Any) -> Any:
+        is_list = isinstance(value, str | list)
+        return {str(name): {} for name in listed(value)} if is_list else value
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if bool(self.file) == bool(self.points):
+            raise ValueError("give either a file or a list of points")
+        return self
+
+
+class Experiment(ConfigTable):
+    name: Label = ""
+    status: Label = ""
+    energy: Positive | None = None
+    luminosity: Positive | None = None
+
+
+class HepData(ConfigTable):
+    abstract: str = ""
+    reactions: Texts = ()
+    observables: Texts = ()
+    phrases: Texts = ()
+    inspire: Annotated[int, Field(ge=0, lt=10**7)] = 0
+
+
+class Config(ConfigTable):
     format_version: Annotated[int, Field(ge=1)] = FORMAT_VERSION
     seed: Annotated[int, Field(ge=0, lt=2**64)] = 1
-    blind: bool = False
+    blind: Literal[True, False, "signal"] = False
     mc_stat: Literal["staterror", "poisson"] = "staterror"
-    masses: Annotated[list[Number], Field(max_length=MAX_MASSES, default_factory=list)]
+    masses: Annotated[list[Number], Field(max_length=MAX_POINTS, default_factory=list)]
+    grid: GridConfig | None = None
     observable: Observable = Observable()
     regions: Annotated[dict[Name, RegionConfig], Field(min_length=1)]
+    defaults: InputKeys = InputKeys.model_validate({})
     backgrounds: Annotated[dict[Name, Background], Field(min_length=1)]
-    signal: Signal
+    signal: Signal | None = None
     data: Data | None = None
     systematics: dict[Name, Systematic] = Field(default_factory=dict)
+    groups: dict[Name, Texts] = Field(default_factory=dict)
+    order: Texts = ()
+    experiment: Experiment = Experiment()
+    hepdata: HepData = HepData()
 
     @field_validator("masses", mode="before")
     @classmethod
@@ -152,44 +304,49 @@ class Config(Table):
             return value
         scan = MassRange.model_validate(value)
         steps = (scan.stop - scan.start) / scan.step + 1e-9
-        if not 0 <= steps < MAX_MASSES:
-            raise ValueError(f"choose start, stop and step to give 1 to {MAX_MASSES} masses")
+        if not 0 <= steps < MAX_POINTS:
+            raise ValueError(f"choose start, stop and step to give 1 to {MAX_POINTS} masses")
         return [scan.start + index * scan.step for index in range(int(steps) + 1)]
 
     @field_validator("masses")
     @classmethod
     def _sort_masses(cls, masses: list[float]) -> list[float]:
-        masses = sorted(float(mass_text(mass)) for mass in masses)
+        masses = sorted(float(number_text(mass)) for mass in masses)
         if len(set(masses)) < len(masses):
             raise ValueError("a mass is listed twice. Remove one")
         return masses
 
     @property
-    def points(self) -> list[float | None]:
-        """One per workspace."""
-        return [*self.masses] or [None]
+    def processes(self) -> dict[str, Process]:
+        return {**self.backgrounds, **({SIGNAL: self.signal} if self.signal else {})}
 
     @property
-    def processes(self) -> dict[str, Process]:
-        return {**self.backgrounds, SIGNAL: self.signal}
+    def is_patchset(self) -> bool:
+        return self.grid is not None and (self.grid.patchset or len(self.grid.coordinates) > 1)
 
-    def processes_in(self, region: str) -> dict[str, Process]:
-        return {
-            name: process
-            for name, process in self.processes.items()
-            if process.regions is None or region in process.regions
-        }
+    def processes_in(self, region: str) -> list[str]:
+        return [n for n, p in self.processes.items() if p.regions is None or region in p.regions]
 
-    def source(
-        self, owner: Data, region: str, mass: float | None, variation: Source | None = None
-    ) -> Source:
-        """The complete input of a process, or of the data, in one region at one mass."""
-        source = owner.overridden(owner.per_region.get(region)).overridden(variation)
-        update: dict[str, Any] = {}
-        if source.kind == "events":
-            selection = self.regions[region]
-            update["column"] = source.column or selection.column or self.observable.column
-            update["cuts"] = source.cuts + selection.cuts
-        if isinstance(owner, Signal) and owner.scale_by_mass and mass is not None:
-            update["scale"] = source.scale * owner.scale_by_mass[mass]
-        return source.model_copy(update=update).at(region, mass)
+    def backgrounds_in(self, region: str) -> list[str]:
+        return [name for name in self.processes_in(region) if name != SIGNAL]
+
+    def free_factors(self, background: str, region: str) -> list[tuple[str, FreeFactor]]:
+        """The normfactors and shapefactors that act on a background in a region, by name."""
+        table = self.backgrounds[background]
+        factors = [*table.normfactor, *table.shapefactor]
+        return [(name, factor) for factor in factors if (name := factor.name_in(region))]
+
+    def all_free_factors(self) -> list[tuple[str, FreeFactor]]:
+        """One entry for each background and region in which a factor acts."""
+        return [
+            named
+            for background in self.backgrounds
+            for region in self.regions
+            if background in self.processes_in(region)
+            for named in self.free_factors(background, region)
+        ]
+
+
+def key_of(process: str | None) -> str:
+    """The table of a process, as messages name it. None stands for the data."""
+    return "data" if process is None else SIGNAL if process == SIGNAL else f"backgrounds.{process}"

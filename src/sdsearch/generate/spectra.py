@@ -1,133 +1,145 @@
 """The distributions that are stored for figures."""
 
+from collections.abc import Hashable
 from contextlib import suppress
-from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
-from sdsearch.generate.collect import Collector, rounded
-from sdsearch.generate.layout import background_sources, upper_edge
-from sdsearch.generate.sources import Source
-from sdsearch.manifest import SIGNAL, Axis, Region
+from sdsearch.generate.binned import Bins, rounded
+from sdsearch.generate.collect import Channel, Collector, Histograms
+from sdsearch.generate.describe import axis_of
+from sdsearch.generate.inputs import Input
+from sdsearch.generate.points import Point
+from sdsearch.manifest import SIGNAL
 from sdsearch.templates import Curve, SignalCurve, SignalValues, Spectrum, StoredTemplates
 
 DIGITS = 5
-Members = list[tuple[float | None, Region]]
+BACKGROUND_CURVE_POINTS, SIGNAL_CURVE_POINTS = 301, 61
+UNDRAWN_TAIL = 1e-6
+"""The share of a signal's events that its curve leaves out on each side."""
 
 
-def stored_templates(collector: Collector) -> StoredTemplates:
-    """Regions with the same inputs share a spectrum. Inputs that vary show their first mass."""
-    config = collector.config
-    groups: dict[Any, Members] = {}
-    for mass, regions in collector.layout.items():
-        for region in regions:
-            sources = background_sources(config, region.name, mass)
-            if config.data:
-                sources[SIGNAL] = config.source(config.data, region.name, mass)
-            key = tuple((name, source.key()) for name, source in sources.items())
-            if key in groups or mass == config.points[0]:
-                groups.setdefault(key, []).append((mass, region))
-    spectra = [_spectrum(collector, members) for members in groups.values()]
+class _Member(NamedTuple):
+    point: Point
+    channel: Channel
+
+
+def stored_templates(collector: Collector, points: list[Histograms]) -> StoredTemplates:
+    """Regions with the same inputs share a spectrum. Inputs that vary show their first point."""
+    search = collector.search
+    groups: dict[Hashable, list[_Member]] = {}
+    for histograms in points:
+        for channel in histograms.channels:
+            region, point = channel.region, histograms.point
+            names = search.config.backgrounds_in(region.name)
+            inputs = tuple((n, search.input(n, region.name, point).selection()) for n in names)
+            key = (region.selection, inputs, region if len(region.axes) > 1 else None)
+            if key in groups or histograms is points[0]:
+                groups.setdefault(key, []).append(_Member(point, channel))
+    is_blind = any(channel.hidden.any() for p in points for channel in p.channels)
+    spectra = [_spectrum(collector, members, is_blind) for members in groups.values()]
     return StoredTemplates(
-        blind=config.blind, sampled_data=collector.has_sampled_data, spectra=spectra
+        blind=bool(search.config.blind), sampled_data=collector.has_sampled_data, spectra=spectra
     )
 
 
-def _spectrum(collector: Collector, members: Members) -> Spectrum:
-    config = collector.config
-    mass, region = members[0]
-    selection, observable = config.regions[region.name], config.observable
-    sources = background_sources(config, region.name, mass)
-    edges = _edges(collector, members, [*sources.values()])
-    overflow = any(r.overflow and r.edges[-1] == edges[-1] for _, r in members)
-    signals = {m: r.name for m, r in members if SIGNAL in config.processes_in(r.name)}
-    signal_values = []
-    for point, name in signals.items():
+def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> Spectrum:
+    search = collector.search
+    point, region = members[0].point, members[0].channel.region
+    alike = collector.alike(region.name)
+    members = [member for member in members if member.channel.region.name in alike]
+    inputs = {n: search.input(n, region.name, point) for n in members[0].channel.templates}
+    axes = region.axes if len(region.axes) > 1 else (_bins(collector, members),)
+    # Signals are told apart by their masses, so those of a grid with several coordinates are not.
+    signals = {
+        member.point: member.channel.region.name
+        for member in members
+        if SIGNAL in member.channel.templates and len(member.point.coordinates) < 2
+    }
+    signal_values, signal_curves = [], []
+    for own, name in signals.items():
         with suppress(InputError):  # a signal binned for its own mass alone is not drawn
-            values = collector.process(SIGNAL, name, point).rebin(edges, overflow)[0]
-            signal_values.append(SignalValues(mass=point, values=rounded(values, DIGITS)))
-    signal_sources = {m: config.source(config.signal, name, m) for m, name in signals.items()}
+            values = collector.nominal(SIGNAL, name, own).yields(axes)
+            signal_values.append(SignalValues(mass=own.mass, values=rounded(values, DIGITS)))
+        if (wanted := search.input(SIGNAL, name, own)).shape:
+            signal_curves.append(SignalCurve(mass=own.mass, **_curve(collector, wanted, None)))
+    inputs.pop(SIGNAL, None)
     return Spectrum(
-        name=" + ".join(dict.fromkeys(r.name for _, r in members)),
-        axis=Axis(
-            label=selection.label or selection.column or observable.label,
-            unit=selection.unit or ("" if selection.column or selection.label else observable.unit),
-        ),
-        edges=edges,
+        name=" + ".join(dict.fromkeys(member.channel.region.name for member in members)),
+        axis=axis_of(search, region),
+        edges=region.edges if len(axes) > 1 else list(axes[0].edges),
         backgrounds={
-            name: rounded(
-                collector.process(name, region.name, mass).rebin(edges, overflow)[0], DIGITS
-            )
-            for name in sources
+            name: rounded(collector.nominal(name, region.name, point).yields(axes), DIGITS)
+            for name in inputs
         },
         signals=signal_values,
-        data=_data(collector, members, edges, overflow),
+        data=_data(collector, members, axes, is_blind),
         background_curves={
-            name: Curve(**_curve(collector, source, _subdivided(collector.plot_edges)))
-            for name, source in sources.items()
-            if source.shape
+            name: Curve(**_curve(collector, wanted, _subdivided(collector.plot_edges)))
+            for name, wanted in inputs.items()
+            if wanted.shape
         },
-        signal_curves=[
-            SignalCurve(mass=point, **_curve(collector, source, None))
-            for point, source in signal_sources.items()
-            if source.shape
-        ],
+        signal_curves=signal_curves,
     )
 
 
-def _edges(collector: Collector, members: Members, sources: list[Source]) -> list[float]:
+def _bins(collector: Collector, members: list[_Member]) -> Bins:
     """The figure's own bins where every input can be binned freely, else the regions' bins."""
-    config = collector.config
-    mass, region = members[0]
-    owners = [config.signal, config.data] if config.data else [config.signal]
-    sources = sources + [config.source(owner, region.name, mass) for owner in owners]
-    free = not config.regions[region.name].column and not any(s.histogram for s in sources)
-    if free and collector.plot_edges:
-        return collector.plot_edges
-    return sorted({edge for _, member in members for edge in member.edges})
+    search = collector.search
+    point, channel = members[0]
+    name, column = channel.region.name, channel.region.table.column
+    owners = [*channel.templates, None] if search.config.data else [*channel.templates]
+    is_free = (
+        column in (None, search.config.observable.column)
+        and not search.is_counting(name)
+        and not any(search.input(owner, name, point).histogram for owner in owners)
+    )
+    own = [member.channel.region.axes[0] for member in members]
+    edges = collector.plot_edges if is_free else ()
+    edges = edges or tuple(sorted({edge for bins in own for edge in bins.edges}))
+    return Bins(
+        edges,
+        underflow=any(bins.underflow and bins.edges[0] == edges[0] for bins in own),
+        overflow=any(bins.overflow and bins.edges[-1] == edges[-1] for bins in own),
+    )
 
 
 def _data(
-    collector: Collector, members: Members, edges: list[float], overflow: bool
+    collector: Collector, members: list[_Member], axes: tuple[Bins, ...], is_blind: bool
 ) -> list[float | None]:
-    """A blind build shows only bins inside a control region, and clear of every signal region."""
-    mass, region = members[0]
-    spans = [(r.edges[0], upper_edge(r)) for _, r in members if r.role == "control"]
-    hidden = [
-        (other.edges[0], upper_edge(other))
-        for regions in collector.layout.values()
-        for other in regions
-        if other.role == "signal" and other.spectrum == region.spectrum
-    ]
-    shown = [
-        not collector.config.blind
-        or (
-            any(start <= low and high <= stop for start, stop in spans)
-            and not any(start < high and low < stop for start, stop in hidden)
-        )
-        for low, high in pairwise([*edges[:-1], np.inf if overflow else edges[-1]])
-    ]
-    found = collector.data(region.name, mass) if any(shown) else None
-    if found is None:
+    """A blind build shows only what lies wholly within bins whose data a workspace holds."""
+    if len(axes) > 1:
+        shown = ~members[0].channel.hidden
+    else:
+        edges = np.array(axes[0].open_edges)
+        shown = np.full(len(edges) - 1, not is_blind)
+        for channel in {member.channel.region: member.channel for member in members}.values():
+            ends = np.flatnonzero(np.diff(~channel.hidden, prepend=False, append=False))
+            for low, high in np.array(channel.region.axes[0].open_edges)[ends].reshape(-1, 2):
+                shown |= (low <= edges[:-1]) & (edges[1:] <= high)
+    if not shown.any():
         return [None] * len(shown)
-    counts = rounded(found.rebin(edges, overflow)[0])
+    point, channel = next(member for member in members if not member.channel.hidden.all())
+    found = collector.data(channel.region.name, point)
+    assert found is not None
+    counts = rounded(found.yields(axes))
     return [count if show else None for count, show in zip(counts, shown, strict=True)]
 
 
-def _subdivided(edges: list[float]) -> Floats:
-    return np.interp(np.linspace(0, len(edges) - 1, 301), range(len(edges)), edges)
+def _subdivided(edges: tuple[float, ...]) -> Floats:
+    positions = np.linspace(0, len(edges) - 1, BACKGROUND_CURVE_POINTS)
+    return np.interp(positions, range(len(edges)), edges)
 
 
-def _curve(collector: Collector, source: Source, x: Floats | None) -> dict[str, list[float]]:
-    """Without a grid, one that spans all but a millionth of the events on each side."""
-    density = collector.inputs.density(source)
+def _curve(collector: Collector, wanted: Input, x: Floats | None) -> dict[str, list[float]]:
+    density = collector.reader.density(wanted)
     if x is None:
-        low, high = np.interp([1e-6, 1 - 1e-6], density.cdf, density.x)
-        x = np.linspace(low, high, 61)
+        low, high = np.interp([UNDRAWN_TAIL, 1 - UNDRAWN_TAIL], density.cdf, density.x)
+        x = np.linspace(low, high, SIGNAL_CURVE_POINTS)
     grid = rounded(x, 6)
     pdf = np.interp(grid, density.x, density.pdf)
-    y = np.where(pdf > 1e-15 * density.pdf.max(), pdf, 0) * (source.expected or 0) * source.scale
+    y = np.where(pdf > 1e-15 * density.pdf.max(), pdf, 0) * wanted.expected * wanted.scale
     return {"x": grid, "y": rounded(y, 4)}

@@ -9,7 +9,10 @@ from pydantic import model_validator
 
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
-from sdsearch.generate.fields import Formula, Linear, Table
+from sdsearch.generate.fields import ConfigTable, Formula
+
+GRID_POINTS = 2**15
+"""Enough for the integral of any of the densities to be right to about 1e-7."""
 
 
 def _crystal_ball(x: Floats, mean: float, sigma: float, alpha: float, n: float) -> Floats:
@@ -46,7 +49,9 @@ _FORMS: dict[str, tuple[Callable[..., Floats], tuple[str, ...]]] = {
 }
 
 
-class Shape(Table):
+class Lineshape(ConfigTable):
+    """The `shape` of a process."""
+
     type: Literal["crystal_ball", "gaussian", "erfc", "exponential", "power_law", "flat"]
     mean: Formula | None = None
     sigma: Formula | None = None
@@ -62,12 +67,8 @@ class Shape(Table):
             raise ValueError(f"give {self.type} exactly these parameters: {list(wanted)}")
         return self
 
-    def parameters(self) -> dict[str, Linear]:
-        return {name: value for name, value in self if isinstance(value, Linear)}
-
-    def at(self, mass: float | None) -> Self:
-        fixed = {name: Linear(0.0, value.at(mass)) for name, value in self.parameters().items()}
-        return self.model_copy(update=fixed)
+    def parameters(self) -> dict[str, float | str]:
+        return {name: value for name, value in self if name != "type" and value is not None}
 
 
 class Density(NamedTuple):
@@ -78,9 +79,9 @@ class Density(NamedTuple):
     cdf: Floats
 
 
-def tabulate(shape: Shape, low: float, high: float) -> Density:
-    """Normalise a shape, with its mass filled in, on a range."""
-    values = {name: value.offset for name, value in shape.parameters().items()}
+def tabulate(shape: Lineshape, low: float, high: float) -> Density:
+    """Normalise a shape, whose formulae have been evaluated, on a range."""
+    values = {name: float(value) for name, value in shape.parameters().items()}
     if min(values.get("sigma", 1), values.get("n", 1), abs(values.get("alpha", 1))) <= 0:
         raise InputError("sigma and n must be positive, and alpha not zero. Correct the shape.")
     if shape.type == "power_law" and low <= 0:
@@ -107,6 +108,6 @@ def _grid(values: dict[str, float], low: float, high: float) -> Floats:
     elif "power" in values:
         centre, scale = 0.0, low
     start, stop = np.arcsinh((np.array([low, high]) - centre) / scale)
-    x = centre + scale * np.sinh(np.linspace(start, stop, 2**15))
+    x = centre + scale * np.sinh(np.linspace(start, stop, GRID_POINTS))
     x[[0, -1]] = low, high
     return np.clip(x, low, high)

@@ -1,10 +1,12 @@
-"""Drawing events from a shape, in chunks, with one random stream per process."""
+"""Drawing events from a lineshape, in chunks, with one random stream per process."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.files import sha256
-from sdsearch.generate.shapes import Density
+from sdsearch.generate.lineshapes import Density
 
 CHUNK = 2**17
 
@@ -15,12 +17,19 @@ def stream(seed: int, *labels: str) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64([seed, key]))
 
 
-def sample(density: Density, events: int, rng: np.random.Generator, edges: Floats) -> Floats:
-    """Draw events by inverting the distribution, and count them per bin; overflow comes last."""
+def sample(
+    density: Density,
+    events: int,
+    rng: np.random.Generator,
+    edges: Floats,
+    advance: Callable[[int], None] = lambda events: None,
+) -> Floats:
+    """Draw events by inverting the distribution. The counts include both flows."""
     below = np.zeros(len(edges), dtype=np.int64)
     for start in range(0, events, CHUNK):
         quantiles = rng.random(min(CHUNK, events - start))
         # Sorted, both the inversion and the binning are single passes.
         quantiles.sort()
         below += np.searchsorted(np.interp(quantiles, density.cdf, density.x), edges)
-    return np.diff(below, append=events).astype(float)
+        advance(len(quantiles))
+    return np.diff(below, prepend=0, append=events).astype(float)

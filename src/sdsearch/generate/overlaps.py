@@ -1,0 +1,178 @@
+"""Events that lie in two regions: they would be fitted twice, or would reveal blinded data.
+
+Regions of one selection share events where their edges overlap. For regions that select from one
+table with different cuts, the simulated backgrounds are counted in both at once. The data are never
+asked, since the answer would itself say something about them.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from sdsearch.arrays import Flags
+from sdsearch.errors import InputError
+from sdsearch.generate.inputs import Input
+from sdsearch.generate.points import Point
+from sdsearch.generate.readers.events import FineEdges, Request
+from sdsearch.generate.readers.reader import Reader, Requests
+from sdsearch.generate.regions import BinnedRegion, Regions
+from sdsearch.generate.schema import Config
+from sdsearch.generate.search import Search, place
+
+_REMEDY = (
+    "so events would count twice. Separate their edges or cuts, put {region} in the names of the "
+    'inputs, or give one the role "validation" or "discovery", which is not fitted.'
+)
+
+
+def is_withheld(config: Config, name: str) -> bool:
+    """Whether a region's data are not to be read at all."""
+    table = config.regions[name]
+    if table.blind is not None:
+        return table.blind
+    if table.role == "validation":
+        return config.blind is True
+    return table.is_sought_in and bool(config.blind)
+
+
+class Overlaps:
+    """Make one, have `requests` loaded, and then ask."""
+
+    def __init__(self, search: Search, regions: Regions) -> None:
+        self._search, self._regions = search, regions
+        config = search.config
+        self._sought = [n for n, r in config.regions.items() if r.is_sought_in and config.blind]
+        self._witnesses = cache(self._find_witnesses)
+        self._may_share = cache(self._may_share_across_points)
+        self._own_edges = cache(lambda r: FineEdges(tuple(np.array(b.edges) for b in r.axes)))
+        self.requests: Requests = {}
+        self._twice: list[tuple[Request, BinnedRegion, str]] = []
+        self._revealing: dict[BinnedRegion, list[Request]] = {}
+        self._ask_about_fitted_pairs()
+        for name in config.regions:
+            if self._sought and not is_withheld(config, name):
+                self._ask_about_blinding(name)
+
+    def check_fitted_regions(self, reader: Reader) -> None:
+        for request, region, other in self._twice:
+            if shared := reader[request].yields(region.axes).sum():
+                raise InputError(
+                    f"{self.requests[request]}: it overlaps {other} in {shared:.0f} events of "
+                    f"{reader[request].label}, {_REMEDY}"
+                )
+
+    def hidden_bins(self, region: BinnedRegion, reader: Reader) -> Flags:
+        """The bins that get the expected background in place of their data."""
+        if is_withheld(self._search.config, region.name):
+            return np.ones(region.size, dtype=bool)
+        hidden = np.zeros(region.size, dtype=bool)
+        for request in self._revealing.get(region, ()):
+            hidden |= reader[request].yields(region.axes) > 0
+        for name in self._sought:
+            sought = self._regions.versions[name]
+            hidden |= _bins_in(region, [s for s in sought if s.selection == region.selection])
+            if region.table.blind is None and self._may_share(region.name, name):
+                alike = all(_observables(s) == _observables(region) for s in sought)
+                hidden |= _bins_in(region, list(sought)) if alike else True
+        return hidden
+
+    def _may_share_across_points(self, name: str, sought: str) -> bool:
+        """Regions are taken to be disjoint at each point. If both move, that is not enough."""
+        regions = self._regions
+        if not (regions.varies(name) and regions.varies(sought)) or self._witnesses(name, sought):
+            return False
+        if regions.spectra[name] is None or regions.spectra[sought] is None:
+            return True
+        # Where fixed selections are disjoint although their edges meet, they are so everywhere.
+        pairs = ([r for r in both if r.name in (name, sought)] for both in regions.at.values())
+        return not any(_observables(a) == _observables(b) and a.spans_meet(b) for a, b in pairs)
+
+    def _ask_about_fitted_pairs(self) -> None:
+        pairs: dict[tuple[BinnedRegion, BinnedRegion], Point] = {}
+        for point, regions in self._regions.at.items():
+            for pair in combinations((region for region in regions if region.is_fitted), 2):
+                pairs.setdefault(pair, point)
+        for (first, second), point in pairs.items():
+            if first.selection == second.selection and first.spans_meet(second):
+                subject = place("regions", second.name, point)
+                raise InputError(f"{subject}: it overlaps {first.name}, {_REMEDY}")
+            for process in self._witnesses(first.name, second.name):
+                within = frozenset([self._cuts(process, first, point)])
+                self._twice.append((self._ask(process, second, point, within), second, first.name))
+
+    def _ask_about_blinding(self, name: str) -> None:
+        sought: dict[str, set[tuple[str, ...]]] = {}
+        for other in self._sought:
+            for process in self._witnesses(name, other):
+                versions = self._regions.versions[other].items()
+                sought.setdefault(process, set()).update(self._cuts(process, *v) for v in versions)
+        for process, selections in sought.items():
+            within = frozenset(selections)
+            for region, point in self._regions.versions[name].items():
+                request = self._ask(process, region, point, within)
+                self._revealing.setdefault(region, []).append(request)
+
+    def _ask(
+        self, process: str, region: BinnedRegion, point: Point, within: frozenset[tuple[str, ...]]
+    ) -> Request:
+        """For the unweighted events of a region that also pass one of some other selections."""
+        own = self._search.input(process, region.name, point)
+        request = Request(
+            own._replace(weights=(), scale=1.0, within=within), self._own_edges(region)
+        )
+        self.requests.setdefault(request, place("regions", region.name, point))
+        return request
+
+    def _cuts(self, process: str, region: BinnedRegion, point: Point) -> tuple[str, ...]:
+        """A region's cuts, and its outer edges written as cuts in double precision."""
+        found = self._search.input(process, region.name, point)
+        limits = (
+            f"1.0 * ({column}) {comparison} {edge!r}"
+            for column, bins in zip(found.columns, region.axes, strict=True)
+            for comparison, edge in zip((">=", "<"), bins.span, strict=True)
+            if np.isfinite(edge)
+        )
+        return (*found.cuts, *limits)
+
+    def _find_witnesses(self, first: str, second: str) -> list[str]:
+        """The backgrounds that two regions select, in different ways, from one table of events."""
+        search, config = self._search, self._search.config
+
+        def inputs(process: str | None) -> Iterator[Input]:
+            for point in (search.points[0], search.points[-1]):
+                yield from (search.input(process, name, point) for name in (first, second))
+
+        if config.data and not _are_one_table(inputs(None)):
+            return []
+        return [
+            process
+            for process in config.backgrounds_in(first)
+            if process in config.backgrounds_in(second)
+            and _are_one_table(inputs(process))
+            and len({(found.selection().cuts, found.columns) for found in inputs(process)}) > 1
+        ]
+
+
+def _are_one_table(inputs: Iterable[Input]) -> bool:
+    tables = {(found.kind, found.files, found.tree) for found in inputs}
+    return len(tables) == 1 and tables.pop()[0] == "events"
+
+
+def _observables(region: BinnedRegion) -> tuple[object, ...]:
+    """Equal for regions that bin the same quantities, as far as the config says."""
+    return len(region.axes), region.table.column, *(axis.column for axis in region.table.axes)
+
+
+def _bins_in(region: BinnedRegion, others: list[BinnedRegion]) -> Flags:
+    """Which bins of a region meet the span of any of the others, along every axis."""
+    if not others:
+        return np.zeros(region.size, dtype=bool)
+    meets = np.ones((len(others), 1), dtype=bool)
+    for axis, bins in enumerate(region.axes):
+        edges = np.array(bins.open_edges)
+        low, high = np.array([other.spans[axis] for other in others]).T
+        along = (edges[:-1] < high[:, None]) & (low[:, None] < edges[1:])
+        meets = (meets[:, :, None] & along[:, None, :]).reshape(len(others), -1)
+    return np.asarray(meets.any(axis=0))

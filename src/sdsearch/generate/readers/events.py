@@ -1,0 +1,189 @@
+"""Filling all the histograms that come from one table of events, in one pass over it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from sdsearch.arrays import Floats, Integers
+from sdsearch.errors import InputError
+from sdsearch.generate.binned import Binned
+from sdsearch.generate.expressions import Expression, all_of, any_of, parse
+from sdsearch.generate.inputs import Input
+from sdsearch.generate.search import about
+
+CELLS_PER_PIECE = 2**22
+"""Events times columns that are held at once: 32 MiB of doubles."""
+LEAST_EVENTS, MOST_EVENTS = 2**14, 2**18
+"""Smaller pieces spend their time in Python, and larger ones gain nothing."""
+CACHED_CUTS = 256
+Piece = dict[str, np.ndarray]
+
+
+class EventTable(Protocol):
+    """A tree, an .npz archive or a CSV file."""
+
+    label: str
+    columns: list[str]
+    events: int
+    """An estimate will do: it only serves to report progress."""
+
+    def check(self, name: str) -> None:
+        """Raise an InputError if there is no such column."""
+
+    def pieces(self, names: list[str], events: int) -> Iterator[Piece]:
+        """The named columns, for about so many events at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class FineEdges:
+    """For each axis, every edge that a region or figure needs. Requests share one instance."""
+
+    axes: tuple[Floats, ...]
+
+
+class Request(NamedTuple):
+    """One histogram to fill."""
+
+    input: Input
+    edges: FineEdges | None = None
+    """None for a stored histogram, which has its own."""
+    stream: tuple[str, ...] = ()
+    """Chooses the random numbers of a lineshape."""
+
+
+def fill(
+    table: EventTable, requests: dict[Request, str], advance: Callable[[int], None]
+) -> dict[Request, Binned]:
+    """`requests` gives the part of the config that asks for each histogram, for messages."""
+    expressions: dict[str, Expression] = {}
+    by_selection: dict[tuple[Any, ...], list[Request]] = {}
+    for request, subject in requests.items():
+        wanted = request.input
+        by_selection.setdefault((wanted.cuts, wanted.within), []).append(request)
+        further = (cut for cuts in wanted.within for cut in cuts)
+        for text in (*wanted.columns, *wanted.weights, *wanted.cuts, *further):
+            if text not in expressions:
+                with about(subject):
+                    expressions[text] = parse(text, table.columns)
+                    for name in expressions[text].columns:
+                        table.check(name)
+    names = list(dict.fromkeys(n for e in expressions.values() for n in e.columns))
+    names = names or [table.columns[0]]  # only to count the events
+    size = min(max(CELLS_PER_PIECE // len(names), LEAST_EVENTS), MOST_EVENTS)
+    sums = {request: np.zeros((2, math.prod(_shape(request)))) for request in requests}
+    start = 0
+    for columns in _explained(table.pieces(names, size), next(iter(requests.values()))):
+        piece = _Piece(expressions, columns, start)
+        for group in by_selection.values():
+            request = group[0]
+            try:
+                selected = _Selected(piece, request.input)
+                for request in group:
+                    selected.add_to(sums[request], request)
+            except InputError as error:
+                raise InputError(f"{requests[request]}: {table.label}: {error}") from error
+        start += piece.events
+        advance(piece.events)
+    return {
+        request: Binned(table.label, _axes(request), *both.reshape(2, *_shape(request)))
+        for request, both in sums.items()
+    }
+
+
+def _explained(pieces: Iterable[Piece], subject: str) -> Iterator[Piece]:
+    with about(subject):
+        yield from pieces
+
+
+def _axes(request: Request) -> tuple[Floats, ...]:
+    assert request.edges is not None
+    return request.edges.axes
+
+
+def _shape(request: Request) -> list[int]:
+    return [len(edges) + 1 for edges in _axes(request)]
+
+
+class _Piece:
+    """Some consecutive events. A cut that several regions share is evaluated once."""
+
+    def __init__(self, expressions: dict[str, Expression], columns: Piece, start: int) -> None:
+        self.expressions, self.columns, self.start = expressions, columns, start
+        self.events = len(next(iter(columns.values())))
+
+        @lru_cache(CACHED_CUTS)
+        def passes(cut: str) -> Any:
+            return expressions[cut].evaluate(columns.__getitem__)
+
+        @lru_cache(CACHED_CUTS)
+        def passes_any(selections: frozenset[tuple[str, ...]]) -> Any:
+            found: Any = False
+            for cuts in selections:
+                found = any_of(found, all_of(True, *map(passes, cuts)))
+            return found == 1
+
+        self.passes, self.passes_any = passes, passes_any
+
+    def select(self, wanted: Input) -> Integers:
+        everything = np.ones(self.events, dtype=bool)
+        passed = all_of(everything, *map(self.passes, wanted.cuts))
+        if passed.dtype != bool and (unknown := np.isnan(passed)).any():
+            event = int(np.argmax(unknown))
+            cut = next(cut for cut in wanted.cuts if np.isnan(self.passes(cut) * everything)[event])
+            raise self.not_finite(cut, math.nan, event)
+        if wanted.within:
+            passed = passed * self.passes_any(wanted.within)
+        return np.flatnonzero(passed)
+
+    def not_finite(self, text: str, value: float, event: int) -> InputError:
+        for name in self.expressions[text].columns:
+            if not np.isfinite(self.columns[name][event]):
+                text, value = name, self.columns[name][event]
+                break
+        return InputError(
+            f"{text!r} is {value} in event {self.start + event + 1}. Correct the event, or remove "
+            "it with a cut on another column."
+        )
+
+
+class _Selected:
+    """The events of a piece that pass one selection. Only they are weighted and binned."""
+
+    def __init__(self, piece: _Piece, wanted: Input) -> None:
+        self.kept = kept = piece.select(wanted)
+
+        @cache
+        def column(name: str) -> np.ndarray:
+            return piece.columns[name].take(kept)
+
+        @cache
+        def values(text: str) -> np.ndarray:
+            found = np.broadcast_to(piece.expressions[text].evaluate(column), kept.shape)
+            if not (finite := np.isfinite(found)).all():
+                first = np.argmin(finite)
+                raise piece.not_finite(text, found[first], int(kept[first]))
+            return found
+
+        self._values = values
+        self._bins: dict[tuple[Any, ...], Integers] = {}
+
+    def add_to(self, sums: Floats, request: Request) -> None:
+        """Add the weights to the first row of `sums`, and their squares to the second."""
+        if not len(self.kept):
+            return
+        key = (request.input.columns, request.edges)
+        if key not in self._bins:
+            indices = [
+                np.searchsorted(edges, self._values(text), side="right")
+                for text, edges in zip(request.input.columns, _axes(request), strict=True)
+            ]
+            self._bins[key] = np.asarray(np.ravel_multi_index(indices, _shape(request)))
+        weights = np.ones(len(self.kept))
+        for text in request.input.weights:
+            weights *= self._values(text)
+        sums[0] += np.bincount(self._bins[key], weights, sums.shape[1])
+        sums[1] += np.bincount(self._bins[key], weights * weights, sums.shape[1])
