@@ -3,58 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
-from typing import Literal, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sdsearch.arrays import Flags, Floats
+from sdsearch.engines.fits import NOTHING, Effort, Fits, Held
 from sdsearch.engines.sampling import draw
-from sdsearch.engines.starts import Effort, Starts
+from sdsearch.engines.starts import Starts
+from sdsearch.engines.statistics import ProfileScan, Statistic, Statistics, is_tested
 from sdsearch.model.model import Model
 
-Held = int | NDArray[np.int64]
-Statistic = Literal["qtilde", "q0", "two-sided"]
+__all__ = ["NOTHING", "POI_CEILING", "Engine", "Fits", "Statistic", "Statistics", "is_tested"]
 
-NOTHING = -1
-"""Stands for no parameter: none is held, or none is of interest."""
-FORECAST_TOYS = 4096
-"""Fewer toys than this would not repay the work of forecasting their fits."""
 POI_CEILING = 1e12
-"""The POI's range in every test is from zero to this, whatever bounds the workspace gives it."""
-
-
-@dataclass
-class Fits:
-    """One fit per row. The NLL is counted from that of the saturated model."""
-
-    parameters: Floats
-    nll: Floats
-    converged: Flags
-    retried: Flags
-
-    def __getitem__(self, rows: NDArray[np.intp] | slice) -> "Fits":
-        return Fits(self.parameters[rows], self.nll[rows], self.converged[rows], self.retried[rows])
-
-    def improve(self, rows: NDArray[np.intp], other: "Fits") -> NDArray[np.intp]:
-        """Take each converged fit of `other` that beats its row here. Returns those rows."""
-        known = np.where(self.converged[rows], self.nll[rows], np.inf)
-        better = np.flatnonzero(other.converged & (other.nll < known - 1e-5))
-        better = better[np.argsort(other.nll[better], kind="stable")]
-        improved, first = np.unique(rows[better], return_index=True)
-        self.parameters[improved] = other.parameters[better[first]]
-        self.nll[improved] = other.nll[better[first]]
-        self.converged[improved] = True
-        return improved
-
-
-@dataclass(frozen=True)
-class Statistics:
-    """A test statistic per data set: NaN where a fit failed."""
-
-    values: Floats
-    retried: int
+"""Unless `Engine.within` changes it, the POI's range is from zero to this."""
 
 
 class Engine(ABC):
@@ -85,6 +49,10 @@ class Engine(ABC):
         """
 
     @abstractmethod
+    def gradient(self, points: Floats, data: Floats) -> Floats:
+        """The NLL's derivative by each parameter, at each point."""
+
+    @abstractmethod
     def rates(self, points: Floats) -> Floats:
         """The expected count in each bin at each point. It can be negative."""
 
@@ -92,16 +60,30 @@ class Engine(ABC):
     def fit(
         self, data: Floats, start: Floats, held: Held = NOTHING, *, effort: Effort = "toy"
     ) -> Fits:
-        """Minimise the NLL of each row, with parameter `held` kept at its start."""
+        """Minimise the NLL of each row, with the `held` parameters kept at their starts.
+
+        There is one start for all rows, or one for each. It is first clipped to the bounds.
+        """
 
     @property
     def free(self) -> Flags:
         return self.bounds[:, 0] < self.bounds[:, 1]
 
+    @cached_property
+    def poi_scale(self) -> float:
+        """Roughly the POI's statistical error: (sum of s**2 / (b + 1) over the bins)**-0.5."""
+        points = np.tile(self.model.nominal, (2, 1))
+        points[:, self.poi] = 0, 1
+        background, total = self.rates(points)
+        information = ((total - background) ** 2 / (np.abs(background) + 1)).sum()
+        return float(information**-0.5) if information > 0 else 1.0
+
     def within(self, bounds: Floats) -> Self:
         """The same engine with other bounds. Equal bounds hold a parameter."""
         engine = copy(self)
-        engine.bounds = np.array(bounds, float)
+        engine.bounds = np.array(bounds, float, order="C")
+        if engine.bounds.shape != self.bounds.shape:
+            raise ValueError(f"bounds has shape {engine.bounds.shape}, and not {self.bounds.shape}")
         return engine
 
     def for_toys(self, point: Floats, mu: float) -> Self:
@@ -115,7 +97,9 @@ class Engine(ABC):
 
     def sample(self, point: Floats, count: int, rng: np.random.Generator) -> Floats:
         """Unconditional toys: both the counts and the auxiliary data fluctuate."""
-        return draw(self.expected(point), self.model.data_widths, count, rng)
+        means = self.expected(point)
+        data = draw(means, self.model.data_widths, count, rng)
+        return self.model.constraints.two_sided.skew(data, means)
 
     def toys(
         self,
@@ -129,42 +113,13 @@ class Engine(ABC):
         """The statistic at each of `mus`, for toys drawn at `point`, a fit to `observed`."""
         return self.statistics(statistic, mus, self.sample(point, count, rng), point)
 
-    def starts(self, point: Floats) -> Starts:
+    def starts(self, point: Floats, count: int) -> Starts:
+        """Where to begin the fits of `count` toys drawn at or near `point`."""
         return Starts(point, self.poi)
 
     def statistics(
         self, statistic: Statistic, mus: Sequence[float], data: Floats, start: Floats
     ) -> list[Statistics]:
-        """Twice the profile likelihood ratio at each of `mus`, which share the free fit."""
-        starts = self.starts(start) if len(data) >= FORECAST_TOYS else Starts(start, self.poi)
-        free = self.fit(data, starts.free(data), effort=starts.effort)
-        return [self._ratio(statistic, mu, data, free, starts) for mu in mus]
-
-    def _ratio(
-        self, statistic: Statistic, mu: float, data: Floats, free: Fits, starts: Starts
-    ) -> Statistics:
-        poi = self.poi
-        rows = np.flatnonzero(is_tested(statistic, free.parameters[:, poi], mu) | ~free.converged)
-        data, start = data.take(rows, axis=0), free.parameters.take(rows, axis=0)
-        fixed = self.fit(data, starts.conditional(start, mu), poi, effort=starts.effort)
-        ratio = 2 * (fixed.nll - free.nll[rows])
-        ratio[~fixed.converged] = np.nan
-        doubtful = np.flatnonzero((ratio < -1e-5) | ~free.converged[rows])
-        if len(doubtful):  # The free fit missed a minimum that the conditional one found.
-            again = self.fit(data[doubtful], fixed.parameters[doubtful])
-            tested = is_tested(statistic, again.parameters[:, poi], mu)
-            found = again.converged & fixed.converged[doubtful]
-            ratio[doubtful] = np.where(
-                found, 2 * (fixed.nll[doubtful] - again.nll) * tested, np.nan
-            )
-        values, retried = np.zeros(len(free.nll)), free.retried.copy()
-        values[rows] = np.maximum(ratio, 0)
-        retried[rows[fixed.retried]] = True
-        return Statistics(values, int(retried.sum()))
-
-
-def is_tested(statistic: Statistic, mu_hat: Floats, mu: float | Floats) -> Flags:
-    """Where a statistic is the likelihood ratio. Elsewhere it is zero by definition."""
-    if statistic == "two-sided":
-        return mu_hat != mu
-    return mu_hat < mu if statistic == "qtilde" else mu_hat > mu
+        """The test statistic of each row of data at each of `mus`, which share the free fit."""
+        starts = self.starts(start, len(data))
+        return ProfileScan(self.fit, starts, self.bounds[self.poi], data).statistics(statistic, mus)

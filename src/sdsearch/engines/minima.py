@@ -1,129 +1,126 @@
-"""One batch of fits, and the ways to rescue those that failed or stopped in a higher minimum."""
+"""The search for a lower minimum than the one that a local fit found."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sdsearch.arrays import Floats
-from sdsearch.engines.base import NOTHING, Fits, Held
-from sdsearch.kernels.layout import Layout
-from sdsearch.kernels.minimise import CONVERGED, VALUE, Strategy, minimise
+from sdsearch.arrays import Floats, Integers
+from sdsearch.engines.batch import JOBS_AT_ONCE, Batch
+from sdsearch.engines.objective import normal_noise
 from sdsearch.kernels.probe import probe
 from sdsearch.kernels.scratch import allocate
-from sdsearch.model.model import Model
 
-Rows = NDArray[np.intp]
+DIP = 0.05
+"""The probe looks at a few places only, so a margin below this may be negative in between."""
+DIPS, REPEATS = 3, 4
+"""How many of a fit's suspect parameters get a restart, and how often that is repeated."""
+LOOSE = 0.85
+"""A parameter whose margin is below this bends the NLL enough to take part in another minimum."""
+ROUNDS = 5
+"""Of other starts. See `_other_starts`."""
 
-PILOT, SAFE_MARGIN = 128, 0.4
-"""If this many rows all keep this margin (see `kernels.probe`), the model counts as convex."""
-REFITS, ROUNDS = 3, 4
-"""How many of a fit's suspect parameters get a refit, and how often that is repeated."""
-OTHER_STARTS = 8
+
+class Search(NamedTuple):
+    """How far to look. A fit's margin (see `kernels.probe`) says how safe it is from 1 down."""
+
+    margin: float
+    """A fit whose margin is below this is in doubt."""
+    rounds: int
+    """How many rounds of other starts a fit in doubt gets."""
 
 
-class Batch:
-    def __init__(
-        self,
-        model: Model,
-        layout: Layout,
-        bounds: Floats,
-        data: Floats,
-        start: Floats,
-        held: Held,
-        strategy: Strategy,
-    ) -> None:
-        self._model, self._layout, self._bounds, self._data = model, layout, bounds, data
-        self._rows = np.arange(len(data))
-        self._jobs = np.empty((len(data), 2), np.int64)
-        self._jobs[:, 0], self._jobs[:, 1] = self._rows, held
-        self._start = np.broadcast_to(start, (len(data), len(bounds)))
-        self.fits = self._minimise(self._jobs, self._start.copy(), strategy)
-        self.fits.retried = ~self.fits.converged
+NO_SEARCH = Search(-np.inf, 0)
+DIPS_ONLY = Search(DIP, 0)
+FULL_SEARCH = Search(np.inf, ROUNDS)
 
-    def _minimise(self, jobs: NDArray[np.int64], points: Floats, strategy: Strategy) -> Fits:
-        outcome, scratch = np.empty((len(points), 2)), allocate(self._layout, strategy.memory)
-        minimise(self._layout, scratch, strategy, self._bounds, self._data, jobs, points, outcome)
-        return Fits(points, outcome[:, VALUE], outcome[:, CONVERGED] > 0, np.zeros(len(jobs), bool))
 
-    def refit(self, starts: Floats, strategy: Strategy, rows: Rows | None = None) -> Rows:
-        """Fit from other starts, keep what is better, and return the rows that gained."""
-        rows = self._rows if rows is None else rows
-        starts, jobs = starts.clip(*self._bounds.T), self._jobs[rows]
-        holding = np.flatnonzero(jobs[:, 1] != NOTHING)
-        starts[holding, jobs[holding, 1]] = self._start[rows[holding], jobs[holding, 1]]
-        return self.fits.improve(rows, self._minimise(jobs, starts, strategy))
+def search(batch: Batch, plan: Search) -> None:
+    """Improve the batch's fits in place."""
+    if plan != FULL_SEARCH:
+        restart_elsewhere(batch, degenerate_rows(batch), range(ROUNDS))
+    if plan != NO_SEARCH:
+        doubted = batch.rows[check_multimodality(batch) < plan.margin]
+        restart_elsewhere(batch, doubted, range(plan.rounds))
 
-    def retry(self, strategy: Strategy) -> None:
-        """Failed fits go on with more patience, then start at the defaults, then anywhere."""
-        if len(rows := np.flatnonzero(~self.fits.converged)):
-            self.refit(self.fits.parameters[rows], strategy, rows)
-        # Where large yields cancel in an empty bin, its corner needs smoothing on their scale.
-        largest = np.abs(self._layout.cell_nominal).max(initial=1)
-        strategy = strategy._replace(softness=strategy.softness * float(largest) ** 2)
-        if len(rows := np.flatnonzero(~self.fits.converged)):
-            self.refit(np.tile(self._model.nominal, (len(rows), 1)), strategy, rows)
-        for spread in (0.3, 1.0, 2.0):
-            if len(rows := np.flatnonzero(~self.fits.converged)):
-                self.scatter(16, spread, strategy, rows)
 
-    def scatter(
-        self, count: int, spread: float, strategy: Strategy, rows: Rows | None = None
-    ) -> None:
-        """Refit from `count` scattered starts, which are the same for every row."""
-        model, rows = self._model, self._rows if rows is None else rows
-        noise = spread * np.random.default_rng(count).standard_normal((count, len(model.nominal)))
-        starts = np.where(model.nominal == 0, 1, model.nominal) * np.exp(
-            noise * model.widths.clip(0, 1)
-        )
-        shifted = self._layout.interpolated
-        starts[:, shifted] = (model.nominal + noise)[:, shifted]
-        for part in np.array_split(rows, len(rows) * count // 4096 + 1):
-            self.refit(np.tile(starts, (len(part), 1)), strategy, part.repeat(count))
+def degenerate_rows(batch: Batch) -> Integers:
+    """Where a product of free factors has a factor on its bound, or gave the minimiser trouble.
 
-    def _probe(self, rows: Rows) -> tuple[Floats, Floats]:
-        layout = self._layout
-        margins, places = np.empty((2, len(rows), len(layout.interpolated)))
-        points = self.fits.parameters[rows]
-        probe(layout, allocate(layout, 0), self._data[rows], points, margins, places)
-        margins[:, np.equal(*self._bounds[layout.interpolated].T)] = 1
-        return margins, places
+    With one factor at zero the others have no slope, so any values of theirs pass for a minimum.
+    """
+    objective, fits = batch.objective, batch.fits
+    if not objective.multiplied.any():
+        return batch.rows[:0]
+    factors = objective.multiplied & (np.arange(len(objective.bounds)) != objective.poi)
+    values, (low, high) = fits.parameters[:, factors], objective.bounds[factors].T
+    return batch.rows[((values <= low) | (values >= high)).any(axis=1) | fits.retried]
 
-    def is_rough(self) -> bool:
-        return bool((self._probe(self._rows[:PILOT])[0] < SAFE_MARGIN).any())
 
-    def deepen(self, strategy: Strategy) -> None:
-        """Refit from wherever the probe finds that a lower minimum is possible."""
-        rows = self._rows
-        for _ in range(ROUNDS):
-            margins, places = self._probe(rows)
-            suspects = np.flatnonzero((margins < 0).any(axis=1))
-            worst = np.argsort(margins[suspects], axis=1)[:, :REFITS]
-            which, rank = np.nonzero(np.take_along_axis(margins[suspects], worst, axis=1) < 0)
-            if not len(which):
-                return
-            column, which = worst[which, rank], suspects[which]
-            starts = self.fits.parameters[rows[which]]
-            starts[np.arange(len(which)), self._layout.interpolated[column]] = places[which, column]
-            rows = self.refit(starts, strategy, rows[which])
+def least_margins(batch: Batch) -> Floats:
+    return _probe(batch, batch.rows)[0].min(axis=1, initial=1)
 
-    def other_starts(self) -> Iterator[Floats]:
-        """`OTHER_STARTS` sets of starts, the most fruitful first.
 
-        They reach minima that need several parameters to move at once, which the probe misses.
-        """
-        model, shifted = self._model, self._layout.interpolated
-        measured = self._start.copy()
-        measured[:, model.constraints.parameters] = (
-            self._data[:, model.n_bins :] / model.constraints.factors
-        )
-        yield (measured + self._start) / 2
-        yield measured
-        yield np.tile(model.nominal, (len(measured), 1))
-        loose, per_bin = self._probe(self._rows)[0] < 0.85, model.parameters.per_bin
-        noise = 0.7 * np.random.default_rng(0).standard_normal((3, len(shifted)))
-        for values in (-self.fits.parameters[:, shifted], *noise):
-            starts = np.where(per_bin, model.nominal, self.fits.parameters)
-            starts[:, shifted] = np.where(loose, values, starts[:, shifted])
-            yield starts
-        yield 2 * self.fits.parameters - self._start
+def check_multimodality(batch: Batch) -> Floats:
+    """Restart wherever the probe finds a dip. Returns the least margin of each first fit."""
+    margins, places = _probe(batch, batch.rows)
+    _restart_in_dips(batch, batch.rows, margins, places)
+    return margins.min(axis=1, initial=1)
+
+
+def restart_elsewhere(batch: Batch, rows: Integers, rounds: range) -> None:
+    """Rounds of other starts. They reach minima that need several parameters to move at once."""
+    if not rounds or not len(rows):
+        return
+    rows = rows[~batch.fits.impossible[rows]]
+    for part in np.array_split(rows, (len(rows) << rounds.stop) // JOBS_AT_ONCE + 1):
+        starts = np.concatenate([_other_starts(batch, part, number) for number in rounds])
+        gained = batch.restart(np.tile(part, len(starts)), np.concatenate(starts))
+        if len(gained):
+            _restart_in_dips(batch, gained, *_probe(batch, gained))
+
+
+def _probe(batch: Batch, rows: Integers) -> tuple[Floats, Floats]:
+    layout, bounds = batch.objective.layout, batch.objective.bounds
+    shifted = layout.interpolated
+    margins, places = np.empty((2, len(rows), len(shifted)))
+    if margins.size:
+        data, points = (a.take(rows, axis=0) for a in (batch.data, batch.fits.parameters))
+        probe(layout, allocate(layout, 0), data, points, margins, places)
+        held = batch.held[:, shifted] | np.equal(*bounds[shifted].T)
+        if held.any():
+            margins[held[rows % len(held)]] = 1
+    return margins, places
+
+
+def _restart_in_dips(batch: Batch, rows: Integers, margins: Floats, places: Floats) -> None:
+    shifted = batch.objective.layout.interpolated
+    for _ in range(REPEATS):
+        suspects = np.unique(np.nonzero(margins < DIP)[0])
+        if not len(suspects):
+            return
+        worst = np.argsort(margins[suspects], axis=1)[:, :DIPS]
+        which, rank = np.nonzero(np.take_along_axis(margins[suspects], worst, axis=1) < DIP)
+        column, which = worst[which, rank], suspects[which]
+        starts = batch.fits.parameters[rows[which]]
+        starts[np.arange(len(which)), shifted[column]] = places[which, column]
+        rows = batch.restart(rows[which], starts)
+        margins, places = _probe(batch, rows)
+
+
+def _other_starts(batch: Batch, rows: Integers, number: int) -> Floats:
+    """One round's starts, by start and row. Early rounds are the most fruitful."""
+    objective, model = batch.objective, batch.objective.model
+    first, best = batch.start[rows], batch.fits.parameters[rows]
+    if number < 2:
+        measured, constraints = first.copy(), model.constraints
+        measured[:, constraints.parameters] = batch.data[rows, model.n_bins :] / constraints.factors
+        typical = np.broadcast_to(objective.typical, first.shape)
+        return np.array([measured, typical] if number else [(measured + first) / 2])
+    if number == 2:
+        shifted, loose = objective.layout.interpolated, _probe(batch, rows)[0] < LOOSE
+        starts = np.tile(np.where(objective.per_bin, model.nominal, best), (5, 1, 1))
+        starts[0], noise = 2 * best - first, 0.7 * normal_noise(3, len(shifted))
+        for start, values in zip(starts[1:], (-best[:, shifted], *noise), strict=True):
+            start[:, shifted] = np.where(loose, values, best[:, shifted])
+        return starts
+    return objective.scattered(2**number)[:, None].repeat(len(rows), axis=1)

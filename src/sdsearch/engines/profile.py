@@ -43,12 +43,10 @@ class ProfileLikelihood:
             )
         return fits
 
-    @cached_property
+    @property
     def scale(self) -> float:
-        """Roughly the POI's statistical error: (sum of s**2 / (b + 1) over the bins)**-0.5."""
-        background, total = self.engine.rates(self.at(self.model.nominal, [0.0, 1.0]))
-        information = ((total - background) ** 2 / (np.abs(background) + 1)).sum()
-        return float(information**-0.5) if information > 0 else 1.0
+        """Roughly the POI's statistical error."""
+        return self.engine.poi_scale
 
     @cached_property
     def best(self) -> Fits:
@@ -59,7 +57,7 @@ class ProfileLikelihood:
         start = self.at(fit.parameters[0], 0)
         null = self.engine.fit(self.data, start, self.poi, effort="thorough")
         if null.converged[0]:
-            self._conditional[0.0] = null
+            self._conditional[float(null.parameters[0, self.poi])] = null
             if null.nll[0] < fit.nll[0] - 1e-5:
                 released = self.engine.fit(self.data, null.parameters, effort="thorough")
                 fit.improve(np.arange(1), released)
@@ -78,12 +76,16 @@ class ProfileLikelihood:
         return [self._conditional[mu] for mu in wanted]
 
     def conditional(self, data: Floats, start: Floats, mus: Floats) -> Fits:
-        """Thorough fits to one data set. The NLL is infinite where the data are impossible."""
+        """Thorough fits to one data set.
+
+        The NLL is infinite where the data are impossible, and outside the POI's range.
+        """
         rows = np.tile(data, (len(mus), 1))
         fits = self.engine.fit(rows, self.at(start, mus), self.poi, effort="thorough")
-        fits.nll[np.isnan(fits.nll)] = np.inf
-        failed = np.flatnonzero(~fits.converged & np.isfinite(fits.nll))
-        if len(failed):
+        low, high = self.engine.bounds[self.poi]
+        excluded = np.isnan(fits.nll) | (mus < low) | (mus > high)
+        fits.nll[excluded], fits.converged[excluded] = np.inf, False
+        if len(failed := np.flatnonzero(fits.failed)):
             self.checked(fits[failed], f"the data at {self.poi_name} = {mus[failed[0]]:.4g}")
         return fits
 

@@ -12,10 +12,11 @@ import numpy as np
 import pyhf
 from scipy.special import gammaln, xlogy
 
-from sdsearch.arrays import Floats
-from sdsearch.engines.base import NOTHING, Engine, Fits, Held, Statistic, Statistics
-from sdsearch.engines.starts import Effort
-from sdsearch.formats.workspace.reading import Spec
+from sdsearch.arrays import Flags, Floats
+from sdsearch.engines.base import Engine
+from sdsearch.engines.fits import NOTHING, Effort, Fits, Held, held_mask
+from sdsearch.engines.statistics import Statistic, Statistics
+from sdsearch.formats.workspace.reading import Spec, modifier_settings
 from sdsearch.model.model import Model
 
 _pyhf_state = threading.RLock()
@@ -30,7 +31,23 @@ class _Retrying(pyhf.optimize.scipy_optimizer):
     def __init__(self, model: Model) -> None:
         super().__init__(tolerance=1e-10, maxiter=1000)
         self.scatter = 0.2 * model.widths.clip(0, 1)
-        self.retries = 0
+        self.widths, self.retries = model.widths, 0
+
+    def _in_a_box(
+        self, objective: Any, data: Any, pdf: Any, start: Floats, bounds: Any, *args: Any, **kw: Any
+    ) -> Any:
+        """SLSQP gets lost in an endless range. So a box limits it, and grows if it is reached."""
+        reach = 10 * np.where(np.isinf(self.widths), np.maximum(np.abs(start), 1), self.widths)
+        low, high = np.transpose(bounds)
+        while True:
+            box = np.maximum(start - reach, low), np.minimum(start + reach, high)
+            ranges = np.transpose(box).tolist()
+            fit = super().minimize(objective, data, pdf, list(start), ranges, *args, **kw)
+            point = fit[0] if kw.get("return_fitted_val") else fit
+            reached = np.abs(point - start) > 0.999 * reach
+            if not reached.any():
+                return fit
+            start, reach = point, np.where(reached, 10 * reach, reach)
 
     def minimize(
         self, objective: Any, data: Any, pdf: Any, init: Any, bounds: Any, *args: Any, **kwargs: Any
@@ -38,7 +55,7 @@ class _Retrying(pyhf.optimize.scipy_optimizer):
         start, rng = np.array(init, float), np.random.default_rng(0)
         for attempt in range(5):
             try:
-                fit = super().minimize(objective, data, pdf, list(start), bounds, *args, **kwargs)
+                fit = self._in_a_box(objective, data, pdf, start, bounds, *args, **kwargs)
                 if np.isfinite(fit[1] if kwargs.get("return_fitted_val") else fit).all():
                     return fit
             except pyhf.exceptions.FailedMinimization:
@@ -94,7 +111,9 @@ class PyhfEngine(Engine):
     def pdf(self) -> Any:
         with self._session():
             workspace = pyhf.Workspace(self._spec, validate=False)
-            return workspace.model(clip_bin_data=0.0, validate=False)
+            return workspace.model(
+                clip_bin_data=0.0, validate=False, modifier_settings=modifier_settings(self.model)
+            )
 
     def _saturated(self, data: Floats) -> float:
         """The log-likelihood of a model that predicts each datum exactly."""
@@ -112,13 +131,23 @@ class PyhfEngine(Engine):
                 values[i] = self._saturated(rows[i]) - self.pdf.logpdf(points[i], rows[i])[0]
         return values
 
+    def gradient(self, points: Floats, data: Floats) -> Floats:
+        """By central differences."""
+        unbounded = self.within(np.tile([-np.inf, np.inf], (points.shape[1], 1)))
+        steps = 1e-6 * np.maximum(np.abs(points), 1)
+        shifts = steps[:, :, None] * np.eye(points.shape[1])
+        up, down = (
+            unbounded.nll(np.concatenate(points[:, None] + sign * shifts), data) for sign in (1, -1)
+        )
+        return (up - down).reshape(points.shape) / (2 * steps)
+
     def rates(self, points: Floats) -> Floats:
         with self._session():
             return np.array([self.pdf.expected_actualdata(point) for point in points])
 
-    def _arguments(self, start: Floats, held: int = NOTHING) -> tuple[Any, ...]:
+    def _arguments(self, start: Floats, held: Flags | bool = False) -> tuple[Any, ...]:
         """The starts, bounds and fixed flags, as pyhf takes them."""
-        fixed = ~self.free | (np.arange(len(start)) == held)
+        fixed = ~self.free | held
         return start.clip(*self.bounds.T).tolist(), self.bounds.tolist(), fixed.tolist()
 
     def fit(
@@ -127,10 +156,10 @@ class PyhfEngine(Engine):
         data = np.atleast_2d(data)
         points = np.array(np.broadcast_to(start, (len(data), len(self.bounds))))
         nll, retried = np.empty(len(data)), np.zeros(len(data), bool)
-        for i, index in enumerate(np.broadcast_to(held, len(data))):
+        for i, mask in enumerate(np.broadcast_to(held_mask(held, *points.shape), points.shape)):
             with self._session() as optimizer:
                 points[i], twice = pyhf.infer.mle.fit(
-                    data[i], self.pdf, *self._arguments(points[i], index), return_fitted_val=True
+                    data[i], self.pdf, *self._arguments(points[i], mask), return_fitted_val=True
                 )
             nll[i], retried[i] = twice / 2 + self._saturated(data[i]), optimizer.retries
         return Fits(points, nll, np.isfinite(nll), retried)
@@ -158,5 +187,7 @@ class PyhfEngine(Engine):
             kept = at_mu if point[self.poi] == mu else other
             # There are none if the calculator's own fit to the data failed.
             values = np.array(kept.samples) if len(kept.samples) else np.full(count, np.nan)
-            results.append(Statistics(values, min(optimizer.retries, count)))
+            results.append(
+                Statistics(values, min(optimizer.retries, count), np.full(count, np.nan))
+            )
         return results

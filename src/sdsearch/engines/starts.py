@@ -1,15 +1,12 @@
 """Where the fits of toys begin."""
 
-from typing import Literal
-
 import numpy as np
 
 from sdsearch.arrays import Floats
+from sdsearch.engines.fits import Effort
 
-Effort = Literal["warm", "toy", "tight", "thorough"]
-"""How to fit. The first two get the NLL right, and a warm fit starts close to its minimum, though
-perhaps outside the bounds. A tight fit gets the parameters right too. A thorough one, meant for
-the observed data, also tries other starts."""
+PREDICTOR_TOYS = 4096
+"""Fewer toys than this would not repay the work of predicting their fits."""
 
 
 class Starts:
@@ -30,22 +27,32 @@ class Starts:
 
 
 class LinearStarts(Starts):
-    """Takes the first Newton step of all toys in one matrix product, as they share its Hessian."""
+    """Takes the first Newton step of all toys in one matrix product, as they share its Hessian.
+
+    With the Hessian H and the gradient g at the generating point, the predicted fit is
+    point - H^-1 (dg/d data) (data - mean).
+    """
 
     effort: Effort = "warm"
 
     def __init__(
-        self, point: Floats, poi: int, mean: Floats, response: Floats, drift: Floats
+        self,
+        point: Floats,
+        poi: int,
+        poi_range: Floats,
+        mean: Floats,
+        response: Floats,
+        drift: Floats,
     ) -> None:
         """`response` is d(fit)/d(data) at the `mean` data, and `drift` is d(fit)/d(held POI)."""
         super().__init__(point, poi)
-        self._response, self._drift = response, drift
+        self._range, self._response, self._drift = poi_range, response, drift
         self._offset = point - mean @ response
 
     def free(self, data: Floats) -> Floats:
         points = _product(data, self._response)
         points += self._offset
-        return self.conditional(points, np.maximum(points[:, self.poi], 0))
+        return self.conditional(points, points[:, self.poi].clip(*self._range))
 
     def conditional(self, points: Floats, mu: float | Floats) -> Floats:
         moves = np.zeros((len(points), 2))  # With one column NumPy would not use BLAS.

@@ -4,6 +4,7 @@ A minimum often lies on the corner itself, where Newton's method fails. So the m
 few smooth problems in its place (an augmented Lagrangian): the term's slope is
 clip(multiplier + rate / softness, 0, 1), and each round takes the last slope as its multiplier.
 With the first multiplier, 1, that is the true term at every rate that is not negative.
+See Bertsekas, Constrained Optimization and Lagrange Multiplier Methods (1982), section 3.3.
 """
 
 from sdsearch.kernels.jit import inlined
@@ -12,6 +13,7 @@ from sdsearch.kernels.layout import Layout
 from sdsearch.kernels.scratch import Work
 
 HARDENING = 0.2
+"""Each round multiplies the softness by this."""
 
 
 @inlined

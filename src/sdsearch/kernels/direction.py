@@ -1,7 +1,8 @@
 """The search direction: Gauss-Newton inside the bounds, corrected by recent steps (L-BFGS).
 
 The correction supplies the cross terms of the Hessian that Gauss-Newton leaves out. Without it,
-models with large counts converge slowly.
+models with large counts converge slowly. It is the two-loop recursion of Nocedal and Wright,
+Numerical Optimization (2006), algorithm 7.4, with the Gauss-Newton matrix as its first guess.
 """
 
 from sdsearch.kernels.jit import inlined
@@ -13,10 +14,11 @@ from sdsearch.kernels.scratch import Work
 
 @inlined
 def weigh(m: Layout, w: Work, fresh: Lanes, warm: bool) -> None:
-    """Set each Poisson term's second derivative from its dual, the count/rate last forecast.
+    """Set each Poisson term's second derivative from its dual, which estimates count/rate.
 
-    The forecast is steadier than the value at a trial point, as in primal-dual methods. From a cold
-    start it is 1, which gives Fisher's scoring.
+    The second derivative is dual/rate. The dual that the last step predicted is steadier than
+    count/rate at a trial point, as in primal-dual methods (Nocedal and Wright, section 19.3). It is
+    kept within a factor of four of that. From a cold start it is 1, which gives Fisher's scoring.
     """
     for i in range(m.n_bins + len(m.poisson)):
         dual = smaller(larger(w.dual[i], 0.25 * w.ratio[i]), 4.0 * w.ratio[i])
@@ -25,8 +27,8 @@ def weigh(m: Layout, w: Work, fresh: Lanes, warm: bool) -> None:
 
 
 @inlined
-def forecast(m: Layout, w: Work) -> None:
-    """Set the duals to their linear forecast for a full step along `w.solution`."""
+def update_duals(m: Layout, w: Work) -> None:
+    """Set the duals to their linear prediction for a full step along `w.solution`."""
     for i in range(m.n_bins + len(m.poisson)):
         w.dual[i] = w.ratio[i]
     for s in range(len(m.slot_bin)):
@@ -44,15 +46,17 @@ def remember(m: Layout, w: Work, memory: int, newest: int, usable: Lanes, restar
         w.rho[i] = where(restart, 0.0, w.rho[i])
     usable = usable & ~restart
     start = newest * m.n_parameters
-    product, promise = splat(0.0), splat(0.0)
+    product, predicted = splat(0.0), splat(0.0)
     for p in range(m.n_parameters):
         step = where(usable, w.x[p] - w.base[p], 0.0)
         change = where(usable & (w.held[p] == 0.0), w.gradient[p] - w.base_gradient[p], 0.0)
         w.steps[start + p] = step
         w.changes[start + p] = change
         product += step * change
-        promise -= step * w.base_gradient[p]
-    w.rho[newest] = where(usable & (product > 0.01 * promise) & (product > 0.0), 1.0 / product, 0.0)
+        predicted -= step * w.base_gradient[p]
+    w.rho[newest] = where(
+        usable & (product > 0.01 * predicted) & (product > 0.0), 1.0 / product, 0.0
+    )
 
 
 @inlined
@@ -60,7 +64,6 @@ def descend(
     m: Layout,
     w: Work,
     bounds: Floats,
-    pinned: Lanes,
     wanted: Lanes,
     least: Lanes,
     memory: int,
@@ -68,13 +71,13 @@ def descend(
 ) -> Lanes:
     """Put a direction in `w.solution`, and return the NLL's rate of decrease along it.
 
-    A parameter is held if it is `pinned`, or on a bound that its gradient or the direction
+    A parameter is held if the caller pinned it, or on a bound that its gradient or the direction
     points out of.
     """
     for p in range(m.n_parameters):
         x, slope = w.x[p], w.gradient[p]
         stuck = ((x <= bounds[p, 0]) & (slope >= 0.0)) | ((x >= bounds[p, 1]) & (slope <= 0.0))
-        w.held[p] = where(stuck | (pinned == float(p)), 1.0, 0.0)
+        w.held[p] = where(stuck | (w.pinned[p] > 0.0), 1.0, 0.0)
     while True:
         for p in range(m.n_parameters):
             w.solution[p] = where(w.held[p] > 0.0, 0.0, -w.gradient[p])

@@ -1,6 +1,7 @@
 """The one compilation policy: serial, free of the GIL, and cached on disk."""
 
 import logging
+import pickle
 import threading
 from collections.abc import Callable
 from functools import cache, wraps
@@ -8,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
+from sdsearch.errors import SdsearchError
 from sdsearch.files import sha256
 
 log = logging.getLogger(__name__)
@@ -31,31 +33,65 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """An entry point. The first call fixes the argument types, so it compiles only once."""
     function.__qualname__ += f"_{SOURCE_DIGEST[:12]}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:
-        log.warning("No writable cache: set NUMBA_CACHE_DIR to compile once and not on each run.")
 
     @wraps(function)
     def call(*args: Any) -> Any:
+        if numba.config.DISABLE_JIT:
+            raise SdsearchError(
+                "NUMBA_DISABLE_JIT is set, and the engine runs only compiled. Unset it."
+            )
         with _compiling:
-            if not compiled.signatures:
+            if not compiled.overloads:
                 with event.install_listener("numba:compile", _Announcer()):
-                    compiled.compile(tuple(map(numba.typeof, args)))
+                    _compile(compiled, tuple(map(numba.typeof, args)))
                 compiled.disable_compile()
         return compiled(*args)
 
     return call
 
 
+def _compile(function: Any, signature: tuple[Any, ...]) -> None:
+    """Load a kernel from the cache, or compile it. Trouble with the cache only costs time."""
+    try:
+        function._cache = _QuickCache(function.py_func)
+    except RuntimeError:
+        _warn_once("No writable cache: set NUMBA_CACHE_DIR to compile once and not on each run.")
+    try:
+        try:
+            function.compile(signature)
+        except (pickle.UnpicklingError, EOFError):  # The cache is damaged.
+            function._cache.flush()
+            function.compile(signature)
+    except OSError as error:
+        _warn_once(
+            f"Cannot keep the compiled engine in {function.stats.cache_path}: {error.strerror}. "
+            "Set NUMBA_CACHE_DIR to another folder to compile once and not on each run."
+        )
+        function._cache.disable()
+        function.compile(signature)
+
+
 @cache
-def _announce() -> None:
-    log.warning("Compiling the engine. This happens once per installation and takes some seconds.")
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
+class _QuickCache(caching.FunctionCache):
+    """Numba's cache, without the half second of imports that only compiling needs.
+
+    That is safe while kernels allocate no memory and call no linear algebra library.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _Announcer(event.Listener):
     def on_start(self, event: Any) -> None:
-        _announce()
+        _warn_once(
+            "Compiling the engine. This happens once per installation and takes some seconds."
+        )
 
     def on_end(self, event: Any) -> None:
         pass

@@ -1,4 +1,7 @@
-"""Backtracking along a direction, clipped to the bounds."""
+"""Backtracking along a direction, clipped to the bounds.
+
+See Nocedal and Wright, Numerical Optimization (2006), sections 3.1 and 3.5.
+"""
 
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, bits, larger, smaller, splat, where
@@ -36,18 +39,18 @@ def begin(m: Layout, w: Work, bounds: Floats, accepted: Lanes) -> tuple[Lanes, L
 
 
 @inlined
-def shorten(length: Lanes, reach: Lanes, promise: Lanes, rise: Lanes) -> Lanes:
+def shorten(length: Lanes, reach: Lanes, predicted: Lanes, rise: Lanes) -> Lanes:
     """The next length after a rise: the minimum of a parabola, not skipping the first bound."""
-    shorter = length * smaller(larger(0.5 * promise / (rise + promise), 0.2), 0.5)
+    shorter = length * smaller(larger(0.5 * predicted / (rise + predicted), 0.2), 0.5)
     return where(length > reach, larger(shorter, reach), shorter)
 
 
 @inlined
 def advance(m: Layout, w: Work, bounds: Floats, length: Lanes) -> Lanes:
-    """Set the next trial point, and return the decrease that the gradient promises there."""
-    promise = splat(0.0)
+    """Set the next trial point, and return the decrease that the gradient predicts there."""
+    predicted = splat(0.0)
     for p in range(m.n_parameters):
         x = smaller(larger(w.base[p] + length * w.direction[p], w.floor[p]), bounds[p, 1])
         w.x[p] = x
-        promise -= (x - w.base[p]) * w.base_gradient[p]
-    return larger(promise, 0.0)
+        predicted -= (x - w.base[p]) * w.base_gradient[p]
+    return larger(predicted, 0.0)

@@ -1,26 +1,32 @@
-"""Many bounded fits at once. A lane takes the next data set as soon as its fit ends."""
+"""Many bounded fits at once. A lane takes the next data set as soon as its fit ends.
+
+Each pass evaluates the NLL and its slopes at one trial point per lane. A lane whose NLL fell enough
+accepts the point and takes a new direction, and any other lane shortens its step.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sdsearch.kernels import corner, linesearch
-from sdsearch.kernels.direction import descend, forecast, remember, weigh
+from sdsearch.kernels import corner, feasibility, linesearch, logarithms
+from sdsearch.kernels.direction import descend, remember, update_duals, weigh
 from sdsearch.kernels.jit import inlined, kernel
 from sdsearch.kernels.lanes import WIDTH, Lanes, bits, larger, scalars, smaller, splat, where
-from sdsearch.kernels.layout import Floats, Layout
+from sdsearch.kernels.layout import Floats, Indices, Layout
 from sdsearch.kernels.likelihood import differentiate, nll
 from sdsearch.kernels.scratch import Work, carve
 from sdsearch.kernels.transfer import gather, scatter
 
-VALUE, CONVERGED, PASSES, PINNED, JOB = range(5)
+VALUE, CONVERGED, PASSES, JOB = range(4)
 """Rows of `Work.state`."""
 
+ARMIJO = 1e-4
+"""A step is accepted if the NLL falls by this share of the predicted decrease."""
 NEAR = 0.1
-"""Where a step promises less than this, the NLL is close to quadratic."""
+"""Where a step's predicted decrease is below this, the NLL is close to quadratic."""
 FAR = 0.5
-"""After a step that promised more than this, concave interpolations may not lengthen the next."""
+"""After a predicted decrease above this, concave interpolations may not lengthen the next step."""
 
 
 class Strategy(NamedTuple):
@@ -34,6 +40,22 @@ class Strategy(NamedTuple):
     """How far the first round smooths an empty bin's corner, in events. See `corner`."""
     warm: bool = False
     """Whether the starts are already close to the minima."""
+    target: float = 0.0
+    """If positive, only seek rates of at least this share of each count. See `feasibility`."""
+
+
+class Jobs(NamedTuple):
+    """What to fit. There is one job for each row of `points`."""
+
+    data: Floats
+    rows: NDArray[np.intp]
+    """Each job's row of `data`."""
+    held: Floats
+    """1 for a parameter that stays at its start: a row for each row of `data`, or one for all."""
+    points: Floats
+    """The starts, which the minimiser replaces by the minima."""
+    logarithmic: Indices
+    """The parameters whose points and bounds are given as logarithms."""
 
 
 @kernel
@@ -42,77 +64,65 @@ def minimise(
     scratch: NDArray[np.uintp],
     strategy: Strategy,
     bounds: Floats,
-    data: Floats,
-    jobs: NDArray[np.int64],
-    points: Floats,
+    jobs: Jobs,
     outcome: Floats,
 ) -> None:
-    """Move each row of `points` to a local minimum.
+    """Move each of `jobs.points` to a local minimum.
 
-    A row of `jobs` names a row of `data`, and a parameter to hold at its start or -1. A row of
-    `outcome` becomes the NLL, 1 if the fit converged, and the passes used.
+    A row of `outcome` becomes the NLL, 1 if the fit converged, and the passes used.
     """
     w = carve(scratch.ctypes.data)
     w.state[JOB] = -1.0
     for p in range(m.n_parameters):
         w.floor[p] = bounds[p, 0]
+        w.pinned[p] = jobs.held[0, p]
     waiting, busy, newest, finished = 0, 0, 0, (1 << WIDTH) - 1
-    value = decrease = length = reach = promise = softness = splat(0.0)
+    value = exact = decrease = length = reach = predicted = softness = splat(0.0)
     while True:
         if finished:
             for lane in range(WIDTH):
                 if finished >> lane & 1:
-                    busy -= _unload(m, w, lane, points, outcome)
-                    if waiting < len(points):
-                        _load(m, w, lane, waiting, data, jobs, points)
+                    busy -= _unload(w, lane, jobs.points, outcome)
+                    if waiting < len(jobs.points):
+                        _load(m, w, lane, waiting, jobs, strategy)
                         waiting += 1
                         busy += 1
             if not busy:
                 return
+            for p in range(m.n_parameters):
+                w.x[p] = smaller(larger(w.x[p], bounds[p, 0]), bounds[p, 1])
         active, fresh = w.state[JOB] >= 0.0, w.state[PASSES] == 0.0
         w.state[PASSES] += 1.0
         value, decrease = where(fresh, np.inf, value), where(fresh, np.inf, decrease)
         softness = where(fresh, strategy.softness, softness)
-        if strategy.warm:  # A forecast start can lie outside the bounds.
-            for p in range(m.n_parameters):
-                w.x[p] = smaller(larger(w.x[p], bounds[p, 0]), bounds[p, 1])
 
-        trial = nll(m, w)
-        weigh(m, w, fresh, strategy.warm)
-        gap = corner.soften(m, w, softness)
-        trial -= gap
-        differentiate(m, w)
+        trial, gap = _evaluate(m, w, strategy, jobs.logarithmic, fresh, softness)
         noise = 1e-10 + 1e-13 * larger(value, -value)
-        accepted = (trial < np.inf) & (fresh | (trial <= value - 1e-4 * promise + noise))
+        accepted = (trial < np.inf) & (fresh | (trial <= value - ARMIJO * predicted + noise))
         if strategy.memory:
             newest = (newest + 1) & (strategy.memory - 1)
-            remember(
-                m,
-                w,
-                strategy.memory,
-                newest,
-                accepted & (promise < NEAR) & (promise > noise),
-                value == np.inf,
-            )
+            usable = accepted & (predicted < NEAR) & (predicted > noise)
+            remember(m, w, strategy.memory, newest, usable, value == np.inf)
         least = splat(0.2) if strategy.warm else where(decrease > FAR, 1.0, 0.2)
-        offered = descend(
-            m, w, bounds, w.state[PINNED], accepted & active, least, strategy.memory, newest
-        )
-        forecast(m, w)
+        offered = descend(m, w, bounds, accepted & active, least, strategy.memory, newest)
+        update_duals(m, w)
 
-        shorter = linesearch.shorten(length, reach, promise, trial - value)
+        shorter = linesearch.shorten(length, reach, predicted, trial - value)
         first_bound, opening = linesearch.begin(m, w, bounds, accepted)
+        if len(jobs.logarithmic):
+            opening = smaller(opening, logarithms.safe_length(w, jobs.logarithmic))
         reach, length = where(accepted, first_bound, reach), where(accepted, opening, shorter)
         # Near a corner the last decrease says nothing about the rate of convergence.
         previous = where(softness < strategy.softness, 0.0, smaller(decrease, 1.0))
         settled = accepted & ~fresh & _is_settled(offered, previous, strategy.tolerance)
         value, decrease = where(accepted, trial, value), where(accepted, offered, decrease)
-        promise = linesearch.advance(m, w, bounds, length)
+        exact = where(accepted, trial + gap, where(fresh, np.inf, exact))
+        predicted = linesearch.advance(m, w, bounds, length)
 
         converged = settled & (gap < strategy.tolerance)
         hopeless = (fresh & ~accepted) | (w.state[PASSES] >= float(strategy.passes))
         finished = bits(active & (converged | hopeless))
-        w.state[VALUE] = where(converged, value - 0.5 * decrease, value)
+        w.state[VALUE] = where(converged, value - 0.5 * decrease, exact)
         w.state[CONVERGED] = where(converged, 1.0, 0.0)
         if bits(settled & ~converged):
             softness = corner.harden(m, w, softness, settled)
@@ -120,29 +130,52 @@ def minimise(
 
 
 @inlined
+def _evaluate(
+    m: Layout, w: Work, strategy: Strategy, logarithmic: Indices, fresh: Lanes, softness: Lanes
+) -> tuple[Lanes, Lanes]:
+    """The smoothed objective at `w.x`, and how far it lies below the NLL. Fills in its slopes."""
+    logarithms.exponentiate(w, logarithmic)
+    value, gap = nll(m, w), splat(0.0)
+    weigh(m, w, fresh, strategy.warm)
+    if strategy.target:
+        value += feasibility.penalise(m, w)
+    else:
+        gap = corner.soften(m, w, softness)
+    differentiate(m, w)
+    if len(logarithmic):
+        logarithms.apply_chain_rule(m, w, logarithmic)
+    return value - gap, gap
+
+
+@inlined
 def _is_settled(decrease: Lanes, previous: Lanes, tolerance: float) -> Lanes:
-    """The promised decrease is deducted, and errs by the rate of convergence times itself."""
+    """Whether the NLL is known to `tolerance` once the predicted decrease is deducted from it.
+
+    That prediction errs by itself times the rate of convergence, sqrt(decrease / previous). So a
+    fit that converges quickly may stop at a decrease of up to 25 times the tolerance.
+    """
     size = larger(decrease, -decrease)
     quick = (size < 25 * tolerance) & (size * size * size < 2 * tolerance**2 * previous)
     return (size < tolerance) | quick
 
 
 @inlined
-def _load(
-    m: Layout, w: Work, lane: int, job: int, data: Floats, jobs: NDArray[np.int64], points: Floats
-) -> None:
+def _load(m: Layout, w: Work, lane: int, job: int, jobs: Jobs, strategy: Strategy) -> None:
     state = scalars(w.state)
     state[JOB * WIDTH + lane] = float(job)
     state[PASSES * WIDTH + lane] = 0.0
-    state[PINNED * WIDTH + lane] = float(jobs[job, 1])
     for b in range(m.n_bins):
         scalars(w.multiplier)[b * WIDTH + lane] = 1.0
-    scatter(data, jobs[job, 0], w.data, lane)
-    scatter(points, job, w.x, lane)
+    scatter(jobs.data, jobs.rows[job], w.data, lane)
+    scatter(jobs.points, job, w.x, lane)
+    if len(jobs.held) > 1:
+        scatter(jobs.held, jobs.rows[job], w.pinned, lane)
+    if strategy.target:
+        feasibility.set_targets(m, w, lane, strategy.target)
 
 
 @inlined
-def _unload(m: Layout, w: Work, lane: int, points: Floats, outcome: Floats) -> int:
+def _unload(w: Work, lane: int, points: Floats, outcome: Floats) -> int:
     """Write out a lane's fit and leave it idle. Returns how many fits that ended."""
     state = scalars(w.state)
     if state[JOB * WIDTH + lane] < 0:

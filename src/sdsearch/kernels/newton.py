@@ -1,7 +1,8 @@
 """Solves (D + J' W J) d = r, the Gauss-Newton system, using its sparsity.
 
 With y = W J d it is the quasi-definite system [[D, J'], [J, -1/W]] [d, y] = [r, 0], which has an
-LDL' factorisation in any order. Parameters of a single bin go first, then whichever of the
+LDL' factorisation in any order (Vanderbei, SIAM J. Optim. 5 (1995) 100).
+Parameters of a single bin go first, then whichever of the
 parameters and the bins is cheaper to remove, and only the rest is dense. An infinite pivot takes
 a held parameter, or a bin without weight, out of the system.
 """

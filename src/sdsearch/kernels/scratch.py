@@ -16,6 +16,7 @@ class Work(Terms):
     """Pointers to rows of lanes. Each annotation names the number of rows."""
 
     # The Newton system.
+    pinned: PerParameter
     held: PerParameter
     pivot: PerNode
     solution: PerNode
@@ -33,6 +34,9 @@ class Work(Terms):
     rho: Annotated[Lanes, "memory"]
     alpha: Annotated[Lanes, "memory"]
     state: Annotated[Lanes, "state"]
+    # The change of variables in `kernels.logarithms`.
+    logarithm: PerParameter
+    stretch: PerParameter
 
 
 _ROWS = {name: get_args(row)[1] for name, row in get_type_hints(Work, include_extras=True).items()}
@@ -48,7 +52,7 @@ def allocate(layout: Layout, memory: int) -> NDArray[np.uintp]:
         "triangle": core * (core + 1) // 2,
         "history": memory * layout.n_parameters,
         "memory": memory,
-        "state": 5,
+        "state": 4,
     }
     offsets = ALIGNMENT * np.cumsum([len(_ROWS), *(sizes[size] for size in _ROWS.values())])
     scratch = np.zeros(offsets[-1] // 8, np.uintp)

@@ -1,0 +1,140 @@
+"""A batch of local fits, and the rescue of those that fail."""
+
+from collections.abc import Iterable, Iterator
+from copy import copy
+from typing import Self
+
+import numpy as np
+
+from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.engines.fits import Fits, Held, as_rows, held_mask
+from sdsearch.engines.objective import Objective
+from sdsearch.kernels.minimise import CONVERGED, VALUE, Jobs, Strategy, minimise
+from sdsearch.kernels.scratch import allocate
+
+TOY = Strategy(tolerance=2e-6, passes=200, memory=4)
+TIGHT = Strategy(tolerance=1e-11, passes=500, memory=8)
+PATIENCE = 2000
+"""The passes that a fit gets when it is taken up again."""
+TARGETS = (0.1, 1e-3, 1e-6)
+"""The shares of each count that are sought as rates, in turn, before data count as impossible."""
+SMALLEST_FACTOR = 1e-30
+"""Stands for zero in a logarithm."""
+JOBS_AT_ONCE = 4096
+"""Limits the memory that restarts take."""
+
+_NO_PARAMETERS = np.empty(0, np.uint32)
+
+
+class Batch:
+    """Rows of data, each with its held parameters and the lowest fit found so far."""
+
+    def __init__(
+        self, objective: Objective, data: Floats, start: Floats, held: Held, strategy: Strategy
+    ) -> None:
+        """Fit each row from its start with `strategy`."""
+        self.objective, model, bounds = objective, objective.model, objective.bounds
+        self.data = as_rows(data, len(model.data), "data")
+        shape = len(self.data), len(bounds)
+        self.start = np.broadcast_to(as_rows(start, len(bounds), "start"), shape)
+        self.held = held_mask(held, *shape)
+        self.rows = np.arange(len(self.data))
+        self.strategy = TIGHT if strategy.tolerance < TOY.tolerance else TOY
+        self.fits = self._descend(self.rows, self.start.copy(), strategy)
+
+    def part(self, rows: Integers) -> Self:
+        """A copy that has only these rows."""
+        part = copy(self)
+        part.data, part.start, part.fits = self.data[rows], self.start[rows], self.fits[rows]
+        part.held = self.held if len(self.held) == 1 else self.held[rows]
+        part.rows = np.arange(len(rows))
+        return part
+
+    def restart(self, rows: Integers, starts: Floats, targets: Iterable[float] = ()) -> Integers:
+        """Fit these rows from other starts, keep what is lower, and return the rows that gained.
+
+        A start that makes the data impossible is moved towards each of `targets` in turn.
+        """
+        starts = np.where(self.held[rows % len(self.held)], self.start[rows], starts)
+        fits = self._descend_safely(rows, starts)
+        for target in targets:
+            which = np.flatnonzero(fits.impossible)
+            moved = self._descend(rows[which], starts[which], TOY._replace(target=target))
+            fits.improve(which, self._descend_safely(rows[which], moved.parameters))
+        self._persist(rows, fits, np.where(self.fits.converged[rows], self.fits.nll[rows], np.inf))
+        return self.fits.improve(rows, fits)
+
+    def _logarithmic(self, wanted: Flags) -> Flags | None:
+        """Those of the wanted parameters that can be fitted in logarithms, if there are any."""
+        usable = wanted & (self.objective.bounds[:, 0] >= 0) & ~self.held.any(axis=0)
+        return usable if usable.any() else None
+
+    def _descend_safely(self, rows: Integers, points: Floats) -> Fits:
+        """Fit products in logarithms, since a fit can seem to converge in their curved valley."""
+        return self._descend(
+            rows, points, self.strategy, self._logarithmic(self.objective.multiplied)
+        )
+
+    def _descend(
+        self, rows: Integers, points: Floats, strategy: Strategy, factors: Flags | None = None
+    ) -> Fits:
+        """Run the kernel, which overwrites `points`. It works in the logarithms of `factors`."""
+        layout, bounds = self.objective.layout, self.objective.bounds
+        points, logarithmic = as_rows(points, len(bounds), "start"), _NO_PARAMETERS
+        if factors is not None:
+            logarithmic, bounds = np.flatnonzero(factors).astype(np.uint32), bounds.copy()
+            strategy = strategy._replace(tolerance=strategy.tolerance / 4)  # It converges linearly.
+            bounds[factors] = np.log(bounds[factors].clip(SMALLEST_FACTOR))
+            points[:, factors] = np.log(points[:, factors].clip(SMALLEST_FACTOR))
+        outcome = np.empty((len(rows), 2))
+        if len(rows):
+            jobs = Jobs(self.data, rows, self.held.astype(float), points, logarithmic)
+            minimise(layout, allocate(layout, strategy.memory), strategy, bounds, jobs, outcome)
+        if factors is not None:
+            points[:, factors] = np.exp(points[:, factors]).clip(*self.objective.bounds[factors].T)
+        return Fits(points, outcome[:, VALUE], outcome[:, CONVERGED] > 0, np.zeros(len(rows), bool))
+
+    def _persist(self, rows: Integers, fits: Fits, ceiling: Floats | float = np.inf) -> None:
+        """Take up again, by other methods, the unconverged `fits` whose NLL is below `ceiling`."""
+        methods = self._other_methods()
+        while len(which := np.flatnonzero(~fits.converged & (fits.nll < ceiling))):
+            if (method := next(methods, None)) is None:
+                return
+            strategy, factors = method
+            fits.improve(
+                which, self._descend(rows[which], fits.parameters[which], strategy, factors)
+            )
+
+    def _other_methods(self) -> Iterator[tuple[Strategy, Flags | None]]:
+        """Each is a strategy, and the parameters to fit in logarithms."""
+        objective = self.objective
+        products, factors = map(self._logarithmic, (objective.multiplied, objective.free_factors))
+        yield self.strategy, products
+        # Rounding can keep a tight fit from converging, and then its NLL is all that can be had.
+        for tolerance in sorted({self.strategy.tolerance, TOY.tolerance}):
+            patient = Strategy(tolerance, PATIENCE, memory=8)
+            yield patient, products
+            # Where large yields cancel in an empty bin, its corner needs smoothing on their scale.
+            largest = float(np.abs(objective.layout.cell_nominal).max(initial=1))
+            yield patient._replace(softness=patient.softness * largest**2), products
+            if factors is not None:
+                yield patient, factors
+                yield patient._replace(memory=0), None
+
+    def rescue(self) -> None:
+        """Failed fits go on by other methods, then start at the typical point, then anywhere."""
+        if self.fits.converged.all():
+            return
+        self.fits.retried = ~self.fits.converged
+        self._persist(self.rows, self.fits)
+        rows = np.flatnonzero(self.fits.impossible)
+        self.restart(rows, self.start[rows], TARGETS)
+        if self.fits.converged.all():
+            return
+        for starts in (self.objective.typical[None], self.objective.scattered(8)):
+            self._restart_all(np.flatnonzero(~self.fits.converged), starts)
+        self._restart_all(np.flatnonzero(self.fits.failed), self.objective.scattered(32))
+
+    def _restart_all(self, rows: Integers, starts: Floats) -> None:
+        for part in np.array_split(rows, len(rows) * len(starts) // JOBS_AT_ONCE + 1):
+            self.restart(part.repeat(len(starts)), np.tile(starts, (len(part), 1)), TARGETS)

@@ -1,0 +1,61 @@
+"""The likelihood that a batch of fits minimises, and what its shape says about where to start."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from sdsearch.arrays import Flags, Floats
+from sdsearch.kernels.layout import Layout
+from sdsearch.model.model import Model
+
+
+@lru_cache(16)
+def normal_noise(rows: int, columns: int) -> Floats:
+    """Always the same numbers, so that a fit does not depend on the batch that it is in."""
+    return np.random.default_rng(rows).standard_normal((rows, columns))
+
+
+@dataclass(frozen=True)
+class Objective:
+    model: Model
+    layout: Layout
+    bounds: Floats
+    poi: int
+    typical: Floats
+    """The nominal point, with the POI at a size that the data can see."""
+
+    @cached_property
+    def free_factors(self) -> Flags:
+        """The parameters that have no constraint term and are not fixed."""
+        return np.isinf(self.model.widths) & (self.bounds[:, 0] < self.bounds[:, 1])
+
+    @cached_property
+    def multiplied(self) -> Flags:
+        """The free factors that act on a sample together with another, as in the ABCD method."""
+        multiplied, families = np.zeros(len(self.bounds), bool), self.model.parameters.families
+        if self.free_factors.sum() < 2:
+            return multiplied
+        for channel in self.model.channels:
+            for sample in channel.samples:
+                used = [effect.parameters.ravel() for effect in sample.effects]
+                acting = np.concatenate([np.empty(0, np.intp), *used])
+                acting = acting[self.free_factors[acting]]
+                multiplied[acting] |= len({families[p] for p in acting.tolist()}) > 1
+        return multiplied
+
+    @cached_property
+    def per_bin(self) -> Flags:
+        return self.model.parameters.per_bin
+
+    def scattered(self, count: int) -> Floats:
+        """Random points around the typical one, with spreads from 0.5 to 2 prior widths.
+
+        A factor is scattered in its logarithm, and a free one counts as having a width of 1.5.
+        """
+        typical, widths = self.typical, self.model.widths
+        noise = normal_noise(count, len(typical)) * 2 ** np.linspace(-1, 1, count)[:, None]
+        factors = np.where(typical == 0, 1, typical) * np.exp(noise * widths.clip(0, 1.5))
+        additive = (self.bounds[:, 0] < 0) & (np.isfinite(widths) | (typical == 0))
+        additive[self.layout.interpolated] = True
+        return np.where(additive, typical + noise * np.where(np.isinf(widths), 1, widths), factors)

@@ -1,0 +1,1 @@
+"""Our test statistics, toy by toy, against those of a slow fitter that shares no code with ours."""

@@ -1,0 +1,70 @@
+"""One model's toys, with the test statistic from both fitters."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from builders import problem
+
+from sdsearch.engines.starts import PREDICTOR_TOYS
+
+from . import histfactory
+from .families import FAMILIES
+from .fitter import minima
+
+TOLERANCE = 1e-3
+STARTS, MORE_STARTS = 8, 200
+"""Of the slow fitter: for every toy, and for one on which the two fitters differ."""
+
+
+@dataclass
+class Trial:
+    """A batch large enough for every shortcut. Even seeds are drawn with signal, odd without."""
+
+    family: str
+    seed: int
+
+    def __post_init__(self):
+        rng = np.random.default_rng([self.seed, *self.family.encode()])
+        spec = FAMILIES[self.family](rng)
+        self.tape, self.case = histfactory.likelihood(spec), problem(spec)
+        self.mu = self._tested_value()
+        self.point = self.case.generating_point(0 if self.seed % 2 else self.mu)
+        self.data = self.case.engine.sample(self.point, PREDICTOR_TOYS, rng)
+
+    def _tested_value(self):
+        """Near the upper limit, where the observed statistic passes 3."""
+        mus = self.case.mu_hat + self.case.scale * np.geomspace(0.1, 1000, 30)
+        for below, above in pairwise(mus):
+            if self.case.statistic("qtilde", above)[0] > 3:
+                return float(f"{below:.2g}")
+        return float(f"{mus[10]:.2g}")
+
+    def ours(self):
+        engine = self.case.toy_engine
+        return engine.statistics("qtilde", [self.mu], self.data, self.point)[0].values
+
+    def slow_minima(self, rows, starts, poi_range):
+        model, tape = self.case.model, self.tape
+        names = [*range(model.n_bins), *(model.names[p] for p in model.constraints.parameters)]
+        data = self.data[rows][:, [names.index(name) for name in tape.data]]
+        distinct, which = np.unique(data, axis=0, return_inverse=True)
+        ranges, poi = np.array(list(tape.ranges.values()), float), self.case.poi_name
+        ranges[list(tape.ranges).index(poi), :3] = self.mu, *poi_range
+        nll, points = minima(tape, distinct, ranges, starts, seed=starts)
+        return nll[which], points[which, list(tape.ranges).index(poi)]
+
+    def slow(self, rows, starts=STARTS):
+        free, mu_hat = self.slow_minima(rows, starts, (0, np.inf))
+        values, tested = np.zeros(len(rows)), mu_hat < self.mu
+        fixed, _ = self.slow_minima(rows[tested], starts, (self.mu, self.mu))
+        values[tested] = np.maximum(2 * (fixed - free[tested]), 0)
+        return values
+
+    def disagreements(self, count):
+        """How many of the first `count` toys failed, and how many others differ."""
+        ours, rows = self.ours()[:count], np.arange(count)
+        for starts in (STARTS, MORE_STARTS):
+            rows = rows[~np.isclose(ours[rows], self.slow(rows, starts), rtol=0, atol=TOLERANCE)]
+        failed = int(np.isnan(ours).sum())
+        return failed, len(rows) - failed
