@@ -80,7 +80,9 @@ def test_other_interpolation_codes_are_evaluated_exactly(norm, shape):
     best = minimize(
         lambda point: -pdf.logpdf(point, data)[0], [0.1, 1, 0.1], method="Nelder-Mead", tol=1e-8
     )
-    assert problem(model).best.parameters[0] == pytest.approx(best.x, abs=1e-3)
+    ours, reference = (problem(model, engine=engine) for engine in ("compiled", "pyhf"))
+    assert ours.best.parameters[0] == pytest.approx(best.x, abs=1e-3)
+    assert reference.engine.nll(best.x[None], ours.data) == pytest.approx(ours.best.nll, abs=1e-6)
 
 
 @pytest.mark.parametrize(

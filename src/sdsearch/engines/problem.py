@@ -1,6 +1,5 @@
 """The question that one call asks of one workspace."""
 
-from dataclasses import replace
 from functools import cached_property
 
 from sdsearch.engines.asimov import asimov_point
@@ -9,7 +8,6 @@ from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.engines.profile import ProfileLikelihood
 from sdsearch.errors import UsageError
 from sdsearch.formats.loaded import Workspace
-from sdsearch.formats.workspace.reading import modifier_settings
 from sdsearch.model.model import Model
 from sdsearch.settings import Settings
 
@@ -48,8 +46,6 @@ class Problem(ProfileLikelihood):
                 f"{workspace.label}: pyhf can evaluate only the whole of a pyhf workspace. "
                 "Leave out --engine."
             )
-        if modifier_settings(model) != modifier_settings(replace(model, channels=())):
-            raise UsageError("The pyhf engine takes only code4 and code4p. Leave out --engine.")
         return PyhfEngine(model, poi, workspace.spec)
 
     @cached_property
