@@ -15,10 +15,10 @@ from sdsearch.files import printable
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path), default="search.toml")
 @click.option(
     "--template",
-    type=click.Choice(["example", "histograms", "events"]),
+    type=click.Choice(["example", "histograms", "events", "grid"]),
     default="example",
     show_default=True,
-    help="The sampled example search, or a start for your ROOT histograms or weighted events.",
+    help="The sampled example, or a start for your histograms, events, or ntuples with a grid.",
 )
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def init(file: Path, template: Any, force: bool) -> None:

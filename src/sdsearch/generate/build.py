@@ -102,7 +102,7 @@ def build_workspaces(
 
 def write_config(
     path: str | Path = "search.toml",
-    template: Literal["example", "histograms", "events"] = "example",
+    template: Literal["example", "histograms", "events", "grid"] = "example",
     *,
     force: bool = False,
 ) -> Path:
