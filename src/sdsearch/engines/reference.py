@@ -31,23 +31,7 @@ class _Retrying(pyhf.optimize.scipy_optimizer):
     def __init__(self, model: Model) -> None:
         super().__init__(tolerance=1e-10, maxiter=1000)
         self.scatter = 0.2 * model.widths.clip(0, 1)
-        self.widths, self.retries = model.widths, 0
-
-    def _in_a_box(
-        self, objective: Any, data: Any, pdf: Any, start: Floats, bounds: Any, *args: Any, **kw: Any
-    ) -> Any:
-        """SLSQP gets lost in an endless range. So a box limits it, and grows if it is reached."""
-        reach = 10 * np.where(np.isinf(self.widths), np.maximum(np.abs(start), 1), self.widths)
-        low, high = np.transpose(bounds)
-        while True:
-            box = np.maximum(start - reach, low), np.minimum(start + reach, high)
-            ranges = np.transpose(box).tolist()
-            fit = super().minimize(objective, data, pdf, list(start), ranges, *args, **kw)
-            point = fit[0] if kw.get("return_fitted_val") else fit
-            reached = np.abs(point - start) > 0.999 * reach
-            if not reached.any():
-                return fit
-            start, reach = point, np.where(reached, 10 * reach, reach)
+        self.retries = 0
 
     def minimize(
         self, objective: Any, data: Any, pdf: Any, init: Any, bounds: Any, *args: Any, **kwargs: Any
@@ -55,7 +39,7 @@ class _Retrying(pyhf.optimize.scipy_optimizer):
         start, rng = np.array(init, float), np.random.default_rng(0)
         for attempt in range(5):
             try:
-                fit = self._in_a_box(objective, data, pdf, start, bounds, *args, **kwargs)
+                fit = super().minimize(objective, data, pdf, list(start), bounds, *args, **kwargs)
                 if np.isfinite(fit[1] if kwargs.get("return_fitted_val") else fit).all():
                     return fit
             except pyhf.exceptions.FailedMinimization:
@@ -148,7 +132,9 @@ class PyhfEngine(Engine):
     def _arguments(self, start: Floats, held: Flags | bool = False) -> tuple[Any, ...]:
         """The starts, bounds and fixed flags, as pyhf takes them."""
         fixed = ~self.free | held
-        return start.clip(*self.bounds.T).tolist(), self.bounds.tolist(), fixed.tolist()
+        # pyhf fixes a parameter by an equation, which equal bounds would repeat. SLSQP then fails.
+        bounds = self.bounds + np.outer(~self.free, [-1, 1])
+        return start.clip(*self.bounds.T).tolist(), bounds.tolist(), fixed.tolist()
 
     def fit(
         self, data: Floats, start: Floats, held: Held = NOTHING, *, effort: Effort = "toy"
