@@ -31,7 +31,8 @@ def lower(model: Model) -> Layout:
         tables.add_channel(channel, model.bins[channel.name].start)
     fields = tables.fields(model.n_bins) | _constraints(model)
     arrays = {name: np.ascontiguousarray(fields[name], kind) for name, kind in _TYPES.items()}
-    return Layout(**fields | arrays)
+    fields.update(arrays)
+    return Layout(**fields)
 
 
 def _constraints(model: Model) -> dict[str, Any]:
@@ -114,7 +115,7 @@ class _Tables:
                 case effects.Morphing():
                     morphings.append(effect)
                 case effects.Floor(lowest):
-                    floors[total != 0] = lowest
+                    floors[bool(total)] = lowest
                 case effects.Renormalisation():
                     total = effect.total
                 case effects.BinFactors(which, parameters, events):
