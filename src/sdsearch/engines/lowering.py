@@ -85,26 +85,25 @@ class _Tables:
         self.own = _Entries(2, 3)  # cell, parameter; terms
         self.pooled = _Entries(4)  # bin, parameter, range of pooled cells
         self.pooled_cells = _Entries(1, 1)  # cell; error
-        self.floored = _Entries(1, 1)  # bin; floor
+        self.floored = _Entries(2, 1)  # has an additive term, bin; floor
 
     def add_channel(self, channel: Channel, first_bin: int) -> None:
         size, first_cell = len(channel.observed), self.cells.count
         bins = first_bin + np.arange(size)
         for sample in channel.samples:
             self._add_sample(sample, bins)
-        # A fit can always lift a bin that has an additive term, so the floor would only hold it up.
-        floored = np.full(size, channel.floor > 0)
+        additive = np.zeros(size, bool)
         for effect in (effect for sample in channel.samples for effect in sample.effects):
             if isinstance(effect, effects.BinShifts):
-                floored[effect.bins] = False
+                additive[effect.bins] = True
         if pooled := channel.pooled:
-            floored[pooled.bins], used = False, pooled.errors.T > 0
+            additive[pooled.bins], used = True, pooled.errors.T > 0
             ends = self.pooled_cells.count + used.sum(axis=1).cumsum()
             self.pooled.add(bins[pooled.bins], pooled.parameters, ends - used.sum(axis=1), ends)
             cells = first_cell + pooled.bins[:, None] + size * np.arange(len(channel.samples))
             self.pooled_cells.add(cells, pooled.errors.T, keep=used)
-        if floored.any():
-            self.floored.add(bins[floored], channel.floor)
+        if channel.floor > 0:
+            self.floored.add(additive, bins, channel.floor)
 
     def _add_sample(self, sample: Sample, bins: Integers) -> None:
         index, cells = len(self.sample_start) - 1, self.cells.count + np.arange(len(bins))
@@ -174,7 +173,7 @@ class _Tables:
         own_cell, own_parameter, own_terms = self.own.columns()
         pooled_bin, pooled_parameter, *pooled_range, _ = self.pooled.columns()
         pooled_cell, pooled_error = self.pooled_cells.columns()
-        floored_bin, bin_floor = self.floored.columns()
+        additive, floored_bin, bin_floor = self.floored.columns(by_owner=True)
 
         curves = np.reshape(sorted(self.curves), (-1, 3))
         curve_parameter, join = curves[:, 0].astype(np.intp), curves[:, 2]
@@ -232,6 +231,7 @@ class _Tables:
             "pooled_error": pooled_error[:, 0],
             "floored_bin": floored_bin,
             "bin_floor": bin_floor[:, 0],
+            "n_fit_floors": int((additive == 0).sum()),
             "steps": steps[:, :3],
             "step_constant": steps[:, 3],
             "chain": np.column_stack([target, source, partial]),

@@ -4,6 +4,8 @@ statistics. The plain definitions are in `model.effects` and `model.channels`.
 Each step changes `cell_base`, so the slopes by normalisations and factors need no correction.
 """
 
+import numpy as np
+
 from sdsearch.kernels.elementary import exp
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import larger, splat, square_root, where
@@ -33,12 +35,29 @@ def adjust(m: Layout, w: Terms) -> None:
         w.cell_rate[c] = scale * w.cell_base[c]
         w.rate[m.cell_bin[c]] += scale * w.cell_base[c]
         w.cell_scale[c] = scale * w.cell_gain[c]
-    for k in range(len(m.floored_bin)):
-        # A negative rate stays, so that events in its bin are impossible. On the floor they would
-        # only be very unlikely, and a fit that began there would find no slope to leave by.
+
+
+@inlined
+def lift(m: Layout, w: Terms, fitting: bool) -> None:
+    """Raise each bin with events to its floor. In an empty bin that would change next to nothing.
+
+    On its floor a bin has no slope, and a fit could not leave it. So when `fitting`, the floor is
+    left out where the rate is negative, or where an additive term can raise it. The NLL there is
+    some 20 per event above its minimum either way.
+    """
+    for k in range(m.n_fit_floors if fitting else len(m.floored_bin)):
         b, floor = m.floored_bin[k], m.bin_floor[k]
-        lifted = (w.data[b] > 0.0) & (w.rate[b] >= 0.0) & (w.rate[b] < floor)
-        w.rate[b] = where(lifted, floor, w.rate[b])
+        heeded = (w.data[b] > 0.0) & (w.rate[b] >= (0.0 if fitting else -np.inf))
+        w.rate[b] = where(heeded, larger(w.rate[b], floor), w.rate[b])
+
+
+@inlined
+def flatten(m: Layout, w: Terms, fitting: bool) -> None:
+    """Take the slope and the curvature from the Poisson terms of the bins that `lift` raised."""
+    for k in range(m.n_fit_floors if fitting else len(m.floored_bin)):
+        b = m.floored_bin[k]
+        flat = (w.rate[b] == m.bin_floor[k]) & (w.data[b] > 0.0)
+        w.ratio[b], w.inverse[b] = where(flat, 1.0, w.ratio[b]), where(flat, 0.0, w.inverse[b])
 
 
 @inlined

@@ -76,6 +76,8 @@ class Layout(NamedTuple):
     pooled_error: Floats
     floored_bin: Indices
     bin_floor: Floats
+    n_fit_floors: int
+    """How many of those bins, which come first, have no additive term."""
 
     # See `kernels.formulae`.
     steps: Indices

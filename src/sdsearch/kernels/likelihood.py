@@ -14,22 +14,22 @@ LEAST_RATE = 1e-150
 
 
 @inlined
-def nll(m: Layout, w: Terms) -> Lanes:
+def nll(m: Layout, w: Terms, fitting: bool = True) -> Lanes:
     """The value at `w.x` for `w.data`. Leaves in `w` what `differentiate` needs.
 
     A rate at or below zero counts as zero: impossible where events were seen, and free of
-    reward where none were.
+    reward where none were. Where a bin has a floor, `fitting` says how far it is heeded: see
+    `adjustments.lift`.
     """
     total = formulae.evaluate(m, w)
     _rates(m, w)
     if not m.is_plain:
         adjustments.adjust(m, w)
+        adjustments.lift(m, w, fitting)
     for b in range(m.n_bins):
         total += _poisson(w, b, w.data[b], w.rate[b])
-    for k in range(len(m.floored_bin)):  # On its floor a bin's term has no slope.
-        b = m.floored_bin[k]
-        flat = (w.rate[b] == m.bin_floor[k]) & (w.data[b] > 0.0)
-        w.ratio[b], w.inverse[b] = where(flat, 1.0, w.ratio[b]), where(flat, 0.0, w.inverse[b])
+    if not m.is_plain:
+        adjustments.flatten(m, w, fitting)
     for k in range(len(m.normal)):
         pull = w.x[m.normal[k, 0]] - w.data[m.normal[k, 1]]
         total += 0.5 * m.normal_weight[k] * pull * pull

@@ -83,7 +83,7 @@ class RootFile:
 
     def _listing(self, folder: str) -> dict[str, list[Any]]:
         if folder not in self._folders:
-            self._folders[folder] = listing = {}
+            listing = self._folders.setdefault(folder, {})
             if folder == "." or (folder in self and self.kind(folder).startswith("TDirectory")):
                 with self._reading():
                     directory = self._top if folder == "." else self._keys(folder)[0].get()
