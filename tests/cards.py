@@ -4,6 +4,7 @@ import numpy as np
 import uproot
 from uproot.writing.identify import to_TAxis, to_TH1x
 
+from sdsearch.formats.archives import read_file
 from sdsearch.formats.datacard.reading import read_datacard
 
 SHAPES = "shapes * * shapes.root $CHANNEL/$PROCESS $CHANNEL/$PROCESS_$SYSTEMATIC"
@@ -34,8 +35,12 @@ def write_card(folder, text, histograms=None):
     return folder / "card.txt"
 
 
+def read_path(path, mass=None, keywords=None):
+    return read_datacard(read_file(path, "datacard"), mass, keywords)
+
+
 def read(folder, text, histograms=None, **options):
-    return read_datacard(write_card(folder, text, histograms), **options)
+    return read_path(write_card(folder, text, histograms), **options)
 
 
 def random_card(folder, family, seed):

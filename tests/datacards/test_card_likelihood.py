@@ -4,12 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from cards import FAMILIES, SHAPES, random_card, read
+from cards import FAMILIES, SHAPES, random_card, read, read_path
 from scipy.integrate import quad
 from scipy.stats import kstest
 
 from sdsearch.engines.compiled import CompiledEngine
-from sdsearch.formats.datacard.reading import read_datacard
 from sdsearch.model.formulae import OPERATIONS
 
 COUNT = """
@@ -66,7 +65,7 @@ def test_nll_differences_equal_combines_on_every_reference_card(shared):
     assert len(references) == 22
     for path in references:
         theirs = json.loads(path.read_text())
-        model = read_datacard(shared / "datacards" / theirs["card"], theirs["mass"]).model
+        model = read_path(shared / "datacards" / theirs["card"], theirs["mass"]).model
         starts = dict(zip(model.names, model.parameters.start, strict=True))
         free = {n: starts[n] for n in np.array(model.names)[~model.parameters.fixed].tolist()}
         assert free == {name: each["init"] for name, each in theirs["parameters"].items()}
@@ -80,7 +79,7 @@ def test_nll_differences_equal_combines_on_every_reference_card(shared):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("seed", range(5))
 def test_kernels_equal_their_twins(tmp_path, family, seed):
-    model = read_datacard(random_card(tmp_path, family, seed)).model
+    model = read_path(random_card(tmp_path, family, seed)).model
     noise = np.random.default_rng(seed).normal(0, 1.3, (9, len(model.names)))
     points = np.where(model.nominal == 0, noise, model.nominal * np.exp(0.2 * noise))
     assert_kernels_equal_twins(model, points)

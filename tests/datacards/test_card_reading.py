@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pytest
 import uproot
-from cards import SHAPES, read, th1, write_card, write_root
+from cards import SHAPES, read, read_path, th1, write_card, write_root
 
 from sdsearch.errors import InputError
-from sdsearch.formats.datacard.reading import is_datacard, read_datacard
+from sdsearch.formats.datacard.reading import is_datacard
 
 COUNT = """imax 2 number of channels
 jmax 1
@@ -155,23 +155,23 @@ def test_substitutions_and_precedence(tmp_path, monkeypatch):
     text = SHAPE + "jes shape - 1"
     path = write_card(folder, text.replace(SHAPES, "\n".join(shapes)))
     monkeypatch.chdir(tmp_path)
-    card = read_datacard(path, 125.0, {"YEAR": "2018"})
+    card = read_path(path, 125.0, {"YEAR": "2018"})
     assert_same(card.model, read(tmp_path, text, HISTOGRAMS).model)
     assert [each.role for each in card.inputs] == ["datacard", "shapes", "shapes"]
     assert card.uses_mass
     assert card.model.channels[0].edges == (0, 10, 20, 30)
     with pytest.raises(InputError, match=r"line 3: it uses \$MASS. Give that with .*mass"):
-        read_datacard(path, None, {"YEAR": "2018"})
+        read_path(path, None, {"YEAR": "2018"})
     write_root(folder / "here.root", {"bkg": [1]})
     with pytest.raises(InputError, match="both beside the card and in the working directory"):
-        read_datacard(path, 125.0, {"YEAR": "2018"})
+        read_path(path, 125.0, {"YEAR": "2018"})
 
 
 def test_of_two_cycles_the_first_is_read_like_root(tmp_path):
     path = write_card(tmp_path, SHAPE, HISTOGRAMS)
     with uproot.update(tmp_path / "shapes.root") as file:
         file["a/sig"] = th1([5, 5, 5])
-    card = read_datacard(path)
+    card = read_path(path)
     assert card.model.channels[0].samples[0].nominal.tolist() == [1, 1, 2]
     assert "reads a/sig;1" in card.notes[0]
 

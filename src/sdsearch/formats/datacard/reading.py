@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.files import decode, read_bytes, sha256
+from sdsearch.files import decode
+from sdsearch.formats.archives import File
 from sdsearch.formats.datacard.card import Card, Column, reported
 from sdsearch.formats.datacard.histograms import DATA, Histograms
 from sdsearch.formats.datacard.mc_statistics import with_mc_statistics
@@ -26,7 +27,6 @@ from sdsearch.model.parameters import Kind
 from sdsearch.results.base import InputFile
 from sdsearch.spelling import suggest
 
-MAX_BYTES = 256 * 2**20
 OBSERVATION_TOLERANCE = 0.005
 """How far Combine lets an observation differ from its histogram."""
 
@@ -50,27 +50,27 @@ def is_datacard(head: bytes) -> bool:
 
 
 def read_datacard(
-    path: Path, mass: float | None = None, keywords: Mapping[str, str] | None = None
+    file: File, mass: float | None = None, keywords: Mapping[str, str] | None = None
 ) -> Datacard:
     """`mass` is the value of $MASS and MH, and `keywords` gives the card's other $WORDs."""
-    content, findings = read_bytes(path, MAX_BYTES), Findings(str(path))
-    card = _without_idle_parts(written := parse(decode(content, str(path)), findings))
+    findings = Findings(file.label)
+    card = _without_idle_parts(written := parse(decode(file.content, file.label), findings))
     table = ParameterTable(card, mass, findings)
     findings.raise_if_any()
-    with Histograms(card, path.parent, mass, keywords or {}) as histograms:
+    with Histograms(card, Path(file.record.path).parent, mass, keywords or {}) as histograms:
         channels = tuple(_channels(card, table, histograms, findings))
     findings.raise_if_any()
     model = Model(table.parameters(), table.constraints(), channels)
     model = replace(model, groups=_groups(written, model, findings))
     findings.raise_if_any()
     _note_oddities(card, model, table, histograms, findings)
-    files = {file.path: file.sha256 for file in histograms.files.values()}
+    files = {each.path: each.sha256 for each in histograms.files.values()}
     return Datacard(
         model,
         POI if any(column.process in card.signals for column in card.rates) else None,
         tuple(findings.notes),
         (
-            InputFile(role="datacard", path=str(path), sha256=sha256(content)),
+            file.record,
             *(InputFile(role="shapes", path=str(p), sha256=digest) for p, digest in files.items()),
         ),
         table.uses_mass or histograms.uses_mass,
