@@ -14,12 +14,12 @@ from sdsearch.results.base import Result
 from sdsearch.results.store import ResultStore, document
 
 
-def run_each(analysis: Callable[..., Result], **options: Any) -> None:
+def run_each(analysis: Callable[..., Any], **options: Any) -> None:
     """For an analysis of one workspace at a time."""
     _run(lambda files, **rest: each(analysis, files, **rest), **options)
 
 
-def run_once(analysis: Callable[..., Result], **options: Any) -> None:
+def run_once(analysis: Callable[..., Any], **options: Any) -> None:
     """For an analysis of all the workspaces together."""
     try:
         _run(lambda files, **rest: [analysis(files, **rest)], **options)
@@ -28,7 +28,7 @@ def run_once(analysis: Callable[..., Result], **options: Any) -> None:
 
 
 def _run(
-    compute: Callable[..., Iterable[Result | Failure]],
+    compute: Callable[..., Iterable[Result | list[Result] | Failure]],
     *,
     files: tuple[str, ...],
     output_dir: str,
@@ -49,8 +49,10 @@ def _run(
                 click.echo(f"{'Error: ' * is_error}{outcome.error}", err=True)
                 failed |= is_error
             else:
-                results.append(store.placed(outcome))
-                store.save(outcome)
+                arrived = outcome if isinstance(outcome, list) else [outcome]
+                results += map(store.placed, arrived)
+                for result in arrived:
+                    store.save(result)
     except SdsearchError:
         if results:  # A full disk must not hide a number that has been computed.
             _print(results, as_json)

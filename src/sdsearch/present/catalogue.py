@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sdsearch.files import safe_name
 from sdsearch.present import wording
 from sdsearch.present.cross_sections import CrossSections
+from sdsearch.present.regions import regions_of
 from sdsearch.present.series import families, toy_points
 from sdsearch.present.slices import Slice, slices
-from sdsearch.present.tables.detail import pulled
+from sdsearch.present.tables.fit import pulled
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
 from sdsearch.results.diagnostics import CoverageResult, FitResult
@@ -57,11 +60,25 @@ class Entry:
         return figure
 
 
-def of_result(result: Result, everything: bool = True, unit: str | None = None) -> list[Entry]:
-    """The figures about one result. A limit's many distributions come only with `everything`."""
+class Detail(IntEnum):
+    """How many figures one result gets. Each level adds to the one before."""
+
+    FEW = 0
+    """What a computing command draws unasked."""
+    USUAL = 1
+    REGIONS = 2
+    """Each region of a fit, before and after it."""
+    SYSTEMATICS = 3
+    """The templates of each systematic."""
+
+
+def of_result(
+    result: Result, detail: Detail = Detail.USUAL, unit: str | None = None
+) -> list[Entry]:
+    """The figures about one result."""
     entries: list[Entry] = []
 
-    def add(wanted: object, kind: str, what: str, plot: str, **keywords: Any) -> None:
+    def add(wanted: object, kind: str, what: str, plot: str, /, **keywords: Any) -> None:
         if wanted:
             name = f"{kind}_{identity(result).stem}"
             caption = f"{wording.name(result)}: {what} ({wording.in_full(result)})"
@@ -69,7 +86,7 @@ def of_result(result: Result, everything: bool = True, unit: str | None = None) 
 
     if isinstance(result, LimitResult):
         add(result.scan, "cls_scan", "CLs scan", "plot_scan")
-    if isinstance(result, CLsResult) or (isinstance(result, LimitResult) and everything):
+    if isinstance(result, CLsResult) or (isinstance(result, LimitResult) and detail):
         kind = f"{result.command}_test_statistic"
         add(toy_points(result), kind, "test statistic in toys", "plot_test_statistics")
     if isinstance(result, BayesResult):
@@ -85,6 +102,29 @@ def of_result(result: Result, everything: bool = True, unit: str | None = None) 
         add(result.group_impacts, "group_impacts", "impacts by group", "plot_group_impacts")
         add(True, "yields_prefit", "pre-fit yields", "plot_yields", postfit=False)
         add(True, "yields_postfit", "post-fit yields", "plot_yields")
+        regions = regions_of(result)
+        summed = regions[1:] and all(region.postfit.summed for region in regions)
+        add(summed, "regions_postfit", "all regions after the fit", "plot_regions")
+        add(
+            summed and detail,
+            "regions_prefit",
+            "all regions before the fit",
+            "plot_regions",
+            postfit=False,
+        )
+        for name in [region.name for region in regions] if detail >= Detail.REGIONS else []:
+            for stage in ("prefit", "postfit"):
+                kind, what = f"region_{safe_name(name)}_{stage}", f"{name}, {stage[:-3]}-fit"
+                add(True, kind, what, "plot_yields", postfit=stage == "postfit", channel=name)
+        names = dict.fromkeys(each.name for region in regions for each in region.variations)
+        for name in names if detail >= Detail.SYSTEMATICS else []:
+            add(
+                True,
+                f"systematic_{safe_name(name)}",
+                f"templates of {name}",
+                "plot_systematic",
+                name=name,
+            )
     add(isinstance(result, IntervalResult), "interval", "Feldman-Cousins interval", "plot_interval")
     add(isinstance(result, CoverageResult), "coverage", "coverage", "plot_coverage")
     add(isinstance(result, GlobalP0Result), "global_p0", "p-values", "plot_global_p0", unit=unit)

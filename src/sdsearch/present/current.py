@@ -11,9 +11,10 @@ from sdsearch.files import printable
 from sdsearch.present import wording
 from sdsearch.present.cross_sections import CrossSections
 from sdsearch.present.series import UpperLimit, families, grouped
-from sdsearch.present.tables.build import some_of, tables_of
+from sdsearch.present.tables.build import tables_of
 from sdsearch.present.tables.cross_sections import cross_section_tables
 from sdsearch.present.tables.model import Table
+from sdsearch.present.wording import some_of
 from sdsearch.results.base import InputFile, Result
 from sdsearch.results.identity import ARGUMENTS, MODEL_ROLES, changed_fields, identity
 from sdsearch.results.store import ResultStore, Stale, Stored

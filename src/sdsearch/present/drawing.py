@@ -7,7 +7,8 @@ from pathlib import Path
 
 from sdsearch.errors import InputError, UsageError
 from sdsearch.present import catalogue
-from sdsearch.present.catalogue import Entry
+from sdsearch.present.built import manifest_in
+from sdsearch.present.catalogue import Detail, Entry
 from sdsearch.present.cross_sections import CrossSections
 from sdsearch.present.current import CurrentResults, current_results
 from sdsearch.present.gallery import FEW, FOLDER
@@ -67,13 +68,17 @@ def figures_of(current: CurrentResults, options: FigureOptions, brief: bool) -> 
         )
     singles = [
         entry
-        for result in _chosen(current, options, brief)
-        for entry in catalogue.of_result(result, unit=options.unit)
+        for result, detail in _chosen(current, options, brief)
+        for entry in catalogue.of_result(result, detail, options.unit)
     ]
     return _spectra(current, options) + scans + singles
 
 
-def _chosen(current: CurrentResults, options: FigureOptions, brief: bool) -> list[Result]:
+def _chosen(
+    current: CurrentResults, options: FigureOptions, brief: bool
+) -> list[tuple[Result, Detail]]:
+    """The results that get figures of their own. Those of a long scan get fewer, or none."""
+
     def handles(result: Result) -> set[object]:
         return {result.mass, result.name, identity(result).name, identity(result).subject}
 
@@ -86,9 +91,14 @@ def _chosen(current: CurrentResults, options: FigureOptions, brief: bool) -> lis
             f"No current result for {absent[0]!r}. Stored masses: "
             f"{', '.join(map('{:g}'.format, masses)) or 'none'}."
         )
+    full = Detail.REGIONS if brief else Detail.SYSTEMATICS
     if wanted:
-        return [r for r in results if handles(r) & set(wanted) or r.command == "global-p0"]
-    return [r for family in families(results) if len(family) <= FEW or not brief for r in family]
+        return [(r, full) for r in results if handles(r) & set(wanted) or r.command == "global-p0"]
+    return [
+        (result, full if len(family) <= FEW else Detail.USUAL)
+        for family in families(results)
+        for result in (family if len(family) <= FEW or not brief else [])
+    ]
 
 
 def _spectra(current: CurrentResults, options: FigureOptions) -> list[Entry]:
@@ -104,7 +114,13 @@ def _spectra(current: CurrentResults, options: FigureOptions) -> list[Entry]:
     series = built_series(str(Path(current.store.project_path(path)).parent))
     return list(
         catalogue.of_templates(
-            stored, path, series, mass=mass, blind=current.blind, unit=options.unit
+            stored,
+            path,
+            series,
+            mass=mass,
+            blind=current.blind,
+            unit=options.unit,
+            presentation=manifest.presentation if (manifest := manifest_in(directory)) else None,
         )
     )
 

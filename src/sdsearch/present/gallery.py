@@ -10,7 +10,7 @@ from pathlib import Path
 from sdsearch.execution.progress import Progress
 from sdsearch.execution.workers import available_cores
 from sdsearch.present import catalogue
-from sdsearch.present.catalogue import Entry
+from sdsearch.present.catalogue import Detail, Entry
 from sdsearch.present.current import CurrentResults, current_results
 from sdsearch.present.series import distinct
 from sdsearch.results.base import Result
@@ -35,7 +35,7 @@ def draw_new(store: ResultStore, results: Sequence[Result], jobs: int | None) ->
     scans = catalogue.of_scans(current.results)
     entries = [entry for entry in scans if any(id(result) in fresh for result in entry.results)]
     if len(results) <= FEW:
-        entries += [e for r in fresh.values() for e in catalogue.of_result(r, everything=False)]
+        entries += [e for r in fresh.values() for e in catalogue.of_result(r, Detail.FEW)]
     return write_figures(current, entries, jobs=jobs, progress=True)
 
 

@@ -23,7 +23,8 @@ from sdsearch.present.figures.scans import (
     plot_test_statistics,
 )
 from sdsearch.present.figures.spectra import plot_densities, plot_templates
-from sdsearch.present.figures.yields import plot_yields
+from sdsearch.present.figures.variations import plot_systematic
+from sdsearch.present.figures.yields import plot_regions, plot_yields
 
 __all__ = [
     "plot_cls_curve",
@@ -42,7 +43,9 @@ __all__ = [
     "plot_posterior",
     "plot_profile",
     "plot_pulls",
+    "plot_regions",
     "plot_scan",
+    "plot_systematic",
     "plot_templates",
     "plot_test_statistics",
     "plot_toy_limits",

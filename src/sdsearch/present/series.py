@@ -85,8 +85,24 @@ def varying(results: Sequence[Result]) -> list[str]:
     return [label for label in labels if len({coordinates(r).get(label) for r in results}) > 1]
 
 
+def difference(label: str, result: Result) -> tuple[str, str] | None:
+    """The two coordinates of a label such as m1-m2."""
+    pairs = itertools.permutations(coordinates(result), 2)
+    return next(((a, b) for a, b in pairs if label in (f"{a}-{b}", f"{a} - {b}")), None)
+
+
+def coordinate(result: Result, label: str) -> float | str | None:
+    """The value of a coordinate, or of the difference between two."""
+    point = coordinates(result)
+    if label not in point and (pair := difference(label, result)):
+        a, b = (point[name] for name in pair)
+        return None if isinstance(a, str) or isinstance(b, str) else round(a - b, 9)
+    return point.get(label)
+
+
 def values(results: Sequence[Result], label: str) -> list[float]:
-    return [float(coordinates(result)[label]) for result in results]
+    """For a label that `spans` has accepted."""
+    return [float(coordinate(result, label) or 0) for result in results]
 
 
 def axes_of(results: Sequence[Result], count: int, chosen: Sequence[str] = ()) -> list[str]:
@@ -107,7 +123,7 @@ def axes_of(results: Sequence[Result], count: int, chosen: Sequence[str] = ()) -
 
 def spans(results: Sequence[Result], labels: Sequence[str]) -> bool:
     """Whether these labels are numbers that tell all the results apart."""
-    points = [tuple(coordinates(result).get(label) for label in labels) for result in results]
+    points = [tuple(coordinate(result, label) for label in labels) for result in results]
     numeric = all(isinstance(value, float | int) for point in points for value in point)
     return numeric and len(set(points)) == len(points)
 
@@ -115,7 +131,7 @@ def spans(results: Sequence[Result], labels: Sequence[str]) -> bool:
 def along(results: Sequence[R], label: str | None = None) -> tuple[str, list[float], list[R]]:
     """A curve's coordinate, its values in rising order, and the results in that order."""
     (label,) = axes_of(results, 1, [label] if label else [])
-    ordered = sorted(results, key=lambda result: coordinates(result)[label])
+    ordered = sorted(results, key=lambda result: values([result], label))
     return label, values(ordered, label), ordered
 
 

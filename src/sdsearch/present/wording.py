@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from sdsearch.present.built import built
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
+from sdsearch.results.diagnostics import FitResult
 from sdsearch.results.frequentist import CLsResult
 from sdsearch.results.identity import identity
 from sdsearch.settings import Settings
@@ -30,7 +32,15 @@ _MEDIAN_COMMANDS = ("limits", "cls", "p0", "global-p0", "interval", "discovery")
 
 def data_kind(result: Result) -> str:
     settings = result.provenance.settings
-    return "asimov" if settings.asimov or settings.inject else result.provenance.observations
+    if settings.asimov or settings.inject:
+        return "asimov"
+    if result.provenance.observations == "built-blind" and isinstance(result, FitResult):
+        # A background-only fit of a blind build shows only the regions that hold data.
+        known = built(result)
+        shown = [known.regions.get(c.name) for c in result.channels if c.data is not None]
+        if all(region and not region.blind for region in shown):
+            return "sampled" if known.sampled else "observed"
+    return result.provenance.observations
 
 
 def is_blind(result: Result) -> bool:
@@ -88,8 +98,8 @@ def _calculation(result: Result) -> list[str]:
     if isinstance(result, BayesResult):
         start = f" from {result.prior_min:g}" if result.prior_min else ""
         parts = [f"{result.prior} prior{start}"]
-    elif result.command == "fit":
-        parts = ["maximum likelihood"]
+    elif isinstance(result, FitResult):
+        parts = ["background-only fit" if result.background_only else "maximum likelihood"]
     if isinstance(result, CLsResult):
         parts.append(f"tested at {result.test_poi:g}")
     if kind == "asimov":
@@ -102,12 +112,18 @@ def _calculation(result: Result) -> list[str]:
     return parts
 
 
-def unit_of(label: str, unit: str | None) -> str:
+def unit_of(label: str, unit: str | None, result: Result) -> str:
     """The unit of a coordinate. A patchset's labels have none unless the user names one."""
-    if unit is None:
-        return "GeV" if label == MASS else ""
-    return unit
+    if unit is not None:
+        return unit
+    units = {axis.unit for name, axis in built(result).coordinates.items() if name in label}
+    return "GeV" if label == MASS else units.pop() if len(units) == 1 else ""
 
 
 def with_unit(label: str, unit: str) -> str:
     return f"{label} [{unit}]" if unit else label
+
+
+def some_of(names: Sequence[str], most: int = 4) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

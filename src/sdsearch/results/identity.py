@@ -41,12 +41,16 @@ _WORDING = {
     "prior_min": ("min{}", ""),
     "test_poi": ("poi{}", ""),
     "true_poi": ("true{}", "true values {}"),
+    "background_only": ("background-only", ""),
     "fit_regions": ("fit+{}", "fitted to {}"),
 }
 """How a choice reads in a file name and in a caption, in the order of both. An empty caption is
 one that `present.wording` writes for every result. An unlisted choice goes by its own name."""
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[+-]?\d+)?")
-_BUILT = re.compile(rf"(mass_-?({_NUMBER.pattern}|M)|workspace)\.json")
+_BUILT = re.compile(rf"(mass_-?({_NUMBER.pattern}|M)|background)\.json")
+_BUILT_WORKSPACE, _BUILT_PATCHSET = (
+    PurePosixPath(BUILD_FOLDER, name) for name in ("workspace.json", "patchset.json")
+)
 _LIKE_A_TAG = re.compile(r"\+\D|\.(asimov|asymptotics|pyhf|new|in-|(cl|poi|inject|true|mass)\d)")
 _LONGEST_WORD = 40
 
@@ -116,6 +120,8 @@ def identity(result: Result) -> Identity:
     if patchset:
         # A patchset states the digest of its background, so that file needs no tag.
         own = shared = _file_tags(patchset)
+        if project_path(patchset) == _BUILT_PATCHSET:
+            own, shared = [Tag("patchset", "")], []
     elif path:
         # The loader renames a file that shares its name with another one of the same call.
         subject, changes = _stem(path), changes[path.name.count("+") :]
@@ -128,7 +134,8 @@ def identity(result: Result) -> Identity:
         subject = "global"
         own = [*(shared if patchset or path else own), _points_tag(result, models)]
     if region := getattr(result, "region", None):
-        shared = own if patchset or not path else [Tag(subject, f"from {subject}"), *own]
+        usual = path and (path == _BUILT_WORKSPACE or (path.name == "background.json" and not own))
+        shared = [] if usual else [Tag(subject, subject), *own]
         subject = f"{subject}.{region}"
     patches = [tag for source in inputs if source.role == "patch" for tag in _patch_tags(source)]
     own_series, series = (
@@ -139,7 +146,7 @@ def identity(result: Result) -> Identity:
 
 def built_series(folder: str) -> Series:
     """What names the figures of the distributions that were built into a folder."""
-    return Series((), tuple(_folder_tags(PurePosixPath(folder, "workspace.json"))), ())
+    return Series((), tuple(_folder_tags(PurePosixPath(folder, "mass_M.json"))), ())
 
 
 def _departures(result: Result) -> dict[str, Any]:
@@ -215,7 +222,7 @@ def _without_mass(path: PurePosixPath, mass: float) -> PurePosixPath:
     def replace(number: re.Match[str]) -> str:
         return "M" if float(number[0]) == abs(mass) else number[0]
 
-    if _BUILT.fullmatch(path.name):
+    if _BUILT.fullmatch(path.name) and path.name.startswith("mass_"):
         return path.with_name("mass_M.json")
     return PurePosixPath(_NUMBER.sub(replace, str(path)))
 
@@ -223,7 +230,7 @@ def _without_mass(path: PurePosixPath, mass: float) -> PurePosixPath:
 def _scan_tags(path: PurePosixPath, mass: float | None) -> list[Tag]:
     """Files make a scan if their paths differ only in the mass, as in cards/125/card.txt."""
     if mass is None:
-        return _folder_tags(path)
+        return [] if path == _BUILT_WORKSPACE else _folder_tags(path)
     pattern = _without_mass(path, mass)
     named = [] if _BUILT.fullmatch(pattern.name) else [Tag(_stem(pattern), pattern.name)]
     return [*named, *_folder_tags(pattern)]

@@ -24,7 +24,7 @@ def _fill(axes: Axes, histogram: Histogram, low: float, high: float, colour: str
 def plot_posterior(result: BayesResult) -> Figure:
     """The POI's marginal posterior, with its credible interval."""
     poi, posterior = style.poi_label([result]), result.posterior
-    figure, axes = style.panel(style.heading(result), poi, f"Posterior density per unit {poi}")
+    figure, axes = style.result_panel(result, poi, f"Posterior density per unit {poi}")
     interval = _fill(axes, posterior, 0, result.observed, "#a9cdef")
     outline = axes.stairs(posterior.values, posterior.edges, color="black", linewidth=1.8)
     axes.axvline(result.observed, ymax=0.5, **style.THRESHOLD)
@@ -41,7 +41,7 @@ def plot_toy_limits(result: BayesResult) -> Figure:
     if limits is None or result.expected is None:
         raise UsageError(f"{result.name}: the expected band was skipped. Run without --toys 0.")
     xlabel = f"Upper limit on {style.poi_label([result])} at {wording.level(result)}"
-    figure, axes = style.panel(style.heading(result), xlabel, "Background toys per bin")
+    figure, axes = style.result_panel(result, xlabel, "Background toys per bin")
     for sigma, colour in ((2, YELLOW), (1, GREEN)):
         low, high = result.expected[2 - sigma], result.expected[2 + sigma]
         if low is not None and high is not None:
@@ -63,8 +63,8 @@ def plot_corner(result: BayesResult) -> Figure:
     draws = np.array(result.corner.samples).T
     edges = [np.histogram_bin_edges(row, 24) for row in draws]
     size = max(6.5, 1.4 + 1.7 * len(names))
-    figure = style.StyledFigure(figsize=(size, size))
-    margins = {"left": 1.05 / size, "bottom": 0.9 / size, "right": 0.98, "top": 1 - 0.45 / size}
+    figure = style.new_figure(result, figsize=(size, size))
+    margins = {"left": 1.05 / size, "bottom": 0.9 / size, "right": 0.98}
     grid = figure.add_gridspec(len(names), len(names), wspace=0.07, hspace=0.07, **margins)
     labels = [style.poi_label([result]) if n == result.poi else style.plain(n, 22) for n in names]
     for row, column in np.argwhere(np.tri(len(names))).tolist():
@@ -81,10 +81,9 @@ def plot_corner(result: BayesResult) -> Figure:
         axes.tick_params(labelsize=11, length=4, labelbottom=bottom, labelleft=left)
         axes.set_xlabel(labels[column] if bottom else "", fontsize=12, loc="center")
         axes.set_ylabel(labels[row] if left else "", fontsize=12, loc="center")
-    title = style.fitted(style.heading(result), size - 1.2)
-    figure.text(margins["left"], 1 - 0.06 / size, "", va="top").set(**title)
+    style.entitle_figure(figure, style.heading(result))
     if len(names) > 1:
-        figure.text(0.97, margins["top"], "Regions hold 68% and 95%", ha="right", va="top")
+        figure.text(0.97, 0.86, "Regions hold 68% and 95%", ha="right", va="top")
     figure.align_ylabels()
     return figure
 

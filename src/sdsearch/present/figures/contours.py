@@ -59,7 +59,12 @@ def plot_contour(
         else caption(results, labels)
     )
     title = f"Exclusion at {wording.level(first)}: {about}"
-    figure, axes = style.panel(title, *(style.coordinate_label(label, unit) for label in labels))
+    figure, axes = style.panel(
+        title,
+        style.coordinate_label(labels[0], unit, first),
+        style.coordinate_label(labels[1], unit, first),
+        first,
+    )
     entries: Entries = {wording.data_label(*results): Line2D([], [], **style.SOLID)}
     entries |= _bands(axes, mesh, z[1:])
     _contour(axes, mesh, z[0], "solid")

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from sdsearch.errors import UsageError
 from sdsearch.present import wording
+from sdsearch.present.built import built
 from sdsearch.present.cross_sections import CrossSections, limit_curves
 from sdsearch.present.figures import style
 from sdsearch.present.figures.style import BLUE, GREY, RED, Entries, line, plain, styled
@@ -44,8 +45,10 @@ def _limit_panel(
     results: Sequence[UpperLimit], label: str, unit: str | None, quantity: str
 ) -> tuple[Figure, Axes]:
     title = f"{_kind(results[0])} limits at {wording.level(results[0])}: "
-    xlabel = style.coordinate_label(label, unit)
-    return style.panel(title + caption(results, [label]), xlabel, f"Upper limit on {quantity}")
+    xlabel = style.coordinate_label(label, unit, results[0])
+    return style.panel(
+        title + caption(results, [label]), xlabel, f"Upper limit on {quantity}", results[0]
+    )
 
 
 def _brazil(
@@ -138,7 +141,10 @@ def plot_cross_sections(
         entries[plain(cross_sections.theory_label, 35) + " "] = handle
         shown.append(np.maximum(theory, np.nanmin(curves) / 3))
     style.make_room(axes, *shown, log=True)
-    if luminosity := cross_sections.luminosity:
+    if (luminosity := cross_sections.luminosity) not in (
+        None,
+        built(ordered[0]).presentation.luminosity,
+    ):
         axes.text(0.05, 0.94, f"{luminosity:g} fb$^{{-1}}$", transform=axes.transAxes, va="top")
     style.legend(axes, entries)
     return figure
@@ -150,8 +156,8 @@ def plot_cls_curve(
 ) -> Figure:
     """CLs of the tested signal against the mass."""
     label, x, ordered = along(gathered(results), label)
-    xlabel, first = style.coordinate_label(label, unit), ordered[0]
-    figure, axes = style.panel(f"CLs: {caption(ordered, [label])}", xlabel, "CLs")
+    xlabel, first = style.coordinate_label(label, unit, ordered[0]), ordered[0]
+    figure, axes = style.panel(f"CLs: {caption(ordered, [label])}", xlabel, "CLs", first)
     curves = np.array([[result.CLs_obs, *result.CLs_exp] for result in ordered]).T
     entries = _brazil(axes, x, curves, ordered) | _bounds(axes, x, curves[0], ordered)
     alpha = 1 - first.provenance.settings.cl
@@ -181,7 +187,9 @@ def plot_p0(
     p0 = np.array([result.p0 for result in ordered])
     asymptotic = [result.asymptotic.p0 if result.asymptotic else None for result in ordered]
     lowest = min(p for p in [*p0, *asymptotic] if p is not None)
-    figure, axes = _p0_panel(title, style.coordinate_label(label, unit), lowest)
+    figure, axes = _p0_panel(
+        title, style.coordinate_label(label, unit, ordered[0]), lowest, ordered[0]
+    )
     entries = {wording.data_label(*ordered): line(axes, x, p0, **_MARKED)}
     axes.errorbar(x, p0, [result.p0_error or 0 for result in ordered], **style.POINTS)
     if any(asymptotic):
@@ -196,10 +204,10 @@ def plot_global_p0(result: GlobalP0Result, *, unit: str | None = None) -> Figure
     masses = [point.mass for point in result.local]
     by_mass = None not in masses and len(set(masses)) == len(masses)
     x = np.array(masses if by_mass else range(1, len(masses) + 1), dtype=float)
-    xlabel = style.coordinate_label(wording.MASS, unit) if by_mass else "Signal point"
+    xlabel = style.coordinate_label(wording.MASS, unit, result) if by_mass else "Signal point"
     p0 = np.array([point.p0 for point in result.local])
     title = f"Background hypothesis: {plain(wording.about(result), style.LONGEST_CAPTION)}"
-    figure, axes = _p0_panel(title, xlabel, min(p0.min(), result.p0))
+    figure, axes = _p0_panel(title, xlabel, min(p0.min(), result.p0), result)
     relation = "<" if result.upper_bound else "="
     entries = {
         f"{wording.data_label(result)}, local": line(
@@ -211,8 +219,8 @@ def plot_global_p0(result: GlobalP0Result, *, unit: str | None = None) -> Figure
     return figure
 
 
-def _p0_panel(title: str, xlabel: str, lowest: float) -> tuple[Figure, Axes]:
-    figure, axes = style.panel(title, xlabel, "Local $p_0$")
+def _p0_panel(title: str, xlabel: str, lowest: float, about: Result) -> tuple[Figure, Axes]:
+    figure, axes = style.panel(title, xlabel, "Local $p_0$", about)
     bottom = max(min(lowest / 3, 7e-4), 1e-16)
     axes.set(yscale="log", ylim=(bottom, bottom**-0.16))
     figure.subplots_adjust(right=0.94)

@@ -10,17 +10,20 @@ from matplotlib.patches import Patch
 from matplotlib.transforms import Bbox, TransformedBbox
 
 from sdsearch.errors import UsageError
+from sdsearch.present.built import built
 from sdsearch.present.figures import style
-from sdsearch.present.figures.style import BLUE, GREEN, GREY, YELLOW, line, plain, styled
-from sdsearch.present.tables.detail import movement, pulled
-from sdsearch.results.diagnostics import FitResult
+from sdsearch.present.figures.style import BLUE, GREEN, GREY, YELLOW, line, styled
+from sdsearch.present.tables.fit import movement, pulled
+from sdsearch.results.diagnostics import FitResult, FittedParameter
+
+_PULL = "(Best fit − auxiliary value) / constraint width"
 
 
 @styled
 def plot_profile(result: FitResult) -> Figure:
     """The negative log-likelihood against the POI, profiled and projected."""
     ylabel = "NLL above its minimum"
-    figure, axes = style.panel(style.heading(result), style.poi_label([result]), ylabel)
+    figure, axes = style.result_panel(result, style.poi_label([result]), ylabel)
     profile = result.profile
     entries = {
         "Profile": line(axes, profile.mu, profile.profile, **style.SOLID),
@@ -46,14 +49,34 @@ def _rows(result: FitResult, names: Sequence[str], total: int, xlabel: str) -> t
     """Axes with one row per name, the first on top."""
     if not names:
         raise UsageError(f"{result.name}: the fit has no parameters of this kind to draw.")
-    figure = style.StyledFigure(figsize=(9, 2.6 + 0.26 * len(names)), layout="constrained")
+    figure = style.new_figure(result, figsize=(9, 3.1 + 0.26 * len(names)), layout="constrained")
     shown = f", leading {len(names)} of {total}" if len(names) < total else ""
     style.entitle_figure(figure, style.heading(result) + shown)
     axes = figure.add_subplot(xlabel=xlabel, ylim=(len(names) - 0.4, -0.6))
-    axes.set_yticks(range(len(names)), [plain(name, 42) for name in names], fontsize=11)
+    axes.set_yticks(
+        range(len(names)),
+        [style.label_of(name, figure.presentation, 42) for name in names],
+        fontsize=11,
+    )
     axes.tick_params(axis="y", which="both", length=0)
     axes.set_yticks([], minor=True)
     return figure, axes
+
+
+def _draw_pulls(axes: Axes, parameters: Sequence[FittedParameter | None]) -> float:
+    """A point for each constrained parameter, in its row. Returns how far they reach from 0."""
+    rows = [
+        (
+            row,
+            p.pull,
+            *(p.constraint or 0 if e is None else e for e in (p.constraint_down, p.constraint_up)),
+        )
+        for row, p in enumerate(parameters)
+        if p and p.pull is not None
+    ]
+    places, pulls, down, up = np.array(rows, dtype=float).reshape(-1, 4).T
+    axes.errorbar(pulls, places, xerr=[down, up], **style.POINTS)
+    return float(np.abs([pulls - down, pulls + up]).max(initial=0))
 
 
 @styled
@@ -63,14 +86,11 @@ def plot_pulls(result: FitResult, most: int = 40) -> Figure:
     total = len(parameters)
     if total > most:
         parameters = sorted(parameters, key=lambda parameter: -movement(parameter))[:most]
-    xlabel = "(Best fit − auxiliary value) / constraint width"
-    figure, axes = _rows(result, [p.name for p in parameters], total, xlabel)
+    figure, axes = _rows(result, [p.name for p in parameters], total, _PULL)
     axes.axvspan(-2, 2, color=YELLOW, linewidth=0)
     axes.axvspan(-1, 1, color=GREEN, linewidth=0)
     axes.axvline(0, linewidth=1, **style.DASHED)
-    pulls, errors = np.array([[p.pull, p.constraint or 0] for p in parameters]).T
-    axes.errorbar(pulls, range(len(pulls)), xerr=errors, **style.POINTS)
-    reach = max(3, 1.05 * (np.abs(pulls) + errors).max())
+    reach = max(3, 1.05 * _draw_pulls(axes, parameters))
     axes.set_xlim(-reach, reach)
     return figure
 
@@ -93,9 +113,15 @@ def plot_impacts(result: FitResult, most: int = 20) -> Figure:
         reach = max(reach, *map(abs, shifts))
     axes.axvline(0, color="black", linewidth=1)
     axes.set_xlim(-1.1 * (reach or 1), 1.1 * (reach or 1))
-    labels = ["Post-fit +1σ", "Post-fit −1σ", "Pre-fit +1σ", "Pre-fit −1σ"]
-    handles = [Patch(**look) for look in kinds.values()]
-    figure.legend(handles, labels, loc="outside lower right", ncols=4)
+    pulls, parameters = axes.twiny(), {p.name: p for p in result.parameters}
+    reach = max(2, 1.1 * _draw_pulls(pulls, [parameters.get(i.name) for i in impacts]))
+    pulls.set_xlim(-reach, reach)
+    pulls.set_xlabel(_PULL, fontsize=13)
+    for edge in (-1, 1):
+        pulls.axvline(edge, color=GREY, linestyle=":", linewidth=1)
+    labels = ["Post-fit +1σ", "Post-fit −1σ", "Pre-fit +1σ", "Pre-fit −1σ", "Pull"]
+    handles: Any = [*(Patch(**look) for look in kinds.values()), pulls.containers[0]]
+    figure.legend(handles, labels, loc="outside lower right", ncols=5, columnspacing=1.2)
     return figure
 
 
@@ -120,9 +146,10 @@ def plot_correlations(result: FitResult, most: int = 20) -> Figure:
     strength = np.abs(matrix - np.eye(total)).max(axis=0)
     strength[[name == result.poi for name in result.correlated]] = 2
     kept = np.sort(np.argsort(-strength, kind="stable")[:most])
-    matrix, labels = matrix[np.ix_(kept, kept)], [plain(result.correlated[i], 30) for i in kept]
+    matrix, presentation = matrix[np.ix_(kept, kept)], built(result).presentation
+    labels = [style.label_of(result.correlated[i], presentation, 30) for i in kept]
     size = max(6.5, 2.2 + 0.07 * max(map(len, labels)) + 0.38 * len(kept))
-    figure = style.StyledFigure(figsize=(size + 1, size), layout="constrained")
+    figure = style.new_figure(result, figsize=(size + 1, size), layout="constrained")
     shown = f", {len(kept)} of {total} parameters" if len(kept) < total else ""
     style.entitle_figure(figure, style.heading(result) + shown)
     axes, places = figure.add_subplot(), np.arange(len(kept))

@@ -26,7 +26,7 @@ def plot_scan(result: LimitResult) -> Figure:
     if not result.scan:
         raise UsageError(f"{result.name}: the result holds no scan to draw.")
     poi, alpha = style.poi_label([result]), 1 - result.provenance.settings.cl
-    figure, axes = style.panel(style.heading(result), poi, "p-value")
+    figure, axes = style.result_panel(result, poi, "p-value")
     scan = sorted(result.scan, key=lambda point: point.mu)
     mu = [point.mu for point in scan]
     observed = np.array([point.CLs_obs for point in scan], dtype=float)
@@ -60,7 +60,7 @@ def plot_test_statistics(result: LimitResult | CLsResult) -> Figure:
     if not points:
         raise UsageError(f"{result.name}: no toys to draw. Use --calctype toybased.")
     if len(points) == 1:
-        figure, axes = style.panel(style.heading(result), _Q_LABEL, "Fraction of toys per bin")
+        figure, axes = style.result_panel(result, _Q_LABEL, "Fraction of toys per bin")
         style.legend(axes, _distributions(axes, points[0], wording.data_label(result)))
         return figure
     title = style.heading(result)
@@ -70,8 +70,8 @@ def plot_test_statistics(result: LimitResult | CLsResult) -> Figure:
     columns = min(4, math.ceil(math.sqrt(len(points))))
     rows = math.ceil(len(points) / columns)
     width, height = max(9, 1.2 + 2.7 * columns), 1.6 + 2.2 * rows
-    figure = style.StyledFigure(figsize=(width, height))
-    margins = {"left": 1 / width, "right": 0.98, "bottom": 0.8 / height, "top": 1 - 0.8 / height}
+    figure = style.new_figure(result, figsize=(width, height))
+    margins = {"left": 1 / width, "right": 0.98, "bottom": 0.8 / height}
     grid = figure.add_gridspec(rows, columns, wspace=0.06, hspace=0.2, **margins)
     for index, point in enumerate(points):
         axes = figure.add_subplot(grid[index], sharey=figure.axes[0] if index else None)
@@ -83,13 +83,12 @@ def plot_test_statistics(result: LimitResult | CLsResult) -> Figure:
         axes.xaxis.set_minor_locator(NullLocator())
         axes.locator_params("x", nbins=5, prune="upper")
     axes.yaxis.set_minor_locator(NullLocator())
-    figure.text(margins["left"], 1 - 0.06 / height, "", va="top").set(
-        **style.fitted(title, width - 1.2)
-    )
-    corner = (0.99, 1 - 0.3 / height)
-    figure.legend(entries.values(), entries, loc="upper right", ncols=3, bbox_to_anchor=corner)
+    style.entitle_figure(figure, title)
+    figure.headroom = 0.35
+    above = {"bbox_to_anchor": (1, 1), "bbox_transform": figure.axes[columns - 1].transAxes}
+    figure.legend(entries.values(), entries, loc="lower right", ncols=3, borderpad=0, **above)
     figure.supxlabel(_Q_LABEL, x=0.98, ha="right", fontsize=16)
-    figure.supylabel("Fraction of toys per bin", x=0.01, y=margins["top"], va="top", fontsize=16)
+    figure.supylabel("Fraction of toys per bin", x=0.01, fontsize=16)
     return figure
 
 
@@ -113,7 +112,7 @@ def _distributions(axes: Axes, point: ScanPoint | CLsResult, observed: str) -> E
 @styled
 def plot_interval(result: IntervalResult) -> Figure:
     """The Feldman-Cousins p-value against the POI, and the interval that it accepts."""
-    figure, axes = style.panel(style.heading(result), style.poi_label([result]), "p-value")
+    figure, axes = style.result_panel(result, style.poi_label([result]), "p-value")
     mu, p = np.array(sorted(zip(result.scan_mu, result.scan_p, strict=True))).T
     label = f"{wording.level(result)}: [{result.lower:.3g}, {result.upper:.3g}]"
     entries = {
@@ -130,7 +129,7 @@ def plot_interval(result: IntervalResult) -> Figure:
 def plot_coverage(result: CoverageResult) -> Figure:
     """How often each method's limit covers the true POI."""
     xlabel = f"True {style.poi_label([result])}"
-    figure, axes = style.panel(style.heading(result), xlabel, "Coverage")
+    figure, axes = style.result_panel(result, xlabel, "Coverage")
     entries: Entries = {}
     for (method, label), colour, form in zip(
         METHODS.items(), ("k", BLUE), ("o-", "s-"), strict=True

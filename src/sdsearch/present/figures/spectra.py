@@ -1,16 +1,19 @@
 """The distributions that the workspaces were built from."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from sdsearch.errors import UsageError
+from sdsearch.manifest import Presentation
 from sdsearch.present import wording
 from sdsearch.present.figures import style
-from sdsearch.present.figures.style import PALETTE, RED, Entries, line, plain, styled
+from sdsearch.present.figures.style import RED, Entries, line, plain, styled
+from sdsearch.present.labels import checked_label
 from sdsearch.templates import SignalCurve, SignalValues, Spectrum
 
 S = TypeVar("S", SignalCurve, SignalValues)
@@ -25,20 +28,23 @@ def plot_densities(
     unit: str | None = None,
     *,
     sampled: bool = False,
+    presentation: Presentation | None = None,
     note: str = "",
 ) -> Figure:
     """The backgrounds' densities, their sum, a signal, and the data unless `blind`."""
     if not spectrum.background_curves:
         raise UsageError(f"{spectrum.name}: no process has a shape. Use plot_templates.")
-    figure, axes, entries, heights = _panel(spectrum, "Densities", blind, sampled, note)
+    look = presentation or Presentation()
+    figure, axes, entries, heights = _panel(spectrum, "Densities", blind, sampled, note, look)
     curves = list(spectrum.background_curves.values())
     if len(curves) == len(spectrum.backgrounds):
         total = np.sum([curve.y for curve in curves], axis=0)
         entries["Total background"] = line(axes, curves[0].x, total, color="k", lw=1.2, zorder=3)
-    for index, name in enumerate(spectrum.backgrounds):
+    for name, colour in style.colours(list(spectrum.backgrounds), look).items():
         if curve := spectrum.background_curves.get(name):
-            colour = PALETTE[index % len(PALETTE)]
-            entries[plain(name, 28)] = line(axes, curve.x, curve.y, color=colour, ls="--", lw=2.2)
+            entries[style.label_of(name, look)] = line(
+                axes, curve.x, curve.y, color=colour, ls="--", lw=2.2
+            )
     if signal := _chosen(spectrum.signal_curves, mass):
         entries[_signal_label(signal.mass, unit)] = line(axes, signal.x, signal.y, color=RED)
     _finish(axes, entries, heights, max(max(curve.y) for curve in curves))
@@ -53,13 +59,17 @@ def plot_templates(
     unit: str | None = None,
     *,
     sampled: bool = False,
+    presentation: Presentation | None = None,
     note: str = "",
 ) -> Figure:
     """The stacked background templates, a signal, and the data unless `blind`."""
-    figure, axes, entries, heights = _panel(spectrum, "Templates", blind, sampled, note)
+    look = presentation or Presentation()
+    figure, axes, entries, heights = _panel(spectrum, "Templates", blind, sampled, note, look)
     widths = np.diff(spectrum.edges)
     densities = {name: np.array(values) / widths for name, values in spectrum.backgrounds.items()}
-    entries |= stack(axes, spectrum.edges, densities, list(densities))
+    unlisted = sorted(densities.keys() - set(look.order), key=lambda n: (densities[n].sum(), n))
+    ordered = {name: densities[name] for name in [*unlisted, *look.order] if name in densities}
+    entries |= stack(axes, spectrum.edges, ordered, style.colours(list(densities), look), look)
     if signal := _chosen(spectrum.signals, mass):
         outline = axes.stairs(signal.values / widths, spectrum.edges, color=RED, linewidth=2)
         entries[_signal_label(signal.mass, unit)] = outline
@@ -68,16 +78,22 @@ def plot_templates(
 
 
 def stack(
-    axes: Axes, edges: Sequence[float], samples: dict[str, np.ndarray], names: list[str]
+    axes: Axes,
+    edges: ArrayLike,
+    samples: dict[str, np.ndarray],
+    colours: dict[str, str],
+    presentation: Presentation,
 ) -> Entries:
-    """Samples stacked with the smallest lowest, and coloured by their place in `names`."""
-    entries, below = {}, np.zeros(len(edges) - 1)
-    for name in sorted(samples, key=lambda name: samples[name].sum()):
-        colour, above = PALETTE[names.index(name) % len(PALETTE)], below + samples[name]
-        entries[plain(name, 28)] = axes.stairs(
-            above, edges, baseline=below, fill=True, color=colour, linewidth=0
-        )
-        below = above
+    """The samples, from the bottom up. Negative yields are stacked downward from zero."""
+    entries, above, below = {}, 0.0, 0.0
+    for name, values in samples.items():
+        look: Any = {"fill": True, "color": colours[name], "linewidth": 0}
+        up, down = above + values.clip(min=0), below + values.clip(max=0)
+        label = style.label_of(name, presentation)
+        entries[label] = axes.stairs(up, edges, baseline=above, **look)
+        if (values < 0).any():
+            axes.stairs(down, edges, baseline=below, **look)
+        above, below = up, down
     return dict(reversed(entries.items()))
 
 
@@ -88,19 +104,21 @@ def _chosen(signals: Sequence[S], mass: float | None) -> S | None:
 
 
 def _signal_label(mass: float | None, unit: str | None) -> str:
-    unit = wording.unit_of(wording.MASS, unit)
+    unit = "GeV" if unit is None else unit
     return "Signal" if mass is None else plain(f"Signal, {mass:g} {unit}".strip())
 
 
 def _panel(
-    spectrum: Spectrum, title: str, blind: bool, sampled: bool, note: str
+    spectrum: Spectrum, title: str, blind: bool, sampled: bool, note: str, look: Presentation
 ) -> tuple[Figure, Axes, Entries, np.ndarray]:
     """Axes with the data on them, and the heights that they must show."""
     axis, edges = spectrum.axis, np.array(spectrum.edges)
-    xlabel = plain(wording.with_unit(axis.label, axis.unit))
+    xlabel = style.axis_label(axis)
     title = f"{title}: {plain(spectrum.name)}{' (blind)' if blind else ''}"
     title += f", {plain(note)}" if note else ""
-    figure, axes = style.panel(title, xlabel, f"Events / {plain(axis.unit) or 'unit'}")
+    figure, axes = style.panel(
+        title, xlabel, f"Events / {checked_label(axis.unit) or 'unit'}", look
+    )
     if edges[0] > 0 and edges[-1] > 20 * edges[0]:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")

@@ -1,6 +1,8 @@
 """mplhep's style without touching the caller's rcParams, and what all figures share."""
 
 import functools
+import itertools
+import logging
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,13 +15,20 @@ import mplhep
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 from numpy.typing import ArrayLike
 
+from sdsearch.errors import InputError
 from sdsearch.files import printable
+from sdsearch.manifest import Axis, Presentation
 from sdsearch.present import wording
+from sdsearch.present.built import built
+from sdsearch.present.labels import checked_label
+from sdsearch.present.series import coordinates, difference
 from sdsearch.results.base import Result
 
 GREEN, YELLOW = "#3fc23f", "#ffdf33"
@@ -61,6 +70,8 @@ _RC: Any = {
 }
 
 LONGEST_CAPTION = 240
+MARGIN, LABEL_HEIGHT = 0.1, 0.3
+"""In inches: around the caption, and of the experiment's label above it."""
 
 P = ParamSpec("P")
 Entries = dict[str, Any]
@@ -71,11 +82,27 @@ Entries = dict[str, Any]
 def _style() -> Iterator[None]:
     with mpl.rc_context(_RC), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from")
-        yield
+        # Mathtext logs a warning for each square root, which it then draws from another font.
+        logger = logging.getLogger("matplotlib.mathtext")
+        logger.addFilter(_is_error)
+        try:
+            yield
+        finally:
+            logger.removeFilter(_is_error)
+
+
+def _is_error(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR
 
 
 class StyledFigure(Figure):
     """Ticks and fonts are chosen while drawing, so the style has to hold then too."""
+
+    caption: Text
+    """Says which results it shows, and how they were obtained."""
+    presentation = Presentation()
+    headroom = 0.0
+    """Inches to leave between the caption and the axes."""
 
     def draw(self, renderer: Any) -> None:
         with _style():
@@ -101,7 +128,10 @@ def styled(function: Callable[P, Figure]) -> Callable[P, Figure]:
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Figure:
         with _style():
-            return function(*args, **kwargs)
+            figure = function(*args, **kwargs)
+            assert isinstance(figure, StyledFigure)
+            _lay_out_top(figure)
+            return figure
 
     return wrapper
 
@@ -119,8 +149,43 @@ def poi_label(results: Sequence[Result]) -> str:
     return "μ" if name == "mu" else plain(name, 30)
 
 
-def coordinate_label(label: str, unit: str | None) -> str:
-    return plain(wording.with_unit(label, wording.unit_of(label, unit)))
+def label_of(name: str, presentation: Presentation, most: int = 28) -> str:
+    """The config's label for a name, or else the name as plain text."""
+    label = presentation.labels.get(name)
+    return plain(name, most) if label is None else checked_label(label)
+
+
+def colours(names: Sequence[str], presentation: Presentation) -> dict[str, str]:
+    """The config's colour for each sample, or else the next of the palette that it left free."""
+    for name, colour in presentation.colours.items():
+        if not is_color_like(colour):
+            raise InputError(
+                f"The colour of {printable(name)}, {colour!r}, is not one that Matplotlib knows. "
+                'Write one such as "#3f90da" in the config, and build again.'
+            )
+    taken = presentation.colours.values()
+    free = itertools.cycle([colour for colour in PALETTE if colour not in taken] or PALETTE)
+    return {name: presentation.colours.get(name) or next(free) for name in names}
+
+
+def axis_label(axis: Axis) -> str:
+    return checked_label(wording.with_unit(axis.label, axis.unit))
+
+
+def coordinate_label(label: str, unit: str | None, result: Result) -> str:
+    """The axis of a coordinate, or of a difference such as m1-m2, with the config's labels."""
+    known = built(result)
+    labels = {name: axis.label for name, axis in known.coordinates.items()}
+    labels |= {
+        name: text
+        for name, text in known.presentation.labels.items()
+        if name in coordinates(result)
+    }
+    if "mass" in known.presentation.labels:
+        labels.setdefault(wording.MASS, known.presentation.labels["mass"])
+    names = [label] if label in coordinates(result) else difference(label, result) or [label]
+    text = " − ".join(checked_label(labels[n]) if n in labels else plain(n) for n in names)
+    return wording.with_unit(text, plain(wording.unit_of(label, unit, result)))
 
 
 def heading(result: Result) -> str:
@@ -128,30 +193,81 @@ def heading(result: Result) -> str:
     return f"{plain(wording.name(result), 40)}: {plain(wording.in_full(result), LONGEST_CAPTION)}"
 
 
-def panel(title: str, xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
-    figure = StyledFigure()
+def panel(
+    title: str, xlabel: str, ylabel: str, about: Result | Presentation
+) -> tuple[StyledFigure, Axes]:
+    figure = new_figure(about)
     axes = figure.add_subplot()
     axes.set(xlabel=xlabel, ylabel=ylabel)
     entitle(axes, title)
     return figure, axes
 
 
-def fitted(title: str, inches: float) -> dict[str, Any]:
+def result_panel(result: Result, xlabel: str, ylabel: str) -> tuple[StyledFigure, Axes]:
+    return panel(heading(result), xlabel, ylabel, result)
+
+
+def new_figure(about: Result | Presentation, **options: Any) -> StyledFigure:
+    figure = StyledFigure(**options)
+    figure.presentation = about if isinstance(about, Presentation) else built(about).presentation
+    return figure
+
+
+def _wrapped(title: str, inches: float) -> dict[str, Any]:
     """The text and size of a title that is at most so wide, in smaller type if it is long."""
     size = 13 if len(title) <= 11.5 * inches else 10
     return {"text": textwrap.fill(title, int(150 * inches / size)), "fontsize": size}
 
 
 def entitle(axes: Axes, title: str) -> None:
+    """Set the caption, above these axes."""
     figure: Any = axes.figure
-    look = fitted(title, 0.85 * figure.get_figwidth())
-    axes.set_title("", loc="left", y=1).set(**look)
-    if figure.get_layout_engine() is None:
-        figure.subplots_adjust(top=0.94 - 0.024 * look["text"].count("\n"))
+    figure.caption = axes.set_title("", loc="left", y=1)
+    figure.caption.set(**_wrapped(title, 0.83 * figure.get_figwidth()))
 
 
-def entitle_figure(figure: Figure, title: str) -> None:
-    figure.suptitle("", x=0.02, ha="left").set(**fitted(title, 0.96 * figure.get_figwidth()))
+def entitle_figure(figure: StyledFigure, title: str) -> None:
+    """Set the caption, across the whole figure."""
+    figure.caption = figure.text(0.02, 1, "", va="top", in_layout=False)
+    figure.caption.set(**_wrapped(title, 0.96 * figure.get_figwidth()))
+
+
+def _lay_out_top(figure: StyledFigure) -> None:
+    """Write the experiment's label above the caption, and make room for both."""
+    look, caption, height = figure.presentation, figure.caption, figure.get_figheight()
+    conditions = [f"$\\sqrt{{s}}$ = {look.energy:g} TeV"] if look.energy else []
+    conditions += [f"{look.luminosity:g} fb$^{{-1}}$"] if look.luminosity else []
+    left, right = (0, 1), (figure.subplotpars.right, 1)
+    options: Any = {"textcoords": "offset points", "va": "baseline", "annotation_clip": False}
+    options |= {"in_layout": False, "xytext": (0, 7)}
+    anchor, axes = caption, figure.axes[0]
+    if look.experiment:
+        bold: Any = {"fontweight": "bold", "fontstyle": "italic", "fontsize": 19}
+        name = axes.annotate(
+            checked_label(look.experiment), left, xycoords=anchor, **options, **bold
+        )
+    if look.status:
+        place: Any = ((1, 1), (name, anchor)) if look.experiment else (left, anchor)
+        shifted = options | {"xytext": (6 * bool(look.experiment), 7)}
+        axes.annotate(
+            checked_label(look.status), place[0], xycoords=place[1], fontsize=16, **shifted
+        )
+    if conditions:
+        frame = ("figure fraction", anchor)
+        axes.annotate(
+            ", ".join(conditions), right, xycoords=frame, ha="right", fontsize=15, **options
+        )
+    above = MARGIN + LABEL_HEIGHT * bool(look.experiment or look.status or conditions)
+    lines = 1 + caption.get_text().count("\n")
+    below = above + lines * float(caption.get_fontsize()) * 1.25 / 72 + MARGIN
+    on_figure = caption in figure.texts
+    if on_figure:
+        caption.set_y(1 - above / height)
+    engine: Any = figure.get_layout_engine()
+    if engine:
+        engine.set(rect=(0, 0, 1, 1 - (below if on_figure else above) / height))
+    else:
+        figure.subplots_adjust(top=1 - (below + figure.headroom) / height)
 
 
 def legend(axes: Axes, entries: Entries, loc: Any = "upper right", **options: Any) -> None:

@@ -1,97 +1,277 @@
-"""Data and model, before and after the fit."""
+"""Data and model before and after the fit: bin by bin, and summed over each region."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from sdsearch.errors import UsageError
 from sdsearch.present import wording
+from sdsearch.present.built import built
 from sdsearch.present.figures import style
 from sdsearch.present.figures.spectra import stack
-from sdsearch.present.figures.style import GREY, PALETTE, plain, styled
-from sdsearch.results.diagnostics import FitResult, Yields
+from sdsearch.present.figures.style import BLUE, GREY, PALETTE, RED, Entries, styled
+from sdsearch.present.regions import edges_of, regions_of, sample_order, shares
+from sdsearch.results.diagnostics import ChannelYields, FitResult, Yields
 
-MOST_CHANNEL_LABELS = 60
+MOST_REGION_LABELS = 60
+LOG_RANGE = 30
+"""The ratio of the largest yield to the smallest, above which the axis is logarithmic."""
 _OTHERS = "Other samples"
+_HATCHING: dict[str, Any] = {"fill": False, "hatch": "////", "edgecolor": "#404040", "linewidth": 0}
+
+
+@dataclass(frozen=True)
+class _Row:
+    """What one figure draws, with a value for each bin along its axis."""
+
+    data: np.ndarray
+    """NaN where the counts are hidden."""
+    samples: dict[str, np.ndarray]
+    """The backgrounds, from the bottom of the stack up."""
+    background: np.ndarray
+    error: np.ndarray
+    signal: np.ndarray
+    """Zero if there is none to draw."""
 
 
 @styled
 def plot_yields(result: FitResult, postfit: bool = True, channel: str | None = None) -> Figure:
-    """The data over the stacked model, with their ratio: all bins in a row, or one channel's."""
-    channels = [c for c in result.channels if channel in (None, c.name)]
-    if not channels:
+    """The data over the stacked backgrounds, with the signal as a line, and their ratio.
+
+    Args:
+        result: From `sdsearch.fit`.
+        postfit: False draws the model as it was before the fit.
+        channel: One region, which is drawn on its physical axis if it was built with one. The
+            default is the bins of all regions in a row.
+
+    Example:
+        >>> fit = sdsearch.fit("workspaces/mass_1000.json", toys=0)
+        >>> sdsearch.plots.plot_yields(fit, channel="CR").axes[1].get_xlabel()
+        'Dilepton mass [GeV]'
+    """
+    regions = [region for region in regions_of(result) if channel in (None, region.name)]
+    if not regions:
         raise UsageError(f"{result.name} has no channel called {channel!r}.")
-    parts = [c.postfit if postfit else c.prefit for c in channels]
-    data = np.concatenate([c.data for c in channels])
-    total, error = np.hstack([[part.total, part.error] for part in parts])
-    edges, names = np.arange(len(data) + 1.0) - 0.5, _leading_samples(result)
-    figure = style.StyledFigure(
-        figsize=(min(16, max(8, 0.22 * len(data))), 7.5), layout="constrained"
-    )
-    top, ratio = figure.subplots(2, sharex=True, height_ratios=[3, 1])
-    style.entitle(top, f"{style.heading(result)}, {'post' if postfit else 'pre'}-fit")
-    samples = stack(top, list(edges), _merged(parts, names), [*names, _OTHERS])
-    hatching = {"fill": False, "hatch": "////", "edgecolor": "#404040", "linewidth": 0}
-    band = top.stairs(total + error, edges, baseline=total - error, **hatching)
-    bars, bins = style.poisson_errors(data), np.arange(len(data))
-    points = top.errorbar(bins, data, bars, **style.POINTS)
-    entries = {wording.points_label(result): points, "Uncertainty": band}
-    style.legend(top, entries | samples, "upper center", ncols=3, fontsize=11)
-    visible = np.maximum(np.r_[total, data + bars[1], data[data > 0]], 1e-2)
-    log = visible.max() > 30 * visible.min()
-    style.make_room(top, visible, [visible.min() / 10] if log else total + error, log=log)
-    top.set(ylabel="Events per bin", xlim=edges[[0, -1]])
-    model = np.where(total > 0, total, np.nan)
-    spread = np.nan_to_num(error / model)
-    ratio.stairs(1 + spread, edges, baseline=1 - spread, **hatching)
-    ratio.axhline(1, color=GREY, linewidth=1)
-    ratio.errorbar(bins, data / model, bars / model, **style.POINTS)
-    reach = 1.2 * np.nanmax(np.abs(data / model - 1) + bars[0] / model, initial=0.05)
-    ratio.set_ylim(max(-0.1, 1 - reach), 1 + min(reach, 4))
-    ratio.set_ylabel("Data / model", fontsize=13, loc="center")
-    _mark_channels(top, ratio, {c.name: len(c.data) for c in channels})
+    row, known = _row(result, regions, postfit, summed=False), built(result)
+    physical = edges_of(regions[0], known) if len(regions) == 1 else None
+    edges = np.array(physical) if physical else np.arange(len(row.data) + 1.0) - 0.5
+    width = 8 if len(regions) == 1 else 0.22 * len(row.data)
+    figure, top, ratio = _panels(result, postfit, width, regions[0].name if channel else None)
+    _draw_events(top, result, row, edges, postfit)
+    top.set_ylabel("Events per bin")
+    _draw_ratio(ratio, result, row, edges, postfit)
+    if physical:
+        axis = known.axis_of(regions[0].name)
+        ratio.set_xlabel(style.axis_label(axis) if axis else "Observable")
+    elif len(regions) == 1:
+        ratio.xaxis.set_minor_locator(NullLocator())
+        ratio.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ratio.set_xlabel(f"Bin of {style.label_of(regions[0].name, known.presentation, 60)}")
+    else:
+        _name_regions(top, ratio, result, {r.name: len(r.prefit.total) for r in regions})
     return figure
 
 
-def _leading_samples(result: FitResult) -> list[str]:
-    """The samples with the largest share of any channel, the same before and after the fit."""
-    shares: dict[str, float] = {}
-    for channel in result.channels:
-        for yields in (channel.prefit, channel.postfit):
-            total = abs(sum(yields.total)) or 1
-            for name, values in yields.samples.items():
-                shares[name] = max(shares.get(name, 0), sum(values) / total)
-    most = len(PALETTE) if len(shares) == len(PALETTE) else len(PALETTE) - 1
-    leading = sorted(shares, key=lambda name: -shares[name])[:most]
-    return [name for name in shares if name in leading]
+@styled
+def plot_regions(result: FitResult, postfit: bool = True) -> Figure:
+    """Every region summed over its bins, with the significance of the data over the background.
+
+    Args:
+        result: From `sdsearch.fit`, usually with `background_only=True`.
+        postfit: False draws the model as it was before the fit.
+
+    Example:
+        >>> fit = sdsearch.fit("workspaces/mass_1000.json", background_only=True, toys=0)
+        >>> sdsearch.plots.plot_regions(fit).axes[1].get_ylabel()
+        'Significance'
+    """
+    regions = regions_of(result)
+    sums = [yields.summed for region in regions if (yields := _stage(region, postfit)).summed]
+    if len(sums) < len(regions):
+        raise UsageError(f"{result.name}: release 0.1.0 stored no sums. Run the fit again.")
+    row, edges = _row(result, regions, postfit, summed=True), np.arange(len(regions) + 1.0) - 0.5
+    figure, top, bottom = _panels(result, postfit, 0.6 * len(regions), None)
+    _draw_events(top, result, row, edges, postfit)
+    top.set_ylabel("Events")
+    sigmas = np.array([each.significance if each else None for each in sums], dtype=np.float64)
+    bottom.stairs(np.nan_to_num(sigmas), edges, fill=True, color=BLUE, linewidth=0)
+    bottom.axhline(0, color="black", linewidth=1)
+    reach = max(2.6, 1.2 * np.nanmax(np.abs(sigmas), initial=0))
+    bottom.set_ylim(-reach, reach)
+    bottom.set_ylabel("Significance", fontsize=13, loc="center")
+    _name_regions(top, bottom, result, {region.name: 1 for region in regions})
+    return figure
 
 
-def _merged(parts: list[Yields], names: list[str]) -> dict[str, np.ndarray]:
-    merged: dict[str, np.ndarray] = {}
-    starts = np.cumsum([0, *(len(part.total) for part in parts)])
-    for start, part in zip(starts, parts, strict=False):
-        for name, values in part.samples.items():
-            row = merged.setdefault(name if name in names else _OTHERS, np.zeros(starts[-1]))
-            row[start : start + len(values)] += values
-    return merged
+def _stage(region: ChannelYields, postfit: bool) -> Yields:
+    return region.postfit if postfit else region.prefit
 
 
-def _mark_channels(top: Axes, ratio: Axes, sizes: dict[str, int]) -> None:
-    ratio.xaxis.set_minor_locator(NullLocator())
-    counts = np.array(list(sizes.values()))
-    if len(sizes) == 1:
-        ratio.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        ratio.set_xlabel(f"Bin of {plain(next(iter(sizes)))}")
+def _row(result: FitResult, regions: Sequence[ChannelYields], postfit: bool, summed: bool) -> _Row:
+    def joined(parts: Sequence[Any]) -> np.ndarray:
+        return np.array([np.sum(p) for p in parts]) if summed else np.concatenate(parts)
+
+    def samples(names: set[str], signal: bool, postfit: bool) -> np.ndarray:
+        parts = []
+        for region in regions:
+            own = _stage(region, postfit).samples
+            chosen = [own[n] for n in own if n in names and (n in region.signal_samples) == signal]
+            parts.append(np.reshape(chosen, (-1, len(region.prefit.total))).sum(axis=0))
+        return joined(parts)
+
+    stages, everything = [_stage(region, postfit) for region in regions], set(sample_order(result))
+    present = {n for r in regions for n in r.prefit.samples if n not in r.signal_samples}
+    named = _named_backgrounds(result)
+    groups = {_OTHERS: present - set(named)} | {name: {name} & present for name in named}
+    if summed:
+        totals = [yields.summed.background for yields in stages if yields.summed]
+        background, error = np.array([[total.value, total.error] for total in totals]).T
+    else:
+        background = joined([yields.background or yields.total for yields in stages])
+        error = joined([yields.background_error or yields.error for yields in stages])
+    return _Row(
+        joined([r.data or np.full(len(r.prefit.total), np.nan) for r in regions]),
+        {name: samples(names, False, postfit) for name, names in groups.items() if names},
+        background,
+        error,
+        samples(everything, True, postfit and not result.background_only),
+    )
+
+
+def _named_backgrounds(result: FitResult) -> list[str]:
+    """In the order of the stack: those with a colour in the config, and the largest others."""
+    regions, size = regions_of(result), shares(result)
+    backgrounds = {n for r in regions for n in r.prefit.samples if n not in r.signal_samples}
+    ordered = [name for name in sample_order(result) if name in backgrounds]
+    others = [name for name in ordered if name not in built(result).presentation.colours]
+    small = sorted(others, key=lambda name: -size[name])[len(PALETTE) - 1 :]
+    return [name for name in ordered if name not in small or len(small) == 1]
+
+
+def _panels(
+    result: FitResult, postfit: bool, width: float, region: str | None
+) -> tuple[Figure, Axes, Axes]:
+    figure = style.new_figure(result, figsize=(min(16, max(8, width)), 7.5), layout="constrained")
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
+    style.entitle(top, style.heading(result))
+    stage = "Post-fit" if postfit else "Pre-fit"
+    if region:
+        predicted = postfit and not result.channels[region].fitted
+        name = style.label_of(region, figure.presentation, 24)
+        stage = f"{name}\n{'Predicted by the fit' if predicted else stage}"
+    top.text(0.03, 0.96, stage, transform=top.transAxes, va="top", fontsize=13)
+    return figure, top, bottom
+
+
+def _draw_events(
+    axes: Axes, result: FitResult, row: _Row, edges: np.ndarray, postfit: bool
+) -> None:
+    look, seen = built(result).presentation, ~np.isnan(row.data)
+    colours = style.colours([*reversed(_named_backgrounds(result)), _OTHERS], look)
+    samples = stack(axes, edges, row.samples, colours, look)
+    entries: Entries = {}
+    bars = style.poisson_errors(row.data[seen])
+    if seen.any():
+        centres = (edges[1:] + edges[:-1])[seen] / 2
+        points = axes.errorbar(centres, row.data[seen], bars, zorder=5, **style.POINTS)
+        entries[wording.points_label(result)] = points
+    if not seen.all():
+        entries["No point: blinded"] = style.line(axes, [], [], linestyle="")
+    low, high = (row.background - row.error).clip(min=0), row.background + row.error
+    total = axes.stairs(row.background, edges, baseline=None, color="black", linewidth=1.2)
+    band = axes.stairs(high, edges, baseline=low, **_HATCHING)
+    entries["Background" if _knows_signal(result) else "Model, with signal"] = (band, total)
+    heights = [high, row.data[seen] + bars[1], sum(v.clip(min=0) for v in row.samples.values())]
+    if row.signal.any():
+        fitted = _has_fitted_signal(result, postfit)
+        line = (row.background + row.signal).clip(min=0) if fitted else row.signal
+        drawn = axes.stairs(line, edges, baseline=None, color=RED, lw=2, ls="--", zorder=4)
+        drawn.set_path_effects([withStroke(linewidth=3.5, foreground="white")])
+        entries[_signal_label(result, fitted)] = drawn
+        heights.append(line)
+    entries |= samples
+    style.legend(axes, entries, "upper right", ncols=2, fontsize=11, columnspacing=1.2)
+    negative = sum((values.clip(max=0) for values in row.samples.values()), 0 * row.background)
+    share = 0.92 - 0.052 * max(math.ceil(len(entries) / 2), 3)
+    _scale(
+        axes,
+        row,
+        np.hstack(heights),
+        min(negative.min(), 0 if postfit else row.signal.min()),
+        share,
+    )
+    axes.set_xlim(edges[0], edges[-1])
+
+
+def _scale(axes: Axes, row: _Row, heights: np.ndarray, lowest: float, share: float) -> None:
+    """Leave the top for the legend. A wide range is logarithmic, but near zero if it has to be."""
+    least = max(min(row.background.min(), row.data[row.data > 0].min(initial=np.inf)), 1e-2)
+    wide = heights.max() > LOG_RANGE * least
+    if wide and lowest > -least / 100:
+        style.make_room(axes, [least / 10, heights.max()], share=share, log=True)
         return
-    ends, step = np.cumsum(counts) - 0.5, math.ceil(len(sizes) / MOST_CHANNEL_LABELS)
-    for axes, height in ((top, 0.72), (ratio, 1)):
-        axes.vlines(ends[:-1], 0, height, GREY, ":", lw=1, transform=axes.get_xaxis_transform())
+    if wide:
+        axes.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(least)))
+    scale = axes.yaxis.get_transform()
+    low, high = scale.transform(np.array([1.15 * lowest, heights.max() or 1]))
+    axes.set_ylim(*scale.inverted().transform(np.array([low, low + (high - low) / share])))
+    if lowest < 0:
+        axes.axhline(0, color="black", linewidth=0.8)
+
+
+def _knows_signal(result: FitResult) -> bool:
+    """Release 0.1.0 did not store which samples are the signal."""
+    return all(channel.prefit.background is not None for channel in result.channels)
+
+
+def _has_fitted_signal(result: FitResult, postfit: bool) -> bool:
+    return postfit and not result.background_only
+
+
+def _signal_label(result: FitResult, fitted: bool) -> str:
+    poi = style.poi_label([result])
+    if fitted:
+        return f"With signal, {poi} = {result.parameters[result.poi].value:z.3g}".replace("-", "−")
+    return "Nominal signal" if result.background_only else f"Signal, {poi} = {result.prefit_poi:g}"
+
+
+def _draw_ratio(axes: Axes, result: FitResult, row: _Row, edges: np.ndarray, postfit: bool) -> None:
+    background = np.where(row.background > 0, row.background, np.nan)
+    spread = np.nan_to_num(row.error / background)
+    axes.stairs(1 + spread, edges, baseline=1 - spread, **_HATCHING)
+    axes.axhline(1, color=GREY, linewidth=1)
+    if row.signal.any() and _has_fitted_signal(result, postfit):
+        with_signal = np.nan_to_num(1 + row.signal / background, nan=1).clip(min=0)
+        axes.stairs(with_signal, edges, baseline=None, color=RED, linewidth=1.5, linestyle="--")
+    ratio, bars = row.data / background, style.poisson_errors(np.nan_to_num(row.data)) / background
+    axes.errorbar((edges[1:] + edges[:-1]) / 2, ratio, bars, **style.POINTS)
+    reach = 1.2 * np.nanmax(np.r_[np.abs(ratio - 1) + bars[0], spread], initial=0.05)
+    axes.set_ylim(max(-0.1, 1 - reach), 1 + min(reach, 4))
+    label = "Data / bkg." if _knows_signal(result) else "Data / model"
+    axes.set_ylabel(label, fontsize=13, loc="center")
+
+
+def _name_regions(top: Axes, bottom: Axes, result: FitResult, sizes: dict[str, int]) -> None:
+    """Label each region under its bins, and mark those that were not fitted."""
+    bottom.xaxis.set_minor_locator(NullLocator())
+    counts, look = np.array(list(sizes.values())), built(result).presentation
+    ends, step = np.cumsum(counts) - 0.5, math.ceil(len(sizes) / MOST_REGION_LABELS)
+    for axes, height in ((top, 0.6), (bottom, 1)):
+        place = axes.get_xaxis_transform()
+        axes.vlines(ends[:-1:step], 0, height, GREY, ":", lw=1, transform=place)
         axes.tick_params(axis="x", length=0)
-    labels = [plain(name, 30) for name in sizes][::step]
+    predicted = {channel.name for channel in result.channels if not channel.fitted}
+    names = list(sizes)[::step]
+    labels = [style.label_of(name, look, 30) + "*" * (name in predicted) for name in names]
     crowded = max(map(len, labels)) > 70 * counts.min() / counts.sum()
     turned: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor", "fontsize": 11}
-    ratio.set_xticks((ends - counts / 2)[::step], labels, **(turned if crowded else {}))
+    bottom.set_xticks((ends - counts / 2)[::step], labels, **(turned if crowded else {}))
+    if predicted:
+        bottom.set_xlabel("* Not in the fit", fontsize=11)

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sdsearch.present.tables import detail, summary
+from sdsearch.present.tables import detail, fit, summary
 from sdsearch.present.tables.model import Table
+from sdsearch.present.wording import some_of
 from sdsearch.results.base import Result
 from sdsearch.results.diagnostics import CoverageResult, FitResult
 from sdsearch.results.frequentist import GlobalP0Result
@@ -16,6 +17,7 @@ _SUMMARIES: dict[str, Callable[[Any, str | None], list[Table]]] = {
     "cls": summary.cls_tables,
     "p0": summary.p0_tables,
     "global-p0": summary.p0_tables,
+    "discovery": summary.discovery_tables,
     "interval": summary.interval_tables,
 }
 
@@ -27,7 +29,7 @@ def tables_of(
     tables = []
     for result in results:
         if isinstance(result, FitResult):
-            tables += detail.fit_tables(result, most)
+            tables += fit.fit_tables(result, most)
         elif isinstance(result, CoverageResult):
             tables.append(detail.coverage_table(result))
         elif isinstance(result, GlobalP0Result):
@@ -47,8 +49,3 @@ def notes_of(results: Sequence[Result]) -> list[str]:
         note if len(names) == len(results) else f"{some_of(names)}: {note}"
         for note, names in about.items()
     ]
-
-
-def some_of(names: Sequence[str], most: int = 4) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

@@ -51,7 +51,7 @@ def _tables(
         notes.append("Empty rows have no signal yield, or a mass that the inputs do not cover.")
     tables = [replace(table, notes=notes)]
     if inputs.theory and label and len(results) > 1:
-        tables.append(_excluded(results, label, inputs, wording.unit_of(label, unit), where))
+        tables.append(_excluded(results, label, inputs, wording.unit_of(label, unit, first), where))
     return tables
 
 

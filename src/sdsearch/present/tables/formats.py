@@ -7,6 +7,7 @@ import re
 from pylatexenc.latexencode import UnicodeToLatexEncoder
 
 from sdsearch.files import printable
+from sdsearch.present.labels import Labelled, checked_label
 from sdsearch.present.tables.model import DASH, Cell, Column, Number, Table, text
 from sdsearch.present.wording import with_unit
 
@@ -44,6 +45,10 @@ def _csv_columns(column: Column) -> list[list[Cell]]:
         parts.append(
             [with_unit(f"{label} {column.error_label}", unit), *(n.error for n in numbers)]
         )
+    if any(number.sides for number in numbers):
+        for side, word in enumerate(("up", "down")):
+            errors = (number.sides[side] if number.sides else None for number in numbers)
+            parts.append([with_unit(f"{label} {column.error_label} {word}", unit), *errors])
     if any(number.bound for number in numbers):
         parts.append([f"{label} bound", *(_BOUNDS[number.bound] for number in numbers)])
     return parts
@@ -63,7 +68,7 @@ def to_latex(table: Table) -> str:
     if table.keys()[0].role == "coordinate":
         columns = [column for column in columns if column.role != "name"]
     spec = "".join("l" if column.is_text else "r" for column in columns)
-    head = [r"\toprule", _row([_escaped(column.heading) for column in columns]), r"\midrule"]
+    head = [r"\toprule", _row([_heading(column) for column in columns]), r"\midrule"]
     rows = zip(*(column.cells for column in columns), strict=True)
     body = [*(_row([_latex(cell) for cell in row]) for row in rows), r"\bottomrule"]
     caption = rf"\caption{{{_escaped(' '.join([table.title + '.', *table.notes]))}}}"
@@ -91,11 +96,27 @@ def _escaped(content: str) -> str:
     return encoded
 
 
+def _heading(column: Column) -> str:
+    return with_unit(_latex(column.label), _escaped(column.unit))
+
+
+def _with_mathematics(label: str) -> str:
+    """The text is escaped. The mathematics stays, once it has been checked."""
+    parts = re.split(r"(?<!\\)\$", checked_label(label))
+    if len(parts) % 2 == 0:
+        return _escaped(label)
+    return "$".join(
+        part if index % 2 else _escaped(part.replace(r"\$", "$"))
+        for index, part in enumerate(parts)
+    )
+
+
 def _latex(cell: Cell) -> str:
     shown = text(cell)
     if isinstance(cell, str):
-        return _escaped(cell)
+        return _with_mathematics(cell.label) if isinstance(cell, Labelled) else _escaped(cell)
     if shown == DASH:
         return "--"
     shown = re.sub(r"e([+-]\d+)", lambda power: rf" \times 10^{{{int(power[1])}}}", shown)
+    shown = re.sub(r" (\+\S+) / (-\S+)", r"^{\1}_{\2}", shown).replace("inf", r"\infty")
     return "$" + shown.replace("±", r"\pm").replace(",", r"\,") + "$"

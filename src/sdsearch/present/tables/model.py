@@ -10,6 +10,8 @@ from sdsearch.present.wording import with_unit
 from sdsearch.results.base import Result
 
 DASH = "–"
+ASYMMETRY = 0.05
+"""Errors that differ by less than this share are shown as one."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,16 @@ class Number:
     bound: Literal["", "<", ">"] = ""
     decimals: int | None = None
     """For a value of order one that has no error."""
+    sides: tuple[float | None, float | None] | None = None
+    """The errors up and down, both positive, if they are known apart. None is unlimited."""
+
+    @property
+    def is_asymmetric(self) -> bool:
+        """Whether one error would mislead about either side."""
+        up, down = self.sides or (None, None)
+        if up is None or down is None:
+            return up != down
+        return abs(up - down) > ASYMMETRY * max(up, down)
 
 
 Cell = Number | str | int | float | None
@@ -53,6 +65,8 @@ class Table:
     """The stem of the file that it is exported to."""
     results: Sequence[Result] = ()
     """Those that it shows."""
+    formats: tuple[str, ...] = ("csv", "latex", "hepdata")
+    """The exports that it is meant for."""
 
     def keys(self) -> list[Column]:
         """The coordinates if they tell the rows apart, else the names."""
@@ -76,6 +90,8 @@ def text(cell: Cell, compact: bool = False) -> str:
             return f"{cell.bound} {float(f'{cell.value:.4g}'):g}"
         if cell.decimals is not None:
             return f"{cell.value:z.{cell.decimals}f}"
+        if cell.sides and cell.is_asymmetric:
+            return _with_sides(cell.value, *cell.sides)
         return _with_error(cell.value, cell.error, compact) if cell.error else _plain(cell.value)
     if cell is None:
         return DASH
@@ -88,6 +104,15 @@ def _plain(value: float) -> str:
     if value == 0:
         return "0"
     return f"{value:.0f}" if 999.9 < abs(value) < 1e9 else f"{value:#.4g}"
+
+
+def _with_sides(value: float, up: float | None, down: float | None) -> str:
+    """Two digits of the smaller error, but at most four of the larger."""
+    sizes = [error for error in (up, down) if error] or [abs(value) or 1.0]
+    scale = max(min(sizes), max(sizes) / 100)
+    digits = max(0, 1 - math.floor(math.log10(scale)))
+    above, below = ("inf" if e is None else f"{e:.{digits}f}" for e in (up, down))
+    return f"{value:z.{digits}f} +{above} / -{below}"
 
 
 def _with_error(value: float, error: float, compact: bool) -> str:

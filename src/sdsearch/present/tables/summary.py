@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from sdsearch.present import wording
+from sdsearch.present.built import built
+from sdsearch.present.labels import Labelled
 from sdsearch.present.series import R, UpperLimit, coordinates, six_limits
 from sdsearch.present.tables.model import Cell, Column, Number, Table
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
+from sdsearch.results.discovery import DiscoveryResult
 from sdsearch.results.frequentist import (
     CLsResult,
     GlobalP0Result,
@@ -48,7 +52,7 @@ def summary(
     keys = [Column("Name", row_names(results), role="name")]
     for label in dict.fromkeys(label for result in results for label in coordinates(result)):
         cells = [coordinates(result).get(label) for result in results]
-        keys.append(Column(label, cells, wording.unit_of(label, unit), "coordinate"))
+        keys.append(Column(label, cells, wording.unit_of(label, unit, results[0]), "coordinate"))
     if wording.data_label(*results) == wording.MIXED:
         keys.append(column("Data", results, wording.data_label))
     return titled(kind, title, results, keys + columns)
@@ -194,6 +198,50 @@ def p0_tables(results: Sequence[P0Result | GlobalP0Result], unit: str | None) ->
         columns.append(column("Largest excess", scans, lambda r: r.most_significant))
         columns.append(column("Trials factor", scans, lambda r: Number(r.trials_factor)))
     return [summary(results[0].command, title, results, columns + toy_columns(results), unit)]
+
+
+def discovery_tables(results: Sequence[DiscoveryResult], unit: str | None) -> list[Table]:
+    """One row for each inclusive region, in the order of the config."""
+    first, known = results[0], built(results[0])
+    places = {name: place for place, name in enumerate(known.regions)}
+    results = sorted(results, key=lambda result: places.get(result.region, len(places)))
+    data = wording.data_label(*results)
+    regions = [Labelled.of(result.region, known.presentation) for result in results]
+    columns = [Column("Region", regions, role="name")]
+    if len({identity(result).own for result in results}) > 1:
+        columns.insert(0, Column("Name", row_names(results), role="name"))
+    if any(result.events is not None for result in results):
+        columns.append(column(data, results, lambda r: count_cell(r.events)))
+    backgrounds = [Number(r.background, r.background_error) for r in results]
+    columns.append(Column("Background", backgrounds, error_label="error"))
+    if any(result.visible_cross_section is not None for result in results):
+        visible = [
+            Number(r.visible_cross_section, r.observed_error / (r.luminosity or 1)) for r in results
+        ]
+        columns.append(Column("Visible cross section", visible, "fb"))
+    columns += [
+        column(f"S95 {data}", results, lambda r: Number(r.observed, r.observed_error)),
+        *(
+            Column(
+                f"S95 exp. {wording.BAND[i]}",
+                [Number(r.expected[i], r.expected_error[i]) for r in results],
+            )
+            for i in (1, 2, 3)
+        ),
+        column("CLb", results, lambda r: Number(r.CLb, decimals=3)),
+        column("p0", results, lambda r: tail_cell(r.p0, r.p0_error, r.upper_bound)),
+        Column("Z", [significance_cell(r, r.upper_bound) for r in results], "σ"),
+        *toy_columns(results),
+    ]
+    name = f"S{100 * first.provenance.settings.cl:.10g}"
+    columns = [replace(c, label=c.label.replace("S95", name)) for c in columns]
+    title = f"Model-independent limits on signal events at {wording.level(first)}"
+    return [titled("discovery", title, results, columns)]
+
+
+def count_cell(count: float | None) -> Cell:
+    """A whole number of events has no decimals."""
+    return Number(count) if count is None or count % 1 else int(count)
 
 
 def interval_tables(results: Sequence[IntervalResult], unit: str | None) -> list[Table]:

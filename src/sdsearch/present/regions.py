@@ -1,0 +1,43 @@
+"""The regions and samples of a fit, in the order in which tables and figures show them."""
+
+from collections import defaultdict
+
+from sdsearch.present.built import Built, built
+from sdsearch.results.diagnostics import ChannelYields, FitResult
+
+
+def regions_of(result: FitResult) -> list[ChannelYields]:
+    """The channels that count events. An auxiliary one holds an MC-statistics term."""
+    return [channel for channel in result.channels if channel.role != "auxiliary"]
+
+
+def edges_of(region: ChannelYields, known: Built) -> list[float] | None:
+    """The bin edges in the observable, unless they are unknown or only count the bins."""
+    stated = known.regions.get(region.name)
+    axis = known.axis_of(region.name)
+    if (stated and stated.flattened) or (axis and axis.label == "Bin"):
+        return None
+    return region.edges if len(region.edges or []) == len(region.prefit.total) + 1 else None
+
+
+def shares(result: FitResult) -> dict[str, float]:
+    """Each sample's share of the pre-fit events, summed over the regions."""
+    found: dict[str, float] = defaultdict(float)
+    for region in regions_of(result):
+        sizes = {name: sum(map(abs, values)) for name, values in region.prefit.samples.items()}
+        total = sum(sizes.values()) or 1
+        for name, size in sizes.items():
+            found[name] += size / total
+    return found
+
+
+def sample_order(result: FitResult) -> list[str]:
+    """From the bottom of a stack up: as in the config, and otherwise the smallest first.
+
+    It is the same for every region, before and after the fit.
+    """
+    size, stated = shares(result), built(result).presentation.order
+    return [
+        *sorted(size.keys() - set(stated), key=lambda name: (size[name], name)),
+        *(name for name in stated if name in size),
+    ]
