@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, Union
 
 from pydantic import Field
 
-from sdsearch.declaring import ONE_OR_MORE, Option, declarations, options, written_as
+from sdsearch.declaring import ONE_OR_MORE, Option, assignments, declarations, options, written_as
 from sdsearch.errors import UsageError, refuse_if
 from sdsearch.settings import Blinding, Held, Injection, Settings, Toys
 from sdsearch.spelling import suggest
@@ -60,6 +60,16 @@ class Inputs(Blinding):
     poi: Annotated[str | None, Option("The parameter of interest, if not the file's.", "NAME")] = (
         None
     )
+    keyword_values: Annotated[
+        Mapping[str, str | int],
+        assignments("WORD=VALUE, such as ERA=2018"),
+        Option(
+            "The value of a $WORD in the shapes lines of a datacard.",
+            "WORD=VALUE",
+            flags=("--keyword-value",),
+            repeatable=True,
+        ),
+    ] = field(default_factory=dict)
 
     @classmethod
     def of(cls, given: Mapping[str, Any], function: str) -> Self:

@@ -12,9 +12,10 @@ from typing import Any
 
 from sdsearch.declaring import several
 from sdsearch.errors import SdsearchError, UsageError, refuse_if
-from sdsearch.formats.document import STDIN, parse, read_document, read_source
+from sdsearch.formats.archives import File
+from sdsearch.formats.document import STDIN, Document, parse, read_document, read_source
 from sdsearch.formats.loaded import Workspace
-from sdsearch.formats.locate import built_files, built_grid, distinct_names
+from sdsearch.formats.locate import Request, built_files, built_grid, requests_for
 from sdsearch.formats.problems import ProblemsError
 from sdsearch.formats.question import Question, ask
 from sdsearch.formats.workspace.loading import WorkspaceReader
@@ -49,6 +50,7 @@ def load_all(
     patchset: Any = None,
     points: Sequence[str] = (),
     measurement: str | None = None,
+    keyword_values: Mapping[str, object] | None = None,
     poi: str | None = None,
     fix: Mapping[str, float] | None = None,
     blind: bool = False,
@@ -67,55 +69,49 @@ def load_all(
     masses = () if mass is None else several(mass)
     directory = Path(workspace_dir)
     if sources:
-        refuse_if(masses, "--mass chooses among the built workspaces. Leave it out, or the file.")
         refuse_if(
             directory != Path("workspaces"),
             "--workspace-dir has no effect if a file is named. Leave one of them out.",
         )
     elif not masses and patchset is None and (grid := built_grid(directory)):
         sources, patchset = grid[:1], grid[1] if need_poi or whole_grid or points else None
+    else:
+        sources, masses = tuple(built_files(directory, masses)), ()
     refuse_if(points and patchset is None, "--point needs --patchset.")
     refuse_if(control_regions and not blind, "--control-region needs --asimov.")
     refuse_if(
-        patchset is not None and len(sources or masses) != 1,
+        patchset is not None and len(sources) != 1,
         "--patchset needs exactly one workspace: the one that it was made for.",
     )
     refuse_if(
         sum(isinstance(each, str) and each == STDIN for each in (*sources, *patches, patchset)) > 1,
         "Standard input (-) can be read only once.",
     )
-    sources = sources or built_files(directory, masses)
-    for_json = {"--patch": patches, "--patchset": patchset, "--measurement": measurement}
-    given = [flag for flag, value in for_json.items() if value not in (None, ())]
-    for source in sources:
-        refuse_if(
-            hasattr(source, "logpdf"),
-            "A pyhf.Model needs its data. Pass sdsearch.load(model, data=data) in its place.",
-        )
-        refuse_if(isinstance(source, Real), f"{source!r:.20} is no source. For a mass, use --mass.")
-        if given and isinstance(source, Workspace):
-            raise UsageError(
-                f"{given[0]} applies as a pyhf workspace is read, so it cannot change a model that "
-                "is built already. Leave it out, or give the workspace itself."
-            )
-
     question = Question(poi, need_poi, fix or {}, blind, several(control_regions))
-    reader, names = WorkspaceReader(question, measurement, patches), distinct_names(sources)
+    reader = _Reader(
+        question,
+        WorkspaceReader(question, measurement, patches),
+        {word: str(value) for word, value in (keyword_values or {}).items()},
+        for_workspaces=_given(
+            {"--patch": patches, "--patchset": patchset, "--measurement": measurement}
+        ),
+        for_cards=_given({"--mass": masses, "--keyword-value": keyword_values}),
+    )
+    requests = requests_for(sources, masses)
     if patchset is None:
-        items = (
-            _attempt(name, partial(_read, source, name, reader), question)
-            for source, name in zip(sources, names, strict=True)
-        )
-        return Outcomes(len(sources), items)
+        items = (_attempt(each.name, partial(reader.read, each), question) for each in requests)
+        return Outcomes(len(requests), items)
     signals = Patchset(read_document(patchset, "patchset"))
-    chosen, background = signals.select(points), read_document(sources[0], "workspace")
+    chosen, background = signals.select(points), reader.open(sources[0])
+    assert isinstance(background, Document)  # Any other source has refused the patchset.
     signals.verify(background)
 
     def read_point(point: Point) -> Workspace:
-        return replace(reader.read(background, point.name, point), in_grid=len(chosen) > 1)
+        workspace = reader.workspaces.read(background, point.name, point)
+        return replace(workspace, in_grid=len(chosen) > 1)
 
     items = (_attempt(point.name, partial(read_point, point), question) for point in chosen)
-    return Outcomes(len(chosen), _merge_if_all_fail_alike(items, names[0]))
+    return Outcomes(len(chosen), _merge_if_all_fail_alike(items, requests[0].name))
 
 
 def load(source: Any = None, **options: Any) -> Workspace:
@@ -143,10 +139,61 @@ def _patch_list(patches: Any) -> tuple[Any, ...]:
     return (list(items),) if is_one else items
 
 
-def _read(source: Any, name: str, reader: WorkspaceReader) -> Workspace:
-    if isinstance(source, Workspace):
-        return replace(source, name=name)
-    return reader.read(parse(read_source(source, "workspace")), name)
+def _given(options: Mapping[str, object]) -> list[str]:
+    return [flag for flag, value in options.items() if value not in (None, (), {})]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Tells the formats apart, and refuses the options that a format has no use for."""
+
+    question: Question
+    workspaces: WorkspaceReader
+    keywords: Mapping[str, str]
+    for_workspaces: list[str]
+    """The given flags that only a pyhf workspace can honour."""
+    for_cards: list[str]
+
+    def open(self, source: Any) -> Workspace | Document | File:
+        """A model that is built already, a parsed pyhf workspace, or the text of a datacard."""
+        refuse_if(
+            hasattr(source, "logpdf"),
+            "A pyhf.Model needs its data. Pass sdsearch.load(model, data=data) in its place.",
+        )
+        refuse_if(isinstance(source, Real), f"{source!r:.20} is no source. For a mass, use --mass.")
+        if isinstance(source, Workspace):
+            _refuse(self.for_workspaces + self.for_cards, "a model that is built already")
+            return source
+        file = read_source(source, "workspace")
+        if _is_datacard(file.content):
+            _refuse(self.for_workspaces, f"a datacard, such as {file.label}")
+            return file
+        document = parse(file)
+        _refuse(self.for_cards, f"a pyhf workspace that is named, such as {file.label}")
+        return document
+
+    def read(self, request: Request) -> Workspace:
+        opened = self.open(request.source)
+        if isinstance(opened, Workspace):
+            return replace(opened, name=request.name)
+        if isinstance(opened, Document):
+            return self.workspaces.read(opened, request.name)
+        from sdsearch.formats.card import workspace_of_card
+
+        return workspace_of_card(opened, request, self.keywords, self.question)
+
+
+def _refuse(flags: list[str], what: str) -> None:
+    if flags:
+        raise UsageError(f"{flags[0]} has no effect on {what}. Leave it out.")
+
+
+def _is_datacard(content: bytes) -> bool:
+    if content[:100].lstrip().startswith((b"{", b"[")):  # JSON need not import the card reader.
+        return False
+    from sdsearch.formats.datacard.reading import is_datacard
+
+    return is_datacard(content)
 
 
 def _attempt(name: str, read: Callable[[], Workspace], question: Question) -> Workspace | Failure:

@@ -5,13 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from sdsearch.errors import InputError
+from sdsearch.errors import InputError, refuse_if
 from sdsearch.files import printable
 from sdsearch.formats.document import path_of, stem_of
 from sdsearch.formats.loaded import Workspace
 from sdsearch.manifest import read_manifest
 
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _MASS_FILE = re.compile(r"mass_(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)\.json")
 
 
@@ -55,7 +57,37 @@ def built_files(directory: Path, wanted: Sequence[float]) -> list[Path]:
     return [path for path in paths if not wanted or found[path] in wanted]
 
 
-def distinct_names(sources: Sequence[object]) -> list[str]:
+class Request(NamedTuple):
+    """One source to read."""
+
+    source: Any
+    name: str
+    mass: float | None = None
+    is_scan: bool = False
+    """Whether the same datacard is read at other masses too."""
+
+
+def requests_for(sources: Sequence[Any], masses: Sequence[float]) -> list[Request]:
+    """Each source with its name and, if it is a datacard, with the mass that it was given."""
+    names = _distinct_names(sources)
+    if len(masses) <= 1:
+        mass = masses[0] if masses else None
+        return [Request(source, name, mass) for source, name in zip(sources, names, strict=True)]
+    if len(sources) == 1:
+        return [Request(sources[0], f"{names[0]}_{m:g}", m, True) for m in dict.fromkeys(masses)]
+    refuse_if(
+        len(masses) != len(sources),
+        f"There are {len(sources)} files and {len(masses)} masses. Give --mass once, or once for "
+        "each file.",
+    )
+    # A shell lists card_1000.txt before card_200.txt, so the numbers in the paths come first.
+    found = [set(masses) & set(map(float, _NUMBER.findall(str(path_of(s))))) for s in sources]
+    if all(len(own) == 1 for own in found) and set().union(*found) == set(masses):
+        masses = [own.pop() for own in found]
+    return list(map(Request, sources, names, masses))
+
+
+def _distinct_names(sources: Sequence[object]) -> list[str]:
     """The stem of each. Equal stems get their directory in front, or else a number behind."""
     stems = [s.name if isinstance(s, Workspace) else stem_of(s, "workspace") for s in sources]
     uses = Counter(stem.casefold() for stem in stems)

@@ -95,9 +95,9 @@ def obstacle_to_limits(workspace: Workspace) -> str | None:
         )
     else:
         fault = f"the POI {name!r} is on no sample" if name else "there is no POI"
-    return f"{fault}. If the model is background-only, add a signal with --patchset or --patch" + (
-        f"; or name a free factor with --poi: {listing(strengths)}." if strengths else "."
-    )
+    signal = "Add a signal with --patchset or --patch" if workspace.spec else "Add a signal process"
+    other = f", or name a free factor with --poi: {listing(strengths)}" if strengths else ""
+    return f"{fault}. {signal}{other}."
 
 
 def _check_poi(workspace: Workspace, question: Question, findings: Findings) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from sdsearch.arrays import Floats
 from sdsearch.formats.load import Failure
 from sdsearch.formats.loaded import Workspace
 from sdsearch.formats.problems import ProblemsError
@@ -95,6 +96,7 @@ def summarise(outcome: Workspace | Failure, fix: Mapping[str, float] | None = No
     if outcome.spec:
         notes += [*_remarks(outcome.spec, model, notes), *islice(_stranded(outcome.spec), 3)]
     channels = {channel.name: channel for channel in model.channels}
+    point = None if outcome.spec else model.nominal
     poi = None if obstacle else model.names.index(outcome.named_poi)
     return Summary(
         name=outcome.name,
@@ -106,7 +108,8 @@ def summarise(outcome: Workspace | Failure, fix: Mapping[str, float] | None = No
         poi=outcome.poi,
         signal_yield=outcome.signal_yield,
         channels=[
-            _channel(channels[name], poi, outcome.unblinded) for name in outcome.channel_order
+            _channel(channels[name], point, poi, outcome.unblinded)
+            for name in outcome.channel_order
         ],
         parameters=_parameters(model),
         provenance=SummaryProvenance(
@@ -118,12 +121,14 @@ def summarise(outcome: Workspace | Failure, fix: Mapping[str, float] | None = No
 
 
 def _channel(
-    channel: Channel, poi: int | None, unblinded: tuple[str, ...] | None
+    channel: Channel, point: Floats | None, poi: int | None, unblinded: tuple[str, ...] | None
 ) -> ChannelSummary:
+    # A datacard's rates mean little without its floors, gmN counts and rateParams.
+    yields = [s.nominal for s in channel.samples] if point is None else channel.sample_yields(point)
     return ChannelSummary(
         name=channel.name,
         role=channel.role,
-        samples={sample.name: sample.nominal.tolist() for sample in channel.samples},
+        samples={s.name: own.tolist() for s, own in zip(channel.samples, yields, strict=True)},
         signals=[s.name for s in channel.samples if poi is not None and s.is_scaled_by(poi)],
         observed=channel.observed.tolist()
         if unblinded is None or channel.name in unblinded

@@ -1,0 +1,49 @@
+"""From a datacard and the options of a call to a `Workspace`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from sdsearch.errors import InputError, refuse_if
+from sdsearch.files import printable
+from sdsearch.formats.archives import File
+from sdsearch.formats.datacard.reading import read_datacard
+from sdsearch.formats.loaded import Workspace, digest_of
+from sdsearch.formats.locate import Request
+from sdsearch.formats.question import Question
+
+_MASS_IN_PATH = re.compile(r"(?<![a-z0-9])(?:mass|mh?)[_-]?(\d{2,}(?:\.\d+)?)(?![a-z0-9])", re.I)
+"""As in mass_125 or mH125. A bare number is no mass: it is as likely to be a year."""
+
+
+def workspace_of_card(
+    file: File, request: Request, keywords: Mapping[str, str], question: Question
+) -> Workspace:
+    _, name, mass, is_scan = request
+    if mass is None:
+        stated = _MASS_IN_PATH.findall("/".join(Path(file.record.path).parts[-2:]))
+        mass = float(stated[-1]) if stated else None
+    card = read_datacard(file, mass, keywords)
+    refuse_if(
+        is_scan and not card.uses_mass,
+        f"{file.label} uses neither $MASS nor MH, so every --mass would give the same result. "
+        "Give one card for each mass.",
+    )
+    if not card.has_data and (not question.blind or question.control_regions):
+        raise InputError(
+            f"{file.label}: it has no observation line, so there are no data. Add one, or use "
+            "--asimov with no control region."
+        )
+    record = file.record.model_copy(update={"role": "datacard"})
+    return Workspace(
+        name="+".join([name, *(printable(f"{k}={v}") for k, v in sorted(keywords.items()))]),
+        label=file.label if not is_scan else f"{file.label} at mass {mass:g}",
+        model=card.model,
+        full_model=card.model,
+        channel_order=tuple(card.model.bins),
+        named_poi=card.poi or "",
+        digest=digest_of((card.model, card.poi)),
+        inputs=(record, *(each for each in card.inputs if each.role == "shapes")),
+        file_notes=card.notes,
+        mass=mass,
+    )
