@@ -31,16 +31,17 @@ def bayes(
     inject: float = 0.0, mass: float | Sequence[float] | None = None,
     workspace_dir: str | PathLike[str] = 'workspaces', patches: Sequence[Any] = (),
     patchset: Any = None, points: Sequence[str] = (), measurement: str | None = None,
-    poi: str | None = None, asimov: bool = False, control_regions: Sequence[str] = (),
-    jobs: int | None = None, scheduler: Any = None, store: str | Path | None = None,
-    progress: bool = False, session: Any = None
+    poi: str | None = None, keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
+    control_regions: Sequence[str] = (), jobs: int | None = None, scheduler: Any = None,
+    store: str | Path | None = None, progress: bool = False, session: Any = None
 ) -> BayesResult: ...
 def check(
     sources: Union[str, PathLike[str], dict[str, Any], Workspace, pyhf.Model, Sequence[Union[str, PathLike[str], dict[str, Any], Workspace, pyhf.Model]]] = (),
     *, fix: Mapping[str, float] = {}, mass: float | Sequence[float] | None = None,
     workspace_dir: str | PathLike[str] = 'workspaces', patches: Sequence[Any] = (),
     patchset: Any = None, points: Sequence[str] = (), measurement: str | None = None,
-    poi: str | None = None, asimov: bool = False, control_regions: Sequence[str] = ()
+    poi: str | None = None, keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
+    control_regions: Sequence[str] = ()
 ) -> list[Summary]: ...
 def cls(
     source: Union[str, PathLike[str], dict[str, Any], Workspace, pyhf.Model, None] = None,
@@ -51,7 +52,8 @@ def cls(
     toys: int | None = None, seed: int = 1, fix: Mapping[str, float] = {}, inject: float = 0.0,
     mass: float | Sequence[float] | None = None, workspace_dir: str | PathLike[str] = 'workspaces',
     patches: Sequence[Any] = (), patchset: Any = None, points: Sequence[str] = (),
-    measurement: str | None = None, poi: str | None = None, asimov: bool = False,
+    measurement: str | None = None, poi: str | None = None,
+    keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
     control_regions: Sequence[str] = (), jobs: int | None = None, scheduler: Any = None,
     store: str | Path | None = None, progress: bool = False, session: Any = None,
     shard: tuple[int, int] | None = None
@@ -63,17 +65,20 @@ def coverage(
     precision: float = 0.01, seed: int = 1, fix: Mapping[str, float] = {}, inject: float = 0.0,
     mass: float | Sequence[float] | None = None, workspace_dir: str | PathLike[str] = 'workspaces',
     patches: Sequence[Any] = (), patchset: Any = None, points: Sequence[str] = (),
-    measurement: str | None = None, poi: str | None = None, asimov: bool = False,
+    measurement: str | None = None, poi: str | None = None,
+    keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
     control_regions: Sequence[str] = (), jobs: int | None = None, scheduler: Any = None,
     store: str | Path | None = None, progress: bool = False, session: Any = None
 ) -> CoverageResult: ...
 def fit(
     source: Union[str, PathLike[str], dict[str, Any], Workspace, pyhf.Model, None] = None,
-    data: Any = None, *, groups: Mapping[str, Sequence[str]] | None = None, toys: int | None = None,
-    seed: int = 1, fix: Mapping[str, float] = {}, inject: float = 0.0,
-    mass: float | Sequence[float] | None = None, workspace_dir: str | PathLike[str] = 'workspaces',
-    patches: Sequence[Any] = (), patchset: Any = None, points: Sequence[str] = (),
-    measurement: str | None = None, poi: str | None = None, asimov: bool = False,
+    data: Any = None, *, background_only: bool = False, blind: bool = False,
+    groups: Mapping[str, Sequence[str]] | None = None, toys: int | None = None,
+    fit_regions: Sequence[str] = (), seed: int = 1, fix: Mapping[str, float] = {},
+    inject: float = 0.0, mass: float | Sequence[float] | None = None,
+    workspace_dir: str | PathLike[str] = 'workspaces', patches: Sequence[Any] = (),
+    patchset: Any = None, points: Sequence[str] = (), measurement: str | None = None,
+    poi: str | None = None, keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
     control_regions: Sequence[str] = (), jobs: int | None = None, scheduler: Any = None,
     store: str | Path | None = None, progress: bool = False, session: Any = None
 ) -> FitResult: ...
@@ -85,7 +90,8 @@ def global_p0(
     toys: int | None = None, seed: int = 1, fix: Mapping[str, float] = {}, inject: float = 0.0,
     mass: float | Sequence[float] | None = None, workspace_dir: str | PathLike[str] = 'workspaces',
     patches: Sequence[Any] = (), patchset: Any = None, points: Sequence[str] = (),
-    measurement: str | None = None, poi: str | None = None, asimov: bool = False,
+    measurement: str | None = None, poi: str | None = None,
+    keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
     control_regions: Sequence[str] = (), jobs: int | None = None, scheduler: Any = None,
     store: str | Path | None = None, progress: bool = False, session: Any = None,
     shard: tuple[int, int] | None = None
@@ -98,9 +104,9 @@ def interval(
     fix: Mapping[str, float] = {}, inject: float = 0.0, mass: float | Sequence[float] | None = None,
     workspace_dir: str | PathLike[str] = 'workspaces', patches: Sequence[Any] = (),
     patchset: Any = None, points: Sequence[str] = (), measurement: str | None = None,
-    poi: str | None = None, asimov: bool = False, control_regions: Sequence[str] = (),
-    jobs: int | None = None, scheduler: Any = None, store: str | Path | None = None,
-    progress: bool = False, session: Any = None
+    poi: str | None = None, keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
+    control_regions: Sequence[str] = (), jobs: int | None = None, scheduler: Any = None,
+    store: str | Path | None = None, progress: bool = False, session: Any = None
 ) -> IntervalResult: ...
 def limits(
     source: Union[str, PathLike[str], dict[str, Any], Workspace, pyhf.Model, None] = None,
@@ -111,7 +117,8 @@ def limits(
     toys: int | None = None, seed: int = 1, fix: Mapping[str, float] = {}, inject: float = 0.0,
     mass: float | Sequence[float] | None = None, workspace_dir: str | PathLike[str] = 'workspaces',
     patches: Sequence[Any] = (), patchset: Any = None, points: Sequence[str] = (),
-    measurement: str | None = None, poi: str | None = None, asimov: bool = False,
+    measurement: str | None = None, poi: str | None = None,
+    keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
     control_regions: Sequence[str] = (), jobs: int | None = None, scheduler: Any = None,
     store: str | Path | None = None, progress: bool = False, session: Any = None,
     shard: tuple[int, int] | None = None
@@ -121,7 +128,8 @@ def load(
     mass: float | None = None, *, data: Any = None,
     workspace_dir: str | PathLike[str] = 'workspaces', patches: Sequence[Any] = (),
     patchset: Any = None, points: Sequence[str] = (), measurement: str | None = None,
-    poi: str | None = None, asimov: bool = False, control_regions: Sequence[str] = ()
+    poi: str | None = None, keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
+    control_regions: Sequence[str] = ()
 ) -> Workspace: ...
 def p0(
     source: Union[str, PathLike[str], dict[str, Any], Workspace, pyhf.Model, None] = None,
@@ -132,7 +140,8 @@ def p0(
     fix: Mapping[str, float] = {}, inject: float = 0.0, mass: float | Sequence[float] | None = None,
     workspace_dir: str | PathLike[str] = 'workspaces', patches: Sequence[Any] = (),
     patchset: Any = None, points: Sequence[str] = (), measurement: str | None = None,
-    poi: str | None = None, asimov: bool = False, control_regions: Sequence[str] = (),
-    jobs: int | None = None, scheduler: Any = None, store: str | Path | None = None,
-    progress: bool = False, session: Any = None, shard: tuple[int, int] | None = None
+    poi: str | None = None, keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
+    control_regions: Sequence[str] = (), jobs: int | None = None, scheduler: Any = None,
+    store: str | Path | None = None, progress: bool = False, session: Any = None,
+    shard: tuple[int, int] | None = None
 ) -> P0Result: ...

@@ -43,6 +43,12 @@ def test_a_blind_check_prints_no_signal_region_count(style):
     assert "207" in result.stdout
 
 
+def test_pseudo_data_are_not_called_observed(build):
+    for options, heading in (([], "Pseudo-data"), (["--asimov"], "Blind build")):
+        output = check(build(*options) / "mass_1000.json").stdout
+        assert (heading in output, "Observed" in output) == (True, False)
+
+
 def test_names_stay_text():
     name = "[red]\x1b[2J"
     for steps in ([put(f"{BKG}/name", name)], [put(f"{BKG}/name", name), put(f"{BKG}/data", 1)]):
@@ -68,7 +74,7 @@ def test_remarks(step, remark):
 
 
 def test_wrong_usage_exits_with_two():
-    assert check("w.json", "--mass", 1000).exit_code == 2
+    assert check("-", "--mass", 1000, input=json.dumps(valid())).exit_code == 2
 
 
 def test_the_edits_in_the_docs_work(build):

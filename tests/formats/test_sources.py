@@ -69,7 +69,7 @@ def test_names_are_distinct_and_a_bad_file_loses_no_other(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        {"sources": ["w.json"], "mass": 1000},
+        {"sources": ["a.txt", "b.txt"], "mass": [1, 2, 3]},
         {"sources": ["w.json"], "points": ["p"]},
         {"sources": ["w.json"], "control_regions": ["CR"]},
         {"sources": ["a.json", "b.json"], "patchset": "p.json"},

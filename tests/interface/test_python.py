@@ -167,7 +167,7 @@ def test_a_slip_is_explained_in_pythons_terms(analysis, options, message):
 
 
 @pytest.mark.parametrize(
-    "options", [{"poi": "nonsense"}, {"measurement": "x"}, {"patches": "x.json"}, {"mass": 5}]
+    "options", [{"poi": "nonsense"}, {"measurement": "x"}, {"patches": [[]]}, {"mass": 5}]
 )
 def test_what_a_model_in_memory_cannot_honour_is_refused(options):
     pdf = pyhf.Workspace(SPEC).model()

@@ -10,6 +10,13 @@ from sdsearch.present.tables.model import Column, Number, Table
 from sdsearch.present.terminal import print_table, tell
 
 MOST_ROWS = 40
+_COUNTS = {
+    "observed": "Observed",
+    "built-blind": "Blind build",
+    "sampled": "Pseudo-data",
+    "patched": "Patched counts",
+}
+"""The heading of the counts, by what they are."""
 
 
 def show(summaries: Sequence[Summary], *, tables: bool, in_full: bool) -> None:
@@ -65,8 +72,11 @@ def _yields(summary: Summary, in_full: bool) -> Table:
     names = dict.fromkeys(name for channel in channels for name in channel.samples)
     shown = list(names) if in_full or len(names) <= MOST_ROWS else []
     rows = [row for channel in channels for row in _channel_rows(channel, shown, per_bin)]
-    headings = ("Channel", *shown, "Total background", "Total signal", "Observed")
+    counts = _COUNTS[summary.provenance.observations if summary.provenance else "observed"]
+    headings = ("Channel", *shown, "Total background", "Total signal", counts)
     notes = [] if per_bin else ["Summed over the bins of each channel; --all shows every bin."]
+    if unfitted := [c.name for c in channels if c.role in ("validation", "discovery")]:
+        notes.append(f"Predicted, and not part of the likelihood: {', '.join(unfitted)}.")
     return _table(f"{summary.label}: nominal yields", headings, rows, *notes)
 
 
@@ -111,7 +121,8 @@ def _parameters(summary: Summary, in_full: bool) -> Table:
     ]
     headings = ("Parameter", "Type", "Constraint", "Width", "Initial", "Bounds", "")
     measurement = summary.provenance.measurement if summary.provenance else ""
-    return _table(f"Parameters of measurement {measurement}", headings, rows, *notes)
+    title = f"Parameters of measurement {measurement}" if measurement else "Parameters"
+    return _table(title, headings, rows, *notes)
 
 
 def _range(low: float | None, high: float | None) -> str:

@@ -16,7 +16,7 @@ from sdsearch.formats.question import obstacle_to_limits
 from sdsearch.formats.workspace.reading import Spec
 from sdsearch.model.channels import Channel
 from sdsearch.model.model import Model
-from sdsearch.results.base import InputFile, Record
+from sdsearch.results.base import InputFile, Observations, Record
 from sdsearch.spelling import Typos, listing
 
 
@@ -52,6 +52,7 @@ class SummaryProvenance(Record):
     workspace_digest: str
     inputs: list[InputFile]
     measurement: str
+    observations: Observations
 
 
 class Summary(Record):
@@ -116,6 +117,7 @@ def summarise(outcome: Workspace | Failure, fix: Mapping[str, float] | None = No
             workspace_digest=outcome.digest,
             inputs=list(outcome.inputs),
             measurement=outcome.measurement,
+            observations=outcome.observations,
         ),
     )
 
