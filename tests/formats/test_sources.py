@@ -155,6 +155,8 @@ def test_it_is_recorded_what_the_counts_are(build):
     for blind in (False, True):
         changed = load(valid(), patches=[put("/observations/1/data/0", 3)], blind=blind)
         assert changed.observations == "patched"
+    combined = edited(put("/measurements/0/name", "combination of sampled data"))
+    assert load(combined).observations == "sampled"
     assert load(build() / "mass_1000.json").observations == "sampled"
     assert load(build("--asimov") / "mass_1000.json").observations == "built-blind"
 

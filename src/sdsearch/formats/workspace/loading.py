@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from sdsearch.files import printable, sha256
 from sdsearch.formats.document import Document, read_document, stem_of
@@ -18,6 +18,12 @@ from sdsearch.formats.workspace.observations import HIDDEN, blinded, changed_cou
 from sdsearch.formats.workspace.patching import apply_patch
 from sdsearch.formats.workspace.patchset import Point
 from sdsearch.formats.workspace.reading import Spec, build_model
+from sdsearch.results.base import Observations
+
+_COMBINED: dict[str, Observations] = {
+    f"combination of {kind} data": kind for kind in get_args(Observations)
+}
+"""A combination is plain pyhf, so only its measurement's name can say what its counts are."""
 
 
 class WorkspaceReader:
@@ -53,6 +59,7 @@ class WorkspaceReader:
             poi = chosen  # The signal point brings its POI, so its result needs no other name.
         measurement["config"]["poi"] = poi if poi in model.names else ""  # Or pyhf would refuse it.
         names = [name, *self._patch_names] + [printable(measurement["name"])] * checked.is_other
+        is_patched = changed_counts(unpatched, raw, auxiliary)
         workspace = Workspace(
             name="+".join(names),
             label=label,
@@ -66,7 +73,9 @@ class WorkspaceReader:
             measurement=measurement["name"],
             spec=fitted,
             inputs=(record, *([point.source] if point else []), *(p.record for p in self._patches)),
-            observations="patched" if changed_counts(unpatched, raw, auxiliary) else "observed",
+            observations="patched"
+            if is_patched
+            else _COMBINED.get(measurement["name"], "observed"),
             unblinded=tuple(self._question.control_regions) if self._question.blind else None,
             file_notes=tuple(findings.notes),
             mass=mass_in_name(path) if path else None,
