@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sdsearch.errors import InputError
-from sdsearch.generate.expressions import constant, parse
+from sdsearch.generate.expressions import Evaluator, constant, parse
 
 NAN = np.nan
 COLUMNS = {
@@ -19,7 +19,7 @@ COLUMNS = {
 
 
 def value(text):
-    return np.asarray(parse(text, COLUMNS).evaluate(COLUMNS.__getitem__), dtype=float)
+    return np.asarray(Evaluator(COLUMNS.__getitem__)(parse(text, COLUMNS)), dtype=float)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +87,6 @@ def test_anything_else_is_refused(text, message):
 
 
 def test_constants():
-    assert constant("0.1 * M * 3", {"M": 100.0}) == 30
+    assert constant("0.1 * M * 3", 100.0) == 30
     with pytest.raises(InputError, match="gives inf"):
-        constant("9 ** 9 ** 9 ** 9", {})
+        constant("9 ** 9 ** 9 ** 9")

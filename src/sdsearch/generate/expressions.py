@@ -10,7 +10,7 @@ three-valued logic, so "njet < 2 or mjj > 500" is true of a one-jet event whose 
 import ast
 import keyword
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any
@@ -22,6 +22,7 @@ from sdsearch.errors import InputError
 from sdsearch.spelling import suggest
 
 MAX_LENGTH, MAX_DEPTH = 10_000, 200
+CACHED_TEXTS = 2**14
 _UNKNOWN = 0.5
 """Between false and true, so that `and` is a minimum and `or` a maximum."""
 
@@ -108,11 +109,17 @@ class Expression:
     columns: tuple[str, ...]
     """The names that it reads. An element of a list is named as in jet_pt[0]."""
 
-    def evaluate(self, value_of: Callable[[str], Any]) -> Any:
+
+class Evaluator:
+    """Evaluates expressions on one set of events, whose columns `value_of` gives by name."""
+
+    def __init__(self, value_of: Callable[[str], Any]) -> None:
+        self._walker = SimpleEval(_OPERATORS, _FUNCTIONS, lambda node: value_of(node.id))
+
+    def __call__(self, expression: Expression) -> Any:
         """An array, or one number if no column is read."""
-        evaluator = SimpleEval(_OPERATORS, _FUNCTIONS, lambda node: value_of(node.id))
         with np.errstate(all="ignore"):
-            return evaluator.eval(self.text, previously_parsed=self.tree)
+            return self._walker.eval(expression.text, previously_parsed=expression.tree)
 
 
 def parse(text: str, columns: Iterable[str] = ()) -> Expression:
@@ -127,22 +134,23 @@ def parse(text: str, columns: Iterable[str] = ()) -> Expression:
     return _parse(text, tuple(sorted(unusual, key=len, reverse=True)))
 
 
-def constant(text: str, names: Mapping[str, float]) -> float:
+@lru_cache(maxsize=CACHED_TEXTS)
+def constant(text: str, mass: float | None = None) -> float:
     """The value of a formula that reads no column."""
     expression = parse(text)
     for name in expression.columns:
-        if name not in names:
+        if name != "M" or mass is None:
             raise InputError(
                 f"the formula {text!r:.60} names {name!r}. It may hold numbers, M if the config "
                 "has masses, and columns of the grid in braces."
             )
-    value = float(expression.evaluate(names.__getitem__))
+    value = float(Evaluator(lambda name: mass)(expression))
     if not np.isfinite(value):
         raise InputError(f"the formula {text!r:.60} gives {value}. Correct it.")
     return value
 
 
-@lru_cache(maxsize=2**14)
+@lru_cache(maxsize=CACHED_TEXTS)
 def _parse(text: str, unusual: tuple[str, ...]) -> Expression:
     aliases = {f"_column_{index}_": name for index, name in enumerate(unusual)}
     source = text
@@ -205,7 +213,7 @@ def _reduced(node: ast.expr, aliases: dict[str, str], depth: int) -> ast.expr:
         case ast.Compare(ops=ops) if all(type(op) in _OPERATORS for op in ops):
             terms = [inner(term) for term in (node.left, *node.comparators)]
             links = (ast.Compare(terms[i], [op], [terms[i + 1]]) for i, op in enumerate(ops))
-            return call("and", links)
+            return call("and", links) if len(ops) > 1 else next(links)
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             if name not in _ARGUMENTS:
                 raise ValueError(f"there is no function {name!r}. {suggest(name, _ARGUMENTS)}")

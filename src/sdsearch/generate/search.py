@@ -79,7 +79,7 @@ class Placeholders:
             self.used_point = True
             if mass is None:
                 raise InputError(f"{formula!r} depends on the mass. List masses at the top.")
-        return constant(self.text(formula, bracketed=True), {} if mass is None else {"M": mass})
+        return constant(self.text(formula, bracketed=True), mass)
 
 
 class Search:
@@ -89,6 +89,7 @@ class Search:
         self.config, self.base = config, base
         self.points = signal_points(config, base)
         self._fixed_inputs: dict[tuple[Any, ...], Input] = {}
+        self._varying_inputs: dict[tuple[Any, ...], Input] = {}
         self._counting = {name: self._is_counting(name) for name in config.regions}
 
     def is_counting(self, region: str) -> bool:
@@ -104,18 +105,19 @@ class Search:
         systematic: str = "",
     ) -> Input:
         key = (process, region, id(variation), systematic)
-        if key in self._fixed_inputs:
-            return self._fixed_inputs[key]
+        if found := self._fixed_inputs.get(key) or self._varying_inputs.get((*key, point)):
+            return found
         owner = self._owner(process)
         sample = (owner.sample or process or "data").replace("{sample}", process or "data")
         fill = Placeholders(point, region=region, sample=sample, systematic=systematic)
         keys = self.keys(process, region, variation)
         found = self._filled(keys, region, fill)
-        if process == SIGNAL and self.config.signal and self.config.signal.scale_by_mass:
-            return found._replace(
-                scale=found.scale * self.config.signal.scale_by_mass[point.mass or 0.0]
-            )
-        if not fill.used_point:
+        scales = self.config.signal.scale_by_mass if self.config.signal else {}
+        if process == SIGNAL and scales:
+            found = found._replace(scale=found.scale * scales[point.mass or 0.0])
+        if fill.used_point or (process == SIGNAL and scales):
+            self._varying_inputs[*key, point] = found
+        else:
             self._fixed_inputs[key] = found
         return found
 

@@ -11,7 +11,7 @@ import numpy as np
 from sdsearch.arrays import Floats, Integers
 from sdsearch.errors import InputError
 from sdsearch.generate.binned import Binned
-from sdsearch.generate.expressions import Expression, all_of, any_of, parse
+from sdsearch.generate.expressions import Evaluator, Expression, all_of, any_of, parse
 from sdsearch.generate.inputs import Input
 from sdsearch.generate.search import about
 
@@ -115,9 +115,11 @@ class _Piece:
         self.expressions, self.columns, self.start = expressions, columns, start
         self.events = len(next(iter(columns.values())))
 
+        evaluate = Evaluator(columns.__getitem__)
+
         @lru_cache(CACHED_CUTS)
         def passes(cut: str) -> Any:
-            return expressions[cut].evaluate(columns.__getitem__)
+            return evaluate(expressions[cut])
 
         @lru_cache(CACHED_CUTS)
         def passes_any(selections: frozenset[tuple[str, ...]]) -> Any:
@@ -160,9 +162,11 @@ class _Selected:
         def column(name: str) -> np.ndarray:
             return piece.columns[name].take(kept)
 
+        evaluate = Evaluator(column)
+
         @cache
         def values(text: str) -> np.ndarray:
-            found = np.broadcast_to(piece.expressions[text].evaluate(column), kept.shape)
+            found = np.broadcast_to(evaluate(piece.expressions[text]), kept.shape)
             if not (finite := np.isfinite(found)).all():
                 first = np.argmin(finite)
                 raise piece.not_finite(text, found[first], int(kept[first]))
