@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sdsearch.errors import InputError
+from sdsearch.execution import progress
 from sdsearch.templates import read_templates
 
 uproot = pytest.importorskip("uproot")
@@ -91,6 +92,15 @@ def test_histograms_of_sliding_regions_are_hidden_unless_vouched_for(make):
     regions = [entry.regions[0] for entry in built(0).manifest.workspaces.values()]
     assert [region.blind for region in regions] == [False, True, True]
     assert not built(0, blind=False).manifest.workspaces["mass_800.json"].regions[0].blind
+
+
+def test_progress_does_not_count_the_data(make, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "BAR_AFTER", 0)
+    monkeypatch.setattr(progress, "LINE_EVERY", 0)
+    save_data(37)
+    for blind in (True, False):
+        make(config(SIDEBAND, blind=blind), progress=True)
+        assert ("337 events" in capsys.readouterr().err) != blind
 
 
 def test_disjoint_sliding_regions_keep_their_data(make):

@@ -1,6 +1,8 @@
+import copy
 import random
 import re
 
+import numpy as np
 import pyhf
 import pytest
 
@@ -79,3 +81,49 @@ def test_mutated_configs_give_a_workspace_or_a_clear_error(build, small):
         pyhf.Workspace(spec)
         built += 1
     assert built > 5
+
+
+def test_mutated_ntuple_configs_give_files_or_a_clear_error(make):
+    rng = np.random.default_rng(1)
+    np.savez("e.npz", x=rng.uniform(0, 4, 200), y=rng.uniform(0, 4, 200), w=rng.normal(1, 1, 200))
+    axes = [{"column": "x", "edges": [0, 2, 4]}, {"column": "y", "edges": [2, 3, 4]}]
+    varied = {"modifier": "histosys", "samples": "*", "smooth": 1, "split": True, "prune": "1%"}
+    whole = {
+        "blind": "signal",
+        "observable": {"column": "x", "range": [0, 4]},
+        "grid": {"coordinates": ["a", "b"], "points": [{"a": 1, "b": 2}, {"a": 2, "b": 2}]},
+        "regions": {
+            "CR": {"role": "control", "cuts": ["y < 1"], "edges": [0, 2, 4], "overflow": True},
+            "VR": {"role": "validation", "cuts": "y > 1 or x > 3"},
+            "SR": {"role": "signal", "axes": axes},
+        },
+        "defaults": {"file": ["e.npz"], "weight": "w"},
+        "data": {"file": "e.npz"},
+        "backgrounds": {"b": {"normfactor": {"name": "k", "regions": "*R"}, "sample": "s"}},
+        "signal": {"scale": "{a}", "regions": ["SR"], "per_region": {"SR": {"cuts": "x > 0"}}},
+        "systematics": {
+            "s": varied | {"names": ["s1"], "up": {"replace": {"x": "1.1 * x"}}, "down": "-5%"},
+            "t": {"modifier": "normsys", "samples": "b", "envelope": [{"weight": "{nominal} * y"}]},
+        },
+        "groups": {"g": "s*"},
+        "order": ["b"],
+    }
+    values = [None, 0, -1, 2.5, True, False, [], {}, "", "M", "*", "!*", "x", "SR", "{a}", "1 / 0"]
+    values += ["5%", "{sample}", "discovery", "signal", [0, 1], ["x", "x"], [{}], {"x": "y"}, axes]
+
+    def places(table):
+        for key, value in table.items() if isinstance(table, dict) else enumerate(table):
+            yield table, key
+            yield from places(value) if isinstance(value, dict | list) else ()
+
+    choice, built = random.Random(1).choice, 0
+    for _ in range(300):
+        config = copy.deepcopy(whole)
+        table, key = choice(list(places(config)))
+        table[key] = copy.deepcopy(choice(values))
+        try:
+            spec = make(config)[1]
+        except InputError:
+            continue
+        built += bool(pyhf.Workspace(spec).channels)
+    assert built > 10

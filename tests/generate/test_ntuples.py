@@ -128,6 +128,11 @@ def test_progress_reaches_a_log(make, analysis, monkeypatch, capsys):
     [
         ("defaults.file", "mc/{sample}_x*.root", r"backgrounds.top.*no file matches 'mc/top_x"),
         ("systematics.jets.names", ["JSE"], r"JSE, for top.*no tree 'top_JSE_\w+'. Did you"),
+        (
+            "systematics.scale.up",
+            {"replace": {"MET": "x"}},
+            "holds MET, so replace changes nothing",
+        ),
         ("systematics.sf.samples", "!Z*", r"sf.samples: there is no sample 'Z\*'"),
         (
             "backgrounds.W.weight",

@@ -18,7 +18,7 @@ from sdsearch.generate.inputs import InputKeys
 from sdsearch.generate.overlaps import Overlaps, is_withheld
 from sdsearch.generate.points import Point
 from sdsearch.generate.readers.events import FineEdges, Request
-from sdsearch.generate.readers.reader import MC, PSEUDO_DATA, Reader, Requests
+from sdsearch.generate.readers.reader import Reader, Requests
 from sdsearch.generate.regions import BinnedRegion, Regions
 from sdsearch.generate.schema import Effect, Observable, key_of
 from sdsearch.generate.search import Search, about, place
@@ -145,7 +145,7 @@ class Collector:
             edges = self._fine_edges(region, point)
         if not wanted.shape or process is None:
             return Request(wanted, edges)
-        labels = [MC, process]
+        labels = [process]
         if process == SIGNAL and point.placeholders:
             labels.append(point.name if point.mass is None else number_text(point.mass))
         # Regions of another spectrum than the first hold other events, from their own streams.
@@ -156,11 +156,11 @@ class Collector:
 
     def _data_requests(self, region: str, point: Point) -> list[Request]:
         if self.config.data:
-            return [self._request(None, region, point)]
+            return [self._request(None, region, point)._replace(is_data=True)]
         parts = [self._request(name, region, point) for name in self.config.backgrounds_in(region)]
         if not all(part.input.shape for part in parts):
             return []
-        return [part._replace(stream=(PSEUDO_DATA, *part.stream[1:])) for part in parts]
+        return [part._replace(is_data=True) for part in parts]
 
     def _find_fine_edges(self, region: str, point: Point | None) -> FineEdges:
         """Every edge of the regions that are alike, at one point or at all, and of their figure."""

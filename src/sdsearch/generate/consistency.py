@@ -16,7 +16,7 @@ MAX_TEMPLATES = 2_000_000
 
 def problems(search: Search) -> Iterator[str]:
     """Later stages rely on the earlier ones, so only the first that finds anything is given."""
-    for stage in (_size, _names, _inputs):
+    for stage in (_size, _names, _inputs, _replacements):
         if found := list(stage(search)):
             yield from found
             return
@@ -117,6 +117,26 @@ def _inputs(search: Search) -> Iterator[str]:
         if from_files and not any(_signal_varies(search, name) for name in regions):
             what = "a column of the grid in braces" if config.grid else "{mass}"
             yield f"signal: it is the same at every mass or point. Put {what} in its name or cuts."
+
+
+def _replacements(search: Search) -> Iterator[str]:
+    """A misspelt column in `replace` would otherwise leave a systematic without any effect."""
+    config, point = search.config, search.points[0]
+    for name, systematic in config.systematics.items():
+        for effect in systematic.effects:
+            places = [
+                (sample, region)
+                for region in effect.regions or config.regions
+                for sample in config.processes_in(region)
+                if sample in effect.samples
+            ]
+            for change in (c for c in effect.changes if isinstance(c, InputKeys) and c.replace):
+                varied = (search.input(*place, point, change, name) for place in places)
+                if all(v == search.input(*p, point) for v, p in zip(varied, places, strict=True)):
+                    yield (
+                        f"systematics.{name}: no cut, column or weight holds "
+                        f"{' or '.join(change.replace)}, so replace changes nothing. Correct it."
+                    )
 
 
 def _signal_varies(search: Search, region: str) -> bool:

@@ -19,6 +19,7 @@ import numpy as np
 from simpleeval import SimpleEval
 
 from sdsearch.errors import InputError
+from sdsearch.generate.fields import sentence
 from sdsearch.spelling import suggest
 
 MAX_LENGTH, MAX_DEPTH = 10_000, 200
@@ -171,7 +172,7 @@ def _parse(text: str, unusual: tuple[str, ...]) -> Expression:
             '"njet >= 2 and (met > 200 or abs(eta) < 2.5)".'
         ) from None
     except ValueError as error:
-        raise InputError(f"cannot use {text!r:.80}: {str(error).rstrip('.')}.") from None
+        raise InputError(f"cannot use {text!r:.80}: {sentence(str(error))}") from None
     functions = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
     names = (n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and n not in functions)
     return Expression(text, tree, tuple(dict.fromkeys(names)))

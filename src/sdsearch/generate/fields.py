@@ -20,6 +20,11 @@ def number_text(number: float) -> str:
     return f"{number:.12g}"
 
 
+def sentence(text: str) -> str:
+    """With a full stop, unless it has its own end."""
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
 def _formula(value: Any) -> float | str:
     if isinstance(value, str):
         return value

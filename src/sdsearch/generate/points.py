@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdsearch.errors import InputError
-from sdsearch.generate.fields import number_text, percentage
+from sdsearch.generate.fields import number_text, percentage, sentence
 from sdsearch.generate.readers.csvfiles import read_rows
 from sdsearch.generate.schema import MAX_POINTS, Config, GridConfig
 from sdsearch.spelling import nearest, suggest
@@ -63,7 +63,7 @@ def signal_points(config: Config, base: Path) -> list[Point]:
             _check_columns(grid, row, next(iter(rows.values())))
             points.append(_point(grid, row, config.is_patchset))
         except ValueError as error:
-            raise InputError(f"{place}: {str(error).rstrip('.')}.") from None
+            raise InputError(f"{place}: {sentence(str(error))}") from None
     for keys in ([str(p.coordinates) for p in points], [p.name for p in points]):
         repeated, count = Counter(keys).most_common(1)[0]
         if count > 1:
@@ -81,7 +81,9 @@ def _check_columns(grid: GridConfig, row: Row, first: Row) -> None:
     others = row.keys() - {*grid.coordinates, CROSS_SECTION, UNCERTAINTY}
     for name in (CROSS_SECTION, UNCERTAINTY):
         if name not in row and (typo := nearest(name, others, 0.8)):
-            raise ValueError(f"the column {typo!r} would be ignored. Is it meant as {name!r}?")
+            raise ValueError(
+                f"the column {typo!r} would be ignored. Name it {name!r}, or less like it"
+            )
     if grid.cross_section_unit and CROSS_SECTION not in row:
         raise ValueError(f"there is no column {CROSS_SECTION!r}. {suggest(CROSS_SECTION, others)}")
     if CROSS_SECTION in row and not grid.cross_section_unit:

@@ -193,6 +193,8 @@ def _with_nominal(changes: Keys, nominal: Keys) -> Keys:
     for key in ("histogram", "tree", "column"):
         if key in changes and key in nominal:
             filled[key] = changes[key].replace("{nominal}", nominal[key])
+    if isinstance(changes.get("scale"), str):
+        filled["scale"] = changes["scale"].replace("{nominal}", f"({nominal.get('scale', 1)})")
     for key, joint in (("weight", " * "), ("cuts", " and ")):
         if any("{nominal}" in text for text in changes.get(key, ())):
             whole = joint.join(f"({text})" for text in nominal.get(key, ())) or "1"

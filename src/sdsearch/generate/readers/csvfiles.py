@@ -18,7 +18,7 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.generate.readers.locations import Location, open_binary, reading
-from sdsearch.spelling import suggest
+from sdsearch.spelling import folded, suggest
 
 HEADER_WITHIN = 100
 _DELIMITERS = ",;\t|"
@@ -35,7 +35,7 @@ _GROUPED = {
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
-def _folded(name: str) -> str:
+def _plain(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
@@ -133,7 +133,7 @@ class CsvFile:
                     )
                 row = [" ".join(cell.split()) for cell in row]
                 seen += [cell for cell in row if re.fullmatch(r"[^\W\d][^,;|]*", cell)]
-                if {*map(_folded, expected)} & {*map(_folded, row)}:
+                if {*map(_plain, expected)} & {*map(_plain, row)}:
                     found = (number, delimiter, row)
                     break
         if not found:
@@ -146,7 +146,7 @@ class CsvFile:
 
     def _position(self, name: str) -> int:
         matches = [i for i, cell in enumerate(self.columns) if cell == name] or [
-            i for i, cell in enumerate(self.columns) if _folded(cell) == _folded(name)
+            i for i, cell in enumerate(self.columns) if _plain(cell) == _plain(name)
         ]
         if not matches:
             hint = suggest(name, self.columns)
@@ -235,14 +235,14 @@ def read_rows(
 
     Those columns hold numbers, and "12%" is read as 0.12. The others stay as they are written.
     """
-    spelling = {_folded(name): name for name in [*numeric, "name"]}
+    spelling = {folded(name): name for name in [*numeric, "name"]}
     rows: dict[int, dict[str, float | str]] = {}
     with reading(path), open_binary(path) as stream:
         table = CsvFile(path, stream, [next(iter(numeric))], decimal)
         for frame in table.frames(most, as_text=True):
             for name in filter(None, table.columns):
                 cells = frame[table._position(name)].str.strip()
-                name = name if name in numeric else spelling.get(_folded(name), name)
+                name = name if name in numeric else spelling.get(folded(name), name)
                 if name in numeric:
                     divisors = np.where(cells.str.endswith("%"), 100, 1)
                     cells = table.numbers(name, cells.str.removesuffix("%")) / divisors

@@ -53,6 +53,8 @@ class Request(NamedTuple):
     """None for a stored histogram, which has its own."""
     stream: tuple[str, ...] = ()
     """Chooses the random numbers of a lineshape."""
+    is_data: bool = False
+    """For a lineshape: draw its part of the pseudo-data, and not MC events."""
 
 
 def fill(

@@ -19,8 +19,6 @@ from sdsearch.generate.search import Search, about
 
 Requests = dict[Request, str]
 """Each with the part of the config that asks for it, for messages."""
-MC, PSEUDO_DATA = "mc", "data"
-"""The first label of a lineshape's random stream, which says what is drawn."""
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 
 
@@ -59,17 +57,17 @@ class Reader:
         return tabulate(wanted.shape, *self._config.observable.range)
 
     def _sample(self, request: Request) -> Binned:
-        wanted, rng = request.input, stream(self._config.seed, *request.stream)
         assert request.edges
-        is_data, events = request.stream[0] == PSEUDO_DATA, _events(request)
-        if is_data:
+        wanted, events = request.input, _events(request)
+        rng = stream(self._config.seed, "data" if request.is_data else "mc", *request.stream)
+        if request.is_data:
             # Each background gives a Poisson part of the data set, so the total is Poisson too.
             if not 0 <= events <= MAX_SAMPLED_EVENTS:
                 raise InputError(f"cannot draw {events:g} data events. Give [data] a file.")
             events = rng.poisson(wanted.expected * wanted.scale)
         edges = request.edges.axes
         counts = sample(self.density(wanted), events, rng, edges[0], self._progress.advance)
-        if is_data:
+        if request.is_data:
             return Binned("the data", edges, counts, counts)
         found = Binned("the sampled shape", edges, counts, counts)
         return found.scaled(wanted.expected / events).scaled(wanted.scale)
@@ -116,6 +114,9 @@ class Reader:
         return found
 
     def _fill(self, table: EventTable, requests: Requests) -> dict[Request, Binned]:
+        if self._config.blind and any(request.is_data for request in requests):
+            # The number of all data events, less those of the open regions, is a hidden count.
+            return fill(table, requests, lambda events: None)
         self._progress.begin(table.label, table.events, "events")
         return fill(table, requests, self._progress.advance)
 
@@ -123,8 +124,7 @@ class Reader:
 def _events(request: Request) -> int:
     """How many are drawn from a lineshape; for pseudo-data, on average."""
     wanted = request.input
-    is_data = request.stream[0] == PSEUDO_DATA
-    return round(min(wanted.expected * wanted.scale, 1e30)) if is_data else wanted.events
+    return round(min(wanted.expected * wanted.scale, 1e30)) if request.is_data else wanted.events
 
 
 def _names(wanted: Input) -> list[str]:
