@@ -113,7 +113,7 @@ def test_any_column_fills_a_placeholder(make):
         ("500,0", "500,", {}, "'m2', line 3: the cell is empty"),
         ("0.1,0.1", "0.1,10", {}, "line 3: cross_section_uncertainty is relative"),
         ("0.1,0.1", "0,0.1", {}, "not positive"),
-        ("m2,", "m_2,", {}, "no column 'm2'. Did you mean 'm_2'"),
+        ("m2,", "mm2,", {}, "no column 'm2'. Did you mean 'mm2'"),
         ("_uncertainty", "_uncertanty", {}, "would be ignored"),
         ("tag", "region", {}, "reserved"),
         ("", "", {"grid.cross_section_unit": None}, "has no unit"),

@@ -1,6 +1,7 @@
 """Trees as analyses keep them: many files, a tree for each systematic, lists, and on servers."""
 
 import re
+import shutil
 import threading
 import tracemalloc
 from collections import Counter
@@ -182,13 +183,14 @@ def test_memory_does_not_grow_with_the_events(make, monkeypatch, suffix):
         else:
             rows = "".join(",".join(map(str, r)) + "\n" for r in zip(*block.values(), strict=True))
             Path("e.csv").write_text(",".join(block) + "\n" + rows * repeats)
+        shutil.rmtree("out", ignore_errors=True)
         tracemalloc.start()
         spec = make(config(file=f"e{suffix}", scale=1 / repeats))[1]
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert spec.sample("SR", "top")["data"] == by_hand([block])
     # The further events, if they were all held, would take 2.5 MB.
-    assert peaks[2] - peaks[1] < 0.6e6
+    assert peaks[2] - peaks[1] < 0.6e6 and peaks[2] < 10e6
 
 
 class Ranges(BaseHTTPRequestHandler):

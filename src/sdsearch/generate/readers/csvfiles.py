@@ -235,10 +235,11 @@ def read_rows(
 
     Those columns hold numbers, and "12%" is read as 0.12. The others stay as they are written.
     """
-    spelling = {folded(name): name for name in [*numeric, "name"]}
     rows: dict[int, dict[str, float | str]] = {}
     with reading(path), open_binary(path) as stream:
         table = CsvFile(path, stream, [next(iter(numeric))], decimal)
+        # A header such as "Cross section" stands for a name that no column has exactly.
+        spelling = {folded(name): name for name in [*numeric, "name"] if name not in table.columns}
         for frame in table.frames(most, as_text=True):
             for name in filter(None, table.columns):
                 cells = frame[table._position(name)].str.strip()
