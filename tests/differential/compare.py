@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import cards
 import numpy as np
 from builders import problem
 
+from sdsearch.engines.compiled import CompiledEngine
+from sdsearch.engines.profile import ProfileLikelihood
 from sdsearch.engines.starts import PREDICTOR_TOYS
 
-from . import histfactory
-from .families import FAMILIES
+from . import datacards, families, histfactory
 from .fitter import minima
 
+FAMILIES = [*families.FAMILIES, *datacards.FAMILIES]
 TOLERANCE = 1e-3
 STARTS, MORE_STARTS = 8, 200
 """Of the slow fitter: for every toy, and for one on which the two fitters differ."""
@@ -26,8 +31,15 @@ class Trial:
 
     def __post_init__(self):
         rng = np.random.default_rng([self.seed, *self.family.encode()])
-        spec = FAMILIES[self.family](rng)
-        self.tape, self.case = histfactory.likelihood(spec), problem(spec)
+        if self.family in families.FAMILIES:
+            spec = families.FAMILIES[self.family](rng)
+            self.tape, self.case = histfactory.likelihood(spec), problem(spec)
+        else:
+            text, histograms, self.tape = datacards.FAMILIES[self.family](rng)
+            with TemporaryDirectory() as folder:
+                model = cards.read(Path(folder), text + "\n", histograms).model
+            engine = CompiledEngine(model, model.names.index("r"))
+            self.case = ProfileLikelihood(engine, model.data, self.family)
         self.mu = self._tested_value()
         self.point = self.case.generating_point(0 if self.seed % 2 else self.mu)
         self.data = self.case.engine.sample(self.point, PREDICTOR_TOYS, rng)

@@ -27,7 +27,9 @@ def _yield(tape, channel, sample, b):
                 alpha = tape.normal(name)
                 value = tape.record(MULTIPLY_ADD, alpha, (up - down) / 2, value)
                 if abs(up + down) > 1e-12 * abs(up):
-                    value = tape.record(MULTIPLY_ADD, _rounded(tape, alpha), (up + down) / 2, value)
+                    value = tape.record(
+                        MULTIPLY_ADD, rounded_size(tape, alpha), (up + down) / 2, value
+                    )
             case "normsys":
                 value = value * _normsys(tape, tape.normal(name), data["hi"], data["lo"])
             case "normfactor":
@@ -48,7 +50,7 @@ def _yield(tape, channel, sample, b):
     return value
 
 
-def _rounded(tape, alpha):
+def rounded_size(tape, alpha):
     inside = tape.polynomial(alpha * alpha, [3 / 8, -10 / 8, 15 / 8, 0.0])
     return tape.where_inside(alpha, inside, tape.size(alpha))
 

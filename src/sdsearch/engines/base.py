@@ -12,7 +12,7 @@ from sdsearch.arrays import Flags, Floats
 from sdsearch.engines.fits import NOTHING, Effort, Fits, Held
 from sdsearch.engines.sampling import draw
 from sdsearch.engines.starts import Starts
-from sdsearch.engines.statistics import ProfileScan, Statistic, Statistics, is_tested
+from sdsearch.engines.statistics import Statistic, Statistics, is_tested, profile_ratios
 from sdsearch.model.model import Model
 
 __all__ = ["NOTHING", "POI_CEILING", "Engine", "Fits", "Statistic", "Statistics", "is_tested"]
@@ -118,8 +118,18 @@ class Engine(ABC):
         return Starts(point, self.poi)
 
     def statistics(
-        self, statistic: Statistic, mus: Sequence[float], data: Floats, start: Floats
+        self,
+        statistic: Statistic,
+        mus: Sequence[float],
+        data: Floats,
+        start: Floats,
+        *,
+        chained: bool = False,
     ) -> list[Statistics]:
-        """The test statistic of each row of data at each of `mus`, which share the free fit."""
-        starts = self.starts(start, len(data))
-        return ProfileScan(self.fit, starts, self.bounds[self.poi], data).statistics(statistic, mus)
+        """The test statistic of each row of data at each of `mus`, which share the free fit.
+
+        If `chained`, each conditional fit starts from that at the neighbouring value. This halves
+        the work, but a value's last digits then depend on the other `mus`.
+        """
+        starts, chains = self.starts(start, len(data)), [mus] if chained else [[mu] for mu in mus]
+        return profile_ratios(self.fit, starts, self.bounds[self.poi], data, statistic, chains)

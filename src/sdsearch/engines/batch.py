@@ -2,20 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 from copy import copy
+from itertools import islice
 from typing import Self
 
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
-from sdsearch.engines.fits import Fits, Held, as_rows, held_mask
+from sdsearch.engines.fits import UNSETTLED, Fits, Held, as_rows, held_mask
 from sdsearch.engines.objective import Objective
 from sdsearch.kernels.minimise import CONVERGED, VALUE, Jobs, Strategy, minimise
 from sdsearch.kernels.scratch import allocate
 
 TOY = Strategy(tolerance=2e-6, passes=200, memory=4)
 TIGHT = Strategy(tolerance=1e-11, passes=500, memory=8)
-PATIENCE = 2000
-"""The passes that a fit gets when it is taken up again."""
+Method = tuple[Strategy, Flags | None]
+"""A strategy, and the parameters to fit in logarithms."""
+QUICK_METHODS = 2
+"""So many of the other methods are tried before another start is."""
+PATIENCE = 10
+"""A fit has failed if its NLL still falls after so many turns of all the methods."""
 TARGETS = (0.1, 1e-3, 1e-6)
 """The shares of each count that are sought as rates, in turn, before data count as impossible."""
 SMALLEST_FACTOR = 1e-30
@@ -61,8 +66,33 @@ class Batch:
             which = np.flatnonzero(fits.impossible)
             moved = self._descend(rows[which], starts[which], TOY._replace(target=target))
             fits.improve(which, self._descend_safely(rows[which], moved.parameters))
-        self._persist(rows, fits, np.where(self.fits.converged[rows], self.fits.nll[rows], np.inf))
-        return self.fits.improve(rows, fits)
+        had_minimum = self.fits.converged.copy()
+        gained = self.fits.improve(rows, fits)
+        self._persist(gained, islice(self._other_methods(), QUICK_METHODS))
+        # A point below a minimum is the better answer, even if no method settles there.
+        self.fits.converged |= had_minimum
+        return gained
+
+    def rescue(self) -> None:
+        """Failed fits go on by other methods, start again elsewhere, and at last get patience."""
+        fits, objective = self.fits, self.objective
+        if fits.converged.all():
+            return
+        fits.retried = ~fits.converged
+        self._persist(self.rows, islice(self._other_methods(), QUICK_METHODS))
+        rows = np.flatnonzero(fits.impossible)
+        self.restart(rows, self.start[rows], TARGETS)
+        for starts in (objective.typical[None], objective.scattered(7)):
+            rows = np.flatnonzero(~fits.converged)
+            for part in np.array_split(rows, len(rows) * len(starts) // JOBS_AT_ONCE + 1):
+                self.restart(part.repeat(len(starts)), np.tile(starts, (len(part), 1)), TARGETS)
+        for _ in range(PATIENCE):
+            if not len(rows := np.flatnonzero(fits.failed)):
+                return
+            before = fits.nll[rows]
+            self._persist(rows, self._other_methods())
+            # Rounding can hide a minimum from the test of convergence, but not from this one.
+            fits.converged[rows] |= before - fits.nll[rows] < UNSETTLED
 
     def _logarithmic(self, wanted: Flags) -> Flags | None:
         """Those of the wanted parameters that can be fitted in logarithms, if there are any."""
@@ -94,47 +124,21 @@ class Batch:
             points[:, factors] = np.exp(points[:, factors]).clip(*self.objective.bounds[factors].T)
         return Fits(points, outcome[:, VALUE], outcome[:, CONVERGED] > 0, np.zeros(len(rows), bool))
 
-    def _persist(self, rows: Integers, fits: Fits, ceiling: Floats | float = np.inf) -> None:
-        """Take up again, by other methods, the unconverged `fits` whose NLL is below `ceiling`."""
-        methods = self._other_methods()
-        while len(which := np.flatnonzero(~fits.converged & (fits.nll < ceiling))):
-            if (method := next(methods, None)) is None:
-                return
-            strategy, factors = method
-            fits.improve(
-                which, self._descend(rows[which], fits.parameters[which], strategy, factors)
-            )
+    def _persist(self, rows: Integers, methods: Iterator[Method]) -> None:
+        """Take up the failed fits among `rows` again, with one method after another."""
+        while len(rows := rows[self.fits.failed[rows]]) and (method := next(methods, None)):
+            self.fits.improve(rows, self._descend(rows, self.fits.parameters[rows], *method))
 
-    def _other_methods(self) -> Iterator[tuple[Strategy, Flags | None]]:
-        """Each is a strategy, and the parameters to fit in logarithms."""
+    def _other_methods(self) -> Iterator[Method]:
         objective = self.objective
-        products, factors = map(self._logarithmic, (objective.multiplied, objective.free_factors))
-        yield self.strategy, products
+        products, factors = map(self._logarithmic, (objective.multiplied, objective.factors))
         # Rounding can keep a tight fit from converging, and then its NLL is all that can be had.
         for tolerance in sorted({self.strategy.tolerance, TOY.tolerance}):
-            patient = Strategy(tolerance, PATIENCE, memory=8)
-            yield patient, products
+            usual = self.strategy._replace(tolerance=tolerance)
+            yield usual._replace(corrections=2), products
+            yield usual._replace(memory=64, kinks=True), products
             # Where large yields cancel in an empty bin, its corner needs smoothing on their scale.
             largest = float(np.abs(objective.layout.cell_nominal).max(initial=1))
-            yield patient._replace(softness=patient.softness * largest**2), products
+            yield usual._replace(softness=usual.softness * largest**2), products
             if factors is not None:
-                yield patient, factors
-                yield patient._replace(memory=0), None
-
-    def rescue(self) -> None:
-        """Failed fits go on by other methods, then start at the typical point, then anywhere."""
-        if self.fits.converged.all():
-            return
-        self.fits.retried = ~self.fits.converged
-        self._persist(self.rows, self.fits)
-        rows = np.flatnonzero(self.fits.impossible)
-        self.restart(rows, self.start[rows], TARGETS)
-        if self.fits.converged.all():
-            return
-        for starts in (self.objective.typical[None], self.objective.scattered(8)):
-            self._restart_all(np.flatnonzero(~self.fits.converged), starts)
-        self._restart_all(np.flatnonzero(self.fits.failed), self.objective.scattered(32))
-
-    def _restart_all(self, rows: Integers, starts: Floats) -> None:
-        for part in np.array_split(rows, len(rows) * len(starts) // JOBS_AT_ONCE + 1):
-            self.restart(part.repeat(len(starts)), np.tile(starts, (len(part), 1)), TARGETS)
+                yield usual._replace(corrections=2), factors

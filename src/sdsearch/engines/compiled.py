@@ -97,15 +97,21 @@ class CompiledEngine(Engine):
         return batch.fits
 
     def statistics(
-        self, statistic: Statistic, mus: Sequence[float], data: Floats, start: Floats
+        self,
+        statistic: Statistic,
+        mus: Sequence[float],
+        data: Floats,
+        start: Floats,
+        *,
+        chained: bool = False,
     ) -> list[Statistics]:
         if not self.search.rounds or self.model.data_widths.any():
-            return super().statistics(statistic, mus, data, start)
+            return super().statistics(statistic, mus, data, start, chained=chained)
         # Toys that are only counts often repeat, and the search makes each fit slow.
         distinct, which = np.unique(data, axis=0, return_inverse=True)
         return [
             Statistics(result.values[which], result.retried, result.mu_hat[which])
-            for result in super().statistics(statistic, mus, distinct, start)
+            for result in super().statistics(statistic, mus, distinct, start, chained=chained)
         ]
 
     def local_fit(self, data: Floats, start: Floats, held: Held = NOTHING) -> Fits:

@@ -123,4 +123,7 @@ def _other_starts(batch: Batch, rows: Integers, number: int) -> Floats:
         for start, values in zip(starts[1:], (-best[:, shifted], *noise), strict=True):
             start[:, shifted] = np.where(loose, values, best[:, shifted])
         return starts
-    return objective.scattered(2**number)[:, None].repeat(len(rows), axis=1)
+    points = objective.scattered(2**number)
+    if objective.multiplied.any():
+        points = np.concatenate([points, objective.scattered(2**number + 1, wide=True)])
+    return points[:, None].repeat(len(rows), axis=1)

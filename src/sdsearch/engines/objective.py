@@ -31,6 +31,13 @@ class Objective:
         return np.isinf(self.model.widths) & (self.bounds[:, 0] < self.bounds[:, 1])
 
     @cached_property
+    def factors(self) -> Flags:
+        """The parameters that are not fixed and not those of an interpolation."""
+        factors = self.bounds[:, 0] < self.bounds[:, 1]
+        factors[self.layout.interpolated] = False
+        return factors
+
+    @cached_property
     def multiplied(self) -> Flags:
         """The free factors that act on a sample together with another, as in the ABCD method."""
         multiplied, families = np.zeros(len(self.bounds), bool), self.model.parameters.families
@@ -48,14 +55,18 @@ class Objective:
     def per_bin(self) -> Flags:
         return self.model.parameters.per_bin
 
-    def scattered(self, count: int) -> Floats:
+    def scattered(self, count: int, wide: bool = False) -> Floats:
         """Random points around the typical one, with spreads from 0.5 to 2 prior widths.
 
         A factor is scattered in its logarithm, and a free one counts as having a width of 1.5.
+        If `wide`, those in products count as having 4, since their other minima lie far out.
         """
         typical, widths = self.typical, self.model.widths
         noise = normal_noise(count, len(typical)) * 2 ** np.linspace(-1, 1, count)[:, None]
-        factors = np.where(typical == 0, 1, typical) * np.exp(noise * widths.clip(0, 1.5))
+        spreads = widths.clip(0, 1.5)
+        if wide:
+            spreads[self.multiplied & (np.arange(len(widths)) != self.poi)] = 4
+        factors = np.where(typical == 0, 1, typical) * np.exp(noise * spreads)
         additive = (self.bounds[:, 0] < 0) & (np.isfinite(widths) | (typical == 0))
         additive[self.layout.interpolated] = True
         return np.where(additive, typical + noise * np.where(np.isinf(widths), 1, widths), factors)

@@ -1,6 +1,7 @@
 """Profile likelihood ratios of many data sets (Cowan et al., arXiv:1007.1727, section 2)."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,8 @@ from sdsearch.engines.starts import Starts
 Statistic = Literal["qtilde", "q0", "two-sided"]
 """Each is 2 [NLL(mu) - NLL(mu_hat)] where `is_tested`, with mu_hat in the engine's range."""
 
+RESCANS = 3
+"""The most times that a row is scanned, if its conditional fits keep improving its free one."""
 REACH = 3.0
 """A toy's fits are extrapolated in the POI by at most this many times their last step."""
 
@@ -33,27 +36,43 @@ def is_tested(statistic: Statistic, mu_hat: Floats, mu: float | Floats) -> Flags
     return mu_hat < mu if statistic == "qtilde" else mu_hat > mu
 
 
-class ProfileScan:
-    """The free fit of each row of data, and its conditional fits, which start from one another."""
+def profile_ratios(
+    fit: Callable[..., Fits],
+    starts: Starts,
+    poi_range: Floats,
+    data: Floats,
+    statistic: Statistic,
+    chains: Sequence[Sequence[float]],
+) -> list[Statistics]:
+    """The statistic at each POI value of each chain. Chains share the free fit and nothing else."""
+    free = fit(data, starts.free(data), effort=starts.effort)
+    scans = (_Scan(fit, starts, poi_range, data, free) for _ in chains)
+    return [s for scan, mus in zip(scans, chains, strict=True) for s in scan.run(statistic, mus)]
 
-    def __init__(
-        self, fit: Callable[..., Fits], starts: Starts, poi_range: Floats, data: Floats
-    ) -> None:
-        self._fit, self._starts, self._range, self._data = fit, starts, poi_range, data
-        self._poi = starts.poi
-        self.free = fit(data, starts.free(data), effort=starts.effort)
 
-    def statistics(self, statistic: Statistic, mus: Sequence[float]) -> list[Statistics]:
-        free, order = self.free, sorted(set(mus), reverse=statistic == "q0")
+@dataclass
+class _Scan:
+    """The conditional fits of each row of data along a chain. They start from one another."""
+
+    _fit: Callable[..., Fits]
+    _starts: Starts
+    _range: Floats
+    _data: Floats
+    free: Fits
+
+    def run(self, statistic: Statistic, mus: Sequence[float]) -> list[Statistics]:
+        order = sorted(set(mus), reverse=statistic == "q0")
         values, retried = np.zeros((len(order), len(self._data))), self.free.retried.copy()
         rows: Integers | None = None
-        for _ in range(3):
+        for _ in range(RESCANS):
             rows = self._scan(statistic, order, rows, values, retried)
             if not len(rows):
                 break
-        values[:, ~free.converged] = np.nan
-        mu_hat, count = free.parameters[:, self._poi].copy(), int(retried.sum())
-        return [Statistics(values[order.index(mu)], count, mu_hat) for mu in mus]
+        if not self.free.converged.all():
+            values[:, ~self.free.converged] = np.nan
+        mu_hat = self.free.parameters[:, self._starts.poi].copy()
+        count = np.count_nonzero(retried)
+        return [Statistics(values[order.index(mu)], int(count), mu_hat) for mu in mus]
 
     def _scan(
         self,
@@ -64,7 +83,7 @@ class ProfileScan:
         retried: Flags,
     ) -> Integers:
         """Fill in `values`, of all rows or of some. Returns those whose free fit has changed."""
-        free, poi = self.free, self._poi
+        free, poi = self.free, self._starts.poi
         path = _Path(self._starts, free.parameters, len(mus) > 1)
         changed = [np.empty(0, np.intp)]
         for mu, statistics in zip(mus, values, strict=True):
@@ -88,6 +107,7 @@ class ProfileScan:
             lower = np.flatnonzero((rise < -SAME_MINIMUM) | ~free.converged[rows])
             if len(lower):
                 again = self._fit(data[lower], fixed.parameters[lower])
+                self.free = free = deepcopy(free)
                 changed.append(free.improve(rows[lower], again))
         return np.unique(np.concatenate(changed))
 

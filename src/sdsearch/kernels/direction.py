@@ -66,13 +66,14 @@ def descend(
     bounds: Floats,
     wanted: Lanes,
     least: Lanes,
+    correcting: Lanes,
     memory: int,
     newest: int,
 ) -> Lanes:
     """Put a direction in `w.solution`, and return the NLL's rate of decrease along it.
 
     A parameter is held if the caller pinned it, or on a bound that its gradient or the direction
-    points out of.
+    points out of. The `correcting` lanes get the step of `kernels.correction`.
     """
     for p in range(m.n_parameters):
         x, slope = w.x[p], w.gradient[p]
@@ -80,15 +81,18 @@ def descend(
         w.held[p] = where(stuck | (w.pinned[p] > 0.0), 1.0, 0.0)
     while True:
         for p in range(m.n_parameters):
-            w.solution[p] = where(w.held[p] > 0.0, 0.0, -w.gradient[p])
+            w.solution[p] = where((w.held[p] > 0.0) | correcting, 0.0, -w.gradient[p])
         for age in range(memory):
             i = (newest - age) & (memory - 1)
-            w.alpha[i] = w.rho[i] * _dot(m, w, w.steps, i)
-            _add(m, w, w.changes, i, -w.alpha[i])
-        solve(m, w, least)
+            if bits(w.rho[i] > 0.0):
+                w.alpha[i] = w.rho[i] * _dot(m, w, w.steps, i)
+                _add(m, w, w.changes, i, -w.alpha[i])
+        solve(m, w, least, correcting)
         for age in range(memory - 1, -1, -1):
             i = (newest - age) & (memory - 1)
-            _add(m, w, w.steps, i, w.alpha[i] - w.rho[i] * _dot(m, w, w.changes, i))
+            if bits(w.rho[i] > 0.0):
+                factor = w.alpha[i] - w.rho[i] * _dot(m, w, w.changes, i)
+                _add(m, w, w.steps, i, where(correcting, 0.0, factor))
         decrease, newly_held = splat(0.0), splat(0.0)
         for p in range(m.n_parameters):
             x, step = w.x[p], where(w.held[p] > 0.0, 0.0, w.solution[p])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sdsearch.kernels import corner, feasibility, linesearch, logarithms
+from sdsearch.kernels import corner, correction, feasibility, linesearch, logarithms
 from sdsearch.kernels.direction import descend, remember, update_duals, weigh
 from sdsearch.kernels.jit import inlined, kernel
 from sdsearch.kernels.lanes import WIDTH, Lanes, bits, larger, scalars, smaller, splat, where
@@ -42,6 +42,10 @@ class Strategy(NamedTuple):
     """Whether the starts are already close to the minima."""
     target: float = 0.0
     """If positive, only seek rates of at least this share of each count. See `feasibility`."""
+    corrections: int = 0
+    """How many steps may go on from a point that is far too high. See `correction`."""
+    kinks: bool = False
+    """Whether L-BFGS also learns from rejected steps, which show it where the slope jumps."""
 
 
 class Jobs(NamedTuple):
@@ -77,7 +81,8 @@ def minimise(
         w.floor[p] = bounds[p, 0]
         w.pinned[p] = jobs.held[0, p]
     waiting, busy, newest, finished = 0, 0, 0, (1 << WIDTH) - 1
-    value = exact = decrease = length = reach = predicted = softness = splat(0.0)
+    value = exact = decrease = length = reach = predicted = softness = corrections = splat(0.0)
+    overshot = value > 0.0
     while True:
         if finished:
             for lane in range(WIDTH):
@@ -99,15 +104,40 @@ def minimise(
         trial, gap = _evaluate(m, w, strategy, jobs.logarithmic, fresh, softness)
         noise = 1e-10 + 1e-13 * larger(value, -value)
         accepted = (trial < np.inf) & (fresh | (trial <= value - ARMIJO * predicted + noise))
+        on_line = accepted | (corrections == 0.0)
+        far_too_high = ~on_line | (trial > value + predicted)
+        correcting = (
+            active
+            & ~(accepted | fresh)
+            & far_too_high
+            & (corrections < float(strategy.corrections))
+        )
+        corrections = where(correcting, corrections + 1.0, 0.0)
+        if strategy.corrections:
+            correction.find_shortfalls(m, w, accepted, length)
+        differentiate(m, w)
+        if len(jobs.logarithmic):
+            logarithms.apply_chain_rule(m, w, jobs.logarithmic)
         if strategy.memory:
             newest = (newest + 1) & (strategy.memory - 1)
-            usable = accepted & (predicted < NEAR) & (predicted > noise)
+            usable = accepted
+            if strategy.kinks:
+                usable = (accepted & ~overshot) | (
+                    ~(accepted | correcting) & on_line & (trial < np.inf)
+                )
+                overshot = ~accepted
+            usable = usable & (predicted < NEAR) & (predicted > noise)
             remember(m, w, strategy.memory, newest, usable, value == np.inf)
         least = splat(0.2) if strategy.warm else where(decrease > FAR, 1.0, 0.2)
-        offered = descend(m, w, bounds, accepted & active, least, strategy.memory, newest)
+        wanted = (accepted & active) | correcting
+        offered = descend(m, w, bounds, wanted, least, correcting, strategy.memory, newest)
         update_duals(m, w)
+        if bits(correcting):
+            correction.aim(m, w, bounds)
 
-        shorter = linesearch.shorten(length, reach, predicted, trial - value)
+        shorter = where(
+            on_line, linesearch.shorten(length, reach, predicted, trial - value), length
+        )
         first_bound, opening = linesearch.begin(m, w, bounds, accepted)
         if len(jobs.logarithmic):
             opening = smaller(opening, logarithms.safe_length(w, jobs.logarithmic))
@@ -118,6 +148,8 @@ def minimise(
         value, decrease = where(accepted, trial, value), where(accepted, offered, decrease)
         exact = where(accepted, trial + gap, where(fresh, np.inf, exact))
         predicted = linesearch.advance(m, w, bounds, length)
+        if bits(correcting):
+            correction.take(m, w, correcting)
 
         converged = settled & (gap < strategy.tolerance)
         hopeless = (fresh & ~accepted) | (w.state[PASSES] >= float(strategy.passes))
@@ -133,7 +165,7 @@ def minimise(
 def _evaluate(
     m: Layout, w: Work, strategy: Strategy, logarithmic: Indices, fresh: Lanes, softness: Lanes
 ) -> tuple[Lanes, Lanes]:
-    """The smoothed objective at `w.x`, and how far it lies below the NLL. Fills in its slopes."""
+    """The smoothed objective at `w.x`, and how far it lies below the NLL."""
     logarithms.exponentiate(w, logarithmic)
     value, gap = nll(m, w), splat(0.0)
     weigh(m, w, fresh, strategy.warm)
@@ -141,9 +173,6 @@ def _evaluate(
         value += feasibility.penalise(m, w)
     else:
         gap = corner.soften(m, w, softness)
-    differentiate(m, w)
-    if len(logarithmic):
-        logarithms.apply_chain_rule(m, w, logarithmic)
     return value - gap, gap
 
 

@@ -19,18 +19,19 @@ RIDGE = 1e-10
 
 
 @inlined
-def solve(m: Layout, w: Work, least: Lanes) -> None:
+def solve(m: Layout, w: Work, least: Lanes, correcting: Lanes) -> None:
     """Replace r by d in the first rows of `w.solution`; d is zero where `w.held` is set.
 
     A concave interpolation may lower a constraint's curvature only to the share `least`.
+    A correction goes without the ridge, which would share it out equally among huge factors.
     """
     for p in range(m.n_parameters):
         diagonal = larger(w.prior[p] + w.curvature[p], least * w.prior[p])
-        diagonal += RIDGE * w.information[p] + 1e-30
+        diagonal += where(correcting & (w.prior[p] > 0.0), 0.0, RIDGE) * w.information[p] + 1e-30
         w.pivot[p] = where(w.held[p] > 0.0, np.inf, diagonal)
     for b in range(m.n_bins):
         w.pivot[m.n_parameters + b] = -1.0 / w.weight[b]
-        w.solution[m.n_parameters + b] = 0.0
+        w.solution[m.n_parameters + b] = w.shortfall[b]
     _eliminate(m, w)
     _solve_core(m, w)
     for e in range(len(m.system.outer) - 1, -1, -1):

@@ -34,6 +34,12 @@ class Work(Terms):
     rho: Annotated[Lanes, "memory"]
     alpha: Annotated[Lanes, "memory"]
     state: Annotated[Lanes, "state"]
+    # For `kernels.correction`.
+    base_rate: PerBin
+    base_ratio: PerBin
+    shortfall: PerBin
+    base_weight: PerBin
+    corrected: PerParameter
     # The change of variables in `kernels.logarithms`.
     logarithm: PerParameter
     stretch: PerParameter
