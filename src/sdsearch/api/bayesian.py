@@ -60,15 +60,13 @@ def bayes(chosen: BayesOptions) -> BayesResult:
         True
     """
     from sdsearch.api.sources import opened
-    from sdsearch.bayesian.limits import bayesian_limit, choose_prior, sampled_names
-    from sdsearch.results.store import stem
+    from sdsearch.bayesian.limits import bayesian_limit, choose_prior
 
     with opened(chosen) as (problem, session):
         prior = choose_prior(problem, chosen.prior, chosen.prior_min)
-        result, chain = bayesian_limit(problem, session, prior, 60 * chosen.max_minutes)
+        result, samples, names = bayesian_limit(problem, session, prior, 60 * chosen.max_minutes)
     if chosen.chain_dir is not None:
-        from sdsearch.bayesian.netcdf import save_chain
+        from sdsearch.bayesian.netcdf import store_chain
 
-        path = Path(chosen.chain_dir) / f"{stem(result)}.nc"
-        save_chain(path, chain.samples, sampled_names(problem), problem.workspace.digest)
+        result = store_chain(Path(chosen.chain_dir), result, samples, names)
     return result

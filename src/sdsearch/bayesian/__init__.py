@@ -1,1 +1,1 @@
-"""Bayesian limits: emcee for the data, and a fast marginaliser for toys."""
+"""Bayesian limits. docs/bayes.md describes the method, and `limits.py` is the place to start."""

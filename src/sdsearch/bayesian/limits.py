@@ -1,10 +1,14 @@
-"""The observed Bayesian limit, with its posterior and its expected band."""
+"""The Bayesian limit, with its posterior and its expected band."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.bayesian.band import expected_band
-from sdsearch.bayesian.chain import Budget, Chain, sample_posterior
+from sdsearch.bayesian.band import ToyEnsemble, ToyQuantiles
+from sdsearch.bayesian.chain import Chain
+from sdsearch.bayesian.marginal import Marginaliser
+from sdsearch.bayesian.observed import sample_observed
 from sdsearch.bayesian.priors import Prior, PriorName
 from sdsearch.bayesian.toys import marginaliser_for
 from sdsearch.engines.problem import Problem
@@ -12,12 +16,23 @@ from sdsearch.engines.provenance import band_in_events, header, in_events
 from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import generator
 from sdsearch.execution.runner import Session
-from sdsearch.results.base import Histogram
+from sdsearch.quantiles import BAND_LEVELS, BAND_LOOSENESS
+from sdsearch.results.base import Band, Histogram
 from sdsearch.results.bayes import BayesResult, Corner
+from sdsearch.spelling import listing
 
 LEAST_EVENTS = 0.01
 """Where the log-uniform prior begins by default, in signal events."""
 CORNER_SIZE, CORNER_DRAWS = 6, 4000
+BINS = 50
+MEDIAN = len(BAND_LEVELS) // 2
+
+
+class Outcome(NamedTuple):
+    result: BayesResult
+    samples: Floats
+    """The chain, by step, walker and parameter."""
+    names: list[str]
 
 
 def choose_prior(problem: Problem, name: PriorName, minimum: float | None) -> Prior:
@@ -27,61 +42,110 @@ def choose_prior(problem: Problem, name: PriorName, minimum: float | None) -> Pr
     return Prior(name, minimum or 0.0)
 
 
-def bayesian_limit(
-    problem: Problem, session: Session, prior: Prior, seconds: float
-) -> tuple[BayesResult, Chain]:
+def bayesian_limit(problem: Problem, session: Session, prior: Prior, seconds: float) -> Outcome:
+    """The chain, and the toys of each signal strength, may each take `seconds` of CPU time."""
     settings, marginaliser = problem.settings, marginaliser_for(problem, prior)
+    chain = sample_observed(problem, marginaliser, session.progress, seconds)
+    limit, error, notes = chain.limit, chain.error, _prior_notes(problem, marginaliser)
+    fits, band, ensembles = problem.fitted_points([]), None, []
 
-    def on_steps(done: int, total: int) -> None:
-        if done == 1:
-            session.progress.begin(problem.workspace.name, total, "steps of emcee")
-        session.progress.advance(1)
+    def over_toys(mu: float, chosen: slice) -> ToyQuantiles:
+        toys, levels = ToyEnsemble(problem, session, marginaliser, mu), BAND_LEVELS[chosen]
+        fits.append(toys.point)
+        if settings.toys:
+            found = toys.from_every_toy(settings.toys, levels)
+        else:
+            found = toys.to_precision(levels, settings.precision * BAND_LOOSENESS[chosen], seconds)
+        ensembles.append(found)
+        notes.extend(found.notes)
+        return found
 
-    start, rng = problem.best.parameters[0], generator(settings.seed, "chain")
-    try:
-        chain = sample_posterior(
-            problem.engine, marginaliser.guide, problem.data, start, prior, settings.cl,
-            settings.precision, rng, Budget(seconds), on_steps,
-        )  # fmt: skip
-    except NoResultError as error:
-        raise problem.error(str(error)) from None
-    summary = chain.summary
-    points = summary.walkers * (summary.burn_in + summary.steps)
-    band = expected_band(problem, session, marginaliser, points, seconds)
-    names, draws = sampled_names(problem), chain.samples.reshape(-1, chain.samples.shape[2])
-    poi = names.index(problem.poi_name)
-    notes = [
-        f"The prior begins at {problem.poi_name} = {prior.minimum:g}; the limit depends on it."
-    ]
+    if settings.toys != 0:
+        try:
+            band = over_toys(0.0, slice(None))
+        except NoResultError as refusal:
+            notes.append(f"No expected band: {refusal}")
+    if settings.asimov:
+        if band is not None and settings.inject == 0:
+            limit, error = band.values[MEDIAN], band.errors[MEDIAN]
+        else:
+            median = over_toys(settings.inject, slice(MEDIAN, MEDIAN + 1))
+            limit, error = median.values[0], median.errors[0]
+        if np.isnan(limit):
+            raise problem.error(f"there is no median limit over toys. {' '.join(notes)}")
+        notes.append(
+            f"The limit is the median over toys with {problem.poi_name} = {settings.inject:g}. "
+            f"The posterior is that of the expected counts, whose own limit is {chain.limit:.3g}."
+        )
+
+    # The sampler has the POI last, and users get the model's order.
+    indices = marginaliser.space.indices
+    samples = chain.samples[..., np.argsort(indices)]
+    names = [problem.model.names[index] for index in np.sort(indices)]
+    expected = None if band is None else _with_gaps(band.values, band.values)
     result = BayesResult(
-        **header(problem, *band.notes, *notes * (prior.minimum > 0)),
-        observed_events=in_events(problem, chain.limit),
-        expected_events=band_in_events(problem, band.fields["expected"]),
-        **band.fields,
+        **header(problem, *dict.fromkeys(notes), fits=fits),
         prior=prior.name,
         prior_min=prior.minimum,
-        observed=chain.limit,
-        observed_error=chain.error,
-        chain=summary,
-        posterior=_density(draws[:, poi], chain.limit),
-        corner=_corner(draws, names, poi, rng),
+        observed=limit,
+        observed_error=error,
+        observed_events=in_events(problem, limit),
+        expected=expected,
+        expected_error=None if band is None else _with_gaps(band.errors, band.values),
+        expected_events=band_in_events(problem, expected),
+        toys=sum(len(toys.limits) for toys in ensembles),
+        failed_toys=sum(int(np.sum(~np.isfinite(toys.limits))) for toys in ensembles),
+        retried_toys=sum(toys.retried for toys in ensembles),
+        toy_limits=None if band is None else _toy_histogram(band),
+        chain=chain.summary,
+        posterior=_density(chain, prior),
+        corner=_corner(samples, names, problem.poi_name, generator(settings.seed, "corner")),
     )
-    return result, chain
+    return Outcome(result, samples, names)
 
 
-def sampled_names(problem: Problem) -> list[str]:
-    return [problem.model.names[index] for index in np.flatnonzero(problem.engine.free)]
+def _prior_notes(problem: Problem, marginaliser: Marginaliser) -> list[str]:
+    notes = []
+    if minimum := marginaliser.prior.minimum:
+        notes.append(
+            f"The prior begins at {problem.poi_name} = {minimum:g}; the limit depends on it."
+        )
+    if unused := [problem.model.names[index] for index in marginaliser.space.unused]:
+        notes.append(f"Free factors that change no yield are not sampled: {listing(unused)}.")
+    return notes
 
 
-def _density(mus: Floats, limit: float) -> Histogram:
-    low, high = np.quantile(mus, [1e-4, 0.9995])
-    counts, edges = np.histogram(mus, 50, (low if low > high / 2 else 0, max(high, limit)))
-    return Histogram(edges=edges.tolist(), values=(counts / len(mus) / np.diff(edges)).tolist())
+def _with_gaps(numbers: Floats, quantiles: Floats) -> Band:
+    return [None if np.isnan(q) else float(x) for x, q in zip(numbers, quantiles, strict=True)]
 
 
-def _corner(draws: Floats, names: list[str], poi: int, rng: np.random.Generator) -> Corner:
+def _toy_histogram(band: ToyQuantiles) -> Histogram | None:
+    if np.isnan(band.values).all():
+        return None
+    fine, end = np.isfinite(band.limits), 1.5 * np.nanmax(band.values)
+    # Where a few toys stand for many, narrow bins would show only noise.
+    effective = band.weights.sum() ** 2 / (band.weights**2).sum()
+    bins = int(np.clip(2 * np.sqrt(effective), 10, BINS))
+    counts, edges = np.histogram(band.limits[fine], bins, (0, end), weights=band.weights[fine])
+    return Histogram(edges=edges.tolist(), values=counts.tolist())
+
+
+def _density(chain: Chain, prior: Prior) -> Histogram:
+    """The POI's marginal, from the same weights as the limit."""
+    (places,), (shares,) = chain.histogram.cumulative()
+    mus, below = prior.poi(places), shares.mean(axis=0)
+    low, high = np.interp([1e-4, 0.9995], below, mus)
+    edges = np.linspace(low if low > high / 2 else 0, max(high, chain.limit), BINS + 1)
+    density = np.diff(np.interp(edges, mus, below)) / np.diff(edges)
+    return Histogram(edges=edges.tolist(), values=density.tolist())
+
+
+def _corner(samples: Floats, names: list[str], poi: str, rng: np.random.Generator) -> Corner:
+    draws = samples.reshape(-1, len(names))
     draws = draws[rng.choice(len(draws), min(CORNER_DRAWS, len(draws)), replace=False)]
-    strength = np.abs(np.atleast_2d(np.corrcoef(draws.T))[poi])
+    strength = np.abs(np.atleast_2d(np.corrcoef(draws.T))[names.index(poi)])
     shown = np.argsort(-strength)[:CORNER_SIZE]
-    rows = [[float(f"{value:.6g}") for value in row] for row in draws[:, shown].tolist()]
+    # Four digits of each parameter's spread keep the file small.
+    digits = 4 - np.floor(np.log10(draws[:, shown].std(axis=0))).astype(int)
+    rows = np.transpose([draws[:, i].round(n) for i, n in zip(shown, digits, strict=True)]).tolist()
     return Corner(names=[names[index] for index in shown], samples=rows)

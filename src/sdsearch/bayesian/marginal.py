@@ -1,185 +1,155 @@
-"""The Bayesian limits of many data sets, each in a fraction of a millisecond.
+"""The Bayesian limits of many data sets: by importance sampling where it works, else by emcee."""
 
-At a dozen POI values the likelihood is integrated over the nuisances by quasi-Monte Carlo
-importance sampling around their conditional modes. All values use the same offsets, so most of
-the noise cancels. A spline through the logarithms is then integrated over the POI. A data set
-that fails the checks is done again with more of everything.
-"""
-
-import threading
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.special import chdtri, ndtr, ndtri
-from scipy.stats import qmc
 
-from sdsearch.arrays import Floats
-from sdsearch.bayesian.guide import Guide
+from sdsearch.arrays import Flags, Floats
+from sdsearch.bayesian.chain import Criteria, Sampler
+from sdsearch.bayesian.ensemble import Ensemble
+from sdsearch.bayesian.importance import LEAST_EFFECTIVE, importance_limits
+from sdsearch.bayesian.improper import level_directions
+from sdsearch.bayesian.laplace import Laplace, approximate
+from sdsearch.bayesian.modes import FEW_MODES, Modes, find_modes
+from sdsearch.bayesian.posterior import Posterior
 from sdsearch.bayesian.priors import Prior
-from sdsearch.engines.compiled import CompiledEngine
+from sdsearch.bayesian.profile import reach
+from sdsearch.bayesian.space import Space
 
 
-class Effort(NamedTuple):
-    samples: int
-    """In each of `GROUPS` independent sets."""
+class Attempt(NamedTuple):
+    """One try at importance sampling. A data set that fails its checks goes on to the next."""
+
+    draws: int
     nodes: int
     rise: float
-    """Of the profile NLL at the last node."""
+    """Of the profiled NLL at the last node, for a 95 % limit."""
     error: float
-    """The most that the scatter between groups, or the spacing of nodes, may add to a limit."""
+    """The greatest relative error, as a multiple of the precision."""
 
 
-class Shape(NamedTuple):
-    """Where each row's samples go."""
+ATTEMPTS = (Attempt(128, 13, 7.0, 0.5), Attempt(1024, 17, 9.0, 1.0), Attempt(4096, 25, 12.0, 1.0))
+MOST_FOR_IMPORTANCE = 40
+"""With more parameters than this, importance weights are too uneven to be trusted."""
+LOWER_REACH = 1.3
+"""The nodes extend this many times as far below the mode as above it."""
+SCATTERED_STARTS = 4
+IMPORTANCE_BARRIER, CHAIN_BARRIER = 0.05, 1.5
+"""Modes count as separate if the NLL rises by this between them. A chain crosses a low barrier."""
+WALKERS = 16
+TOY_CRITERIA = Criteria(
+    burn_in=2.5, length=5, r_hat=1.1, tail_samples=40, precision=0.05, most_steps=5000
+)
+"""At a precision of 0.01. The noise of single toys averages out, so their chains may be short. The
+cap is a count and not a time, so that every machine gives up alike."""
+SMALL_BONUS = 4
+"""A small model gets this many times the samples: it comes to a chain only for its long tails."""
+_CHAIN_BLOCK = 2**14
+"""Coordinates of all the walkers that move together: few enough for the processor's cache."""
 
-    centres: Floats
-    """By row, node and parameter."""
-    anchors: Floats
-    """The centre at which the covariance was taken."""
-    roots: Floats
-    least_nll: Floats
 
+class ToyResults(NamedTuple):
+    """By data set."""
 
-EFFORTS = (Effort(16, 13, 7.0, 0.005), Effort(128, 17, 9.0, 0.005), Effort(1024, 25, 11.0, 0.008))
-GROUPS = 8
-LEAST_EFFECTIVE, TAIL = 40, 2e-3
-"""The fewest effective samples, and the most density at an open end relative to the peak."""
-_sobol_tables = threading.Lock()
-"""SciPy loads them on first use, and a second thread can read them half filled."""
-_GRID = np.linspace(0, 1, 161)
-_BLOCK = 2**18
-"""Numbers per call of the kernel: few enough to stay in the processor's cache."""
+    limit: Floats
+    """Infinite where the data exclude no POI value. NaN where the posterior is improper in another
+    parameter, or nothing converged."""
+    error: Floats
+    by_chain: Flags
 
 
 @dataclass(frozen=True)
 class Marginaliser:
-    engine: CompiledEngine
-    guide: Guide
+    space: Space
     prior: Prior
     cl: float
+    precision: float
 
-    def limits(
-        self, data: Floats, start: Floats, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
-        """Each row's limit, NaN if it failed the checks, and the evaluations spent on it."""
-        limits, spent = np.full(len(data), np.nan), np.zeros(len(data))
-        for effort in EFFORTS:
-            if len(rows := np.flatnonzero(np.isnan(limits))):
-                with np.errstate(all="ignore"):
-                    limits[rows] = self._attempt(data[rows], start, effort, rng)
-                spent[rows] += GROUPS * effort.samples * effort.nodes
-        return limits, spent
+    @property
+    def is_small(self) -> bool:
+        return self.space.size <= MOST_FOR_IMPORTANCE
 
-    def _attempt(
-        self, data: Floats, start: Floats, effort: Effort, rng: np.random.Generator
+    def limits(self, data: Floats, start: Floats, rng: np.random.Generator) -> ToyResults:
+        """`start` is a point near which the data were drawn."""
+        space, small = self.space, self.is_small
+        unknown = np.full(len(data), np.nan)
+        found = ToyResults(unknown, unknown.copy(), np.zeros(len(data), bool))
+        with np.errstate(all="ignore"):
+            barrier = IMPORTANCE_BARRIER if small else CHAIN_BARRIER
+            modes = find_modes(space, data, start, SCATTERED_STARTS, barrier, rng)
+            counts = modes.counts
+            level, _ = level_directions(space, data, modes.points[:, 0])
+            counts[level >= 0] = 0
+            found.limit[level == space.poi] = np.inf
+            for count in np.unique(counts[counts > 0]):
+                rows = np.flatnonzero(counts == count)
+                own = modes.first(rows, count)
+                laplace = approximate(space, data[rows], own.points)
+                if small and count <= FEW_MODES:
+                    values = self._by_importance(data[rows], own, laplace, rng)
+                    found.limit[rows], found.error[rows] = values
+                left = np.flatnonzero(np.isnan(found.limit[rows]))
+                found.by_chain[rows[left]] = True
+                together = max(_CHAIN_BLOCK // (WALKERS * space.size), 1)
+                for first in range(0, len(left), together):
+                    some = left[first : first + together]
+                    values = self._by_chain(data[rows[some]], laplace.take(some), rng)
+                    found.limit[rows[some]], found.error[rows[some]] = values
+        return found
+
+    def _by_importance(
+        self, data: Floats, modes: Modes, laplace: Laplace, rng: np.random.Generator
     ) -> Floats:
-        guide, rows = self.guide, self.guide.extend(data)
-        depth = max(np.log(0.05 / (1 - self.cl)), 0)  # A higher level lies further out.
-        effort = effort._replace(rise=effort.rise + depth)
-        best = guide.engine.fit(rows, start)
-        mode = np.maximum(best.parameters[:, guide.poi], self.prior.minimum)
-        span = guide.reach(rows, best, effort.rise)
-        usable = best.converged & np.isfinite(span)
-        span = np.where(usable, span, 1)
-        low, high = np.maximum(mode - 1.3 * span, self.prior.minimum), mode + span
-        modes = guide.along(
-            rows, best.parameters, _spaced(low, high, np.linspace(0, 1, effort.nodes))
+        """The limits and their errors. A limit that failed every attempt is NaN."""
+        space, prior = self.space, self.prior
+        posterior, gaussians = Posterior.around(space, data, laplace, Prior(), space.engine)
+        values, rows = np.full((2, len(data)), np.nan), np.arange(len(data))
+        efficiency = np.ones(len(data))
+        for attempt in ATTEMPTS:
+            rows = rows[efficiency[rows] * ATTEMPTS[-1].draws > LEAST_EFFECTIVE]
+            if not len(rows):
+                break
+            # A higher level lies further out in the tail.
+            rise = attempt.rise + max(np.log(0.05 / (1 - self.cl)), 0)
+            minima, widths = modes.points[rows], laplace.widths[rows, :, -1]
+            spans = reach(
+                space,
+                data[rows].repeat(minima.shape[1], axis=0),
+                minima.reshape(widths.size, -1),
+                (widths * rise).ravel() * 0.7,
+                rise,
+            ).reshape(widths.shape)
+            peaks = np.maximum(minima[..., space.poi], prior.minimum)
+            low = np.maximum((peaks - LOWER_REACH * spans).min(axis=1), prior.minimum)
+            limit, error, efficiency[rows] = importance_limits(
+                posterior.take(rows),
+                gaussians.take(rows),
+                (low, (peaks + spans).max(axis=1)),
+                prior,
+                self.cl,
+                attempt.nodes,
+                attempt.draws,
+                rng,
+            )
+            passed = error < attempt.error * self.precision * limit
+            values[:, rows[passed]] = limit[passed], error[passed]
+            rows = rows[~passed]
+        return values
+
+    def _by_chain(self, data: Floats, laplace: Laplace, rng: np.random.Generator) -> Floats:
+        """The limits and their errors. A limit whose chain did not converge is NaN."""
+        space = self.space
+        posterior, gaussians = Posterior.around(space, data, laplace, self.prior, space.engine)
+        finer = (0.01 / self.precision) ** 2
+        criteria = replace(
+            TOY_CRITERIA,
+            tail_samples=TOY_CRITERIA.tail_samples * finer * (SMALL_BONUS if self.is_small else 1),
+            precision=TOY_CRITERIA.precision / finer**0.5,
+            most_steps=TOY_CRITERIA.most_steps * max(finer, 1),
         )
-        centres = modes.parameters.reshape(len(data), effort.nodes, -1)
-        rises = modes.nll.reshape(len(data), -1) - best.nll[:, None]
-        # The shape is taken where the limit will be: the last node with a rise below 2.
-        middle = effort.nodes - 1 - np.argmax(rises[:, ::-1] < 2, axis=1)
-        anchors = centres[np.arange(len(data)), middle]
-        shape = Shape(centres, anchors, guide.cholesky(rows, anchors), best.nll)
-        sums, effective = self._integrate(data, shape, effort, rng)
-
-        total = sums.sum(axis=1, keepdims=True)
-        curves = np.log(np.concatenate([total, total - sums], axis=1).clip(1e-300))
-        curves = np.maximum(curves - curves.max(axis=2, keepdims=True), -2 * effort.rise)
-        estimates = self._quantiles(curves, low, high)
-        limits, coarse = estimates[:, 0], self._quantiles(curves[:, :1, ::2], low, high)[:, 0]
-        jackknife = np.sqrt((GROUPS - 1) * estimates[:, 1:].var(axis=1))
-        density = np.exp(curves[:, 0])
-        usable &= np.maximum(jackknife, np.abs(coarse - limits) / 4) < effort.error * limits
-        usable &= np.where(density > 0.02, effective, np.inf).min(axis=1) > LEAST_EFFECTIVE
-        usable &= (density[:, -1] < TAIL * np.exp(-depth)) & (
-            (density[:, 0] < TAIL) | (low == self.prior.minimum)
-        )
-        return np.where(usable, limits, np.nan)
-
-    def _integrate(
-        self, data: Floats, shape: Shape, effort: Effort, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
-        """Summed weights by row, group and node, and effective samples by row and node."""
-        nuisances, size = self.guide.nuisances, shape.centres.shape[2]
-        z, log_density = _base_points(len(nuisances), effort.samples, rng)
-        roots = np.zeros((len(data), len(nuisances), size))
-        roots[:, :, nuisances] = shape.roots
-        # A free factor that fills its range is squeezed into it, so that no sample is lost.
-        flat, widths = self.guide.flat, self.guide.model.widths
-        flat = flat[np.isfinite(self.engine.bounds[flat]).all(axis=1)]
-        loose = flat[(roots[:, :, flat] ** 2).sum(axis=1).mean(axis=0) > 0.4 * widths[flat] ** 2]
-        (low, high), centres = self.engine.bounds[loose].T, shape.centres.copy()
-        centres[:, :, loose] = 0
-        sums = np.empty((len(data), effort.nodes, GROUPS))
-        squares = np.empty((len(data), effort.nodes))
-        nodes = int(np.clip(_BLOCK // (len(z) * size), 1, effort.nodes))
-        step = max(_BLOCK // (len(z) * size * effort.nodes), 1)
-        for first in range(0, len(data), step):
-            rows = slice(first, first + step)
-            offsets = (z @ roots[rows])[:, None]
-            pulls = offsets[..., loose] + shape.anchors[rows, None, None, loose]
-            pulls = (pulls - (low + high) / 2) / widths[loose]
-            offsets[..., loose] = low + (high - low) * ndtr(pulls)
-            base = shape.least_nll[rows, None, None] - log_density - 0.5 * (pulls**2).sum(axis=3)
-            for node in range(0, effort.nodes, nodes):
-                part = (rows, slice(node, node + nodes))
-                points = centres[part][:, :, None] + offsets
-                nll = self.engine.nll(points.reshape(-1, size), data[rows])
-                weights = np.exp(base - nll.reshape(points.shape[:3]))
-                sums[part] = weights.reshape(*weights.shape[:2], GROUPS, -1).sum(axis=3)
-                squares[part] = np.einsum("ijk,ijk->ij", weights, weights)
-        return sums.transpose(0, 2, 1), np.nan_to_num(sums.sum(axis=2) ** 2 / squares)
-
-    def _quantiles(self, curves: Floats, low: Floats, high: Floats) -> Floats:
-        """The limit of each log-density, given by row, version and node."""
-        density = np.exp(curves @ _spline(curves.shape[2]))
-        flat = self.prior.flatten(_spaced(low, high, _GRID))[:, None]
-        mass = (density[..., 1:] + density[..., :-1]) * np.diff(flat)
-        cumulative = mass.cumsum(axis=2)
-        # Beyond the last node, the cells are taken to go on shrinking as the last ones do.
-        decay = np.nan_to_num(mass[..., -1:] / mass[..., -2:-1]).clip(max=0.98)
-        excess = cumulative - self.cl * (
-            cumulative[..., -1:] + mass[..., -1:] * decay / (1 - decay)
-        )
-        cell = np.argmax(excess >= 0, axis=2)[..., None]
-        excess, mass, end, width = (
-            np.take_along_axis(values, cell, axis=2)
-            for values in (excess, mass, flat[..., 1:], np.diff(flat))
-        )
-        return self.prior.poi(end - width * excess / mass)[..., 0]
-
-
-def _spaced(low: Floats, high: Floats, places: Floats) -> Floats:
-    """Denser at the low end, where a small background bends the likelihood."""
-    return low[:, None] + (high - low)[:, None] * places**2
-
-
-@cache
-def _spline(nodes: int) -> Floats:
-    """The matrix that interpolates from the nodes to the grid."""
-    return CubicSpline(np.linspace(0, 1, nodes), np.eye(nodes))(_GRID).T.copy()
-
-
-def _base_points(size: int, samples: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Mirrored pairs from Student's t, by scrambled Sobol' sets, and their log-density."""
-    freedom = 8 + 2 * size
-    with _sobol_tables:
-        sets = [qmc.Sobol(size + 1, seed=rng).random(samples // 2) for _ in range(GROUPS)]
-    uniform = np.clip(sets, 1e-12, 1 - 1e-12)
-    z = ndtri(uniform[..., 1:]) * np.sqrt(freedom / chdtri(freedom, uniform[..., :1]))
-    z = np.concatenate([z, -z], axis=1).reshape(GROUPS * samples, size)
-    return z, -0.5 * (freedom + size) * np.log1p((z**2).sum(axis=1) / freedom)
+        ensemble = Ensemble.start(posterior, gaussians, WALKERS, rng)
+        values = np.full((2, len(data)), np.nan)
+        for row, chain in Sampler(self.cl, criteria).run(ensemble).items():
+            values[:, row] = chain.limit, chain.error
+        return values

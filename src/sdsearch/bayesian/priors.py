@@ -22,8 +22,17 @@ class Prior:
         power = POWERS[self.name]
         return mu**power if power else np.log(mu)
 
+    @property
+    def edge(self) -> float:
+        """The value of that variable at which the prior begins."""
+        return float(self.flatten(np.array(self.minimum)))
+
     def poi(self, flat: Floats) -> Floats:
-        """The inverse of `flatten`, and -1, which no bound admits, outside the prior's range."""
+        """The inverse of `flatten`."""
         power = POWERS[self.name]
-        mu = np.sign(flat) * np.abs(flat) ** (1 / power) if power else np.exp(flat.clip(max=100))
-        return np.where(mu >= self.minimum, mu, -1.0)
+        return flat ** (1 / power) if power else np.exp(flat)
+
+    def slope(self, mu: Floats) -> Floats:
+        """The derivative of the POI by the flat variable, at `mu`."""
+        power = POWERS[self.name]
+        return mu ** (1 - power) / (power or 1)

@@ -1,28 +1,43 @@
-"""The Bayesian limits of toys: marginalised fast, or by emcee where that fails its checks."""
+"""The jobs that compute Bayesian limits of toys, on any core or cluster."""
 
+import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.bayesian.chain import Budget, sample_posterior
-from sdsearch.bayesian.guide import Guide
-from sdsearch.bayesian.marginal import EFFORTS, Marginaliser
+from sdsearch.bayesian.marginal import Marginaliser
 from sdsearch.bayesian.priors import Prior
+from sdsearch.bayesian.profile import rough_limits
+from sdsearch.bayesian.space import Space
 from sdsearch.engines.problem import Problem
-from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Runner, Session
+from sdsearch.files import sha256
 
-MOST_STEPS = 100_000
-"""For one toy's chain. A count and not a time, so that every machine gives up alike."""
+LIMIT, ERROR, SECONDS = 0.0, 1.0, 2.0
+"""The variants that a job gives for each toy. The CPU time only ever decides whether to go on."""
+
+
+def _integrate(
+    marginaliser: Marginaliser,
+    data: Floats,
+    start: Floats,
+    variants: Sequence[float],
+    rng: np.random.Generator,
+) -> list[Chunk]:
+    started = time.thread_time()
+    limit, error, by_chain = marginaliser.limits(data, start, rng)
+    seconds = np.full(len(data), (time.thread_time() - started) / len(data))
+    values = {LIMIT: limit, ERROR: error, SECONDS: seconds}
+    retried = by_chain.sum() if marginaliser.is_small else 0
+    return [Chunk.of(values[variant], retried) for variant in variants]
 
 
 @dataclass(frozen=True)
 class ToyLimits:
-    """The limit of each toy drawn at the conditional fit at `mu`. A retry is a run of emcee."""
+    """Draws toys at the conditional fit at `mu`, and integrates the posterior of each."""
 
     mu: float
     point: Floats = field(repr=False)
@@ -35,25 +50,56 @@ class ToyLimits:
     def __call__(
         self, context: Marginaliser, variants: Sequence[float], count: int, rng: np.random.Generator
     ) -> list[Chunk]:
-        data = context.engine.sample(self.point, count, rng)
-        limits, _ = context.limits(data, self.point, rng)
-        unsure = np.flatnonzero(np.isnan(limits))
-        for row in unsure:
-            with suppress(NoResultError):
-                limits[row] = sample_posterior(
-                    context.engine, context.guide, data[row], self.point, context.prior,
-                    context.cl, EFFORTS[-1].error, rng, Budget(steps=MOST_STEPS),
-                ).limit  # fmt: skip
-        return [Chunk.of(limits, len(unsure))]
+        data = context.space.engine.sample(self.point, count, rng)
+        return _integrate(context, data, self.point, variants, rng)
+
+
+@dataclass(frozen=True)
+class ChosenLimits:
+    """Integrates the posteriors of toys that are already drawn, all in one chunk."""
+
+    stream: str
+    data: Floats = field(repr=False)
+    point: Floats = field(repr=False)
+
+    @property
+    def key(self) -> str:
+        return f"Bayesian limits of {sha256(self.data.tobytes())}"
+
+    def __call__(
+        self, context: Marginaliser, variants: Sequence[float], count: int, rng: np.random.Generator
+    ) -> list[Chunk]:
+        return _integrate(context, self.data, self.point, variants, rng)
+
+
+@dataclass(frozen=True)
+class RoughLimits:
+    """`rough_limits` of toys that are already drawn, all in one chunk."""
+
+    stream: str
+    data: Floats = field(repr=False)
+    starts: Floats = field(repr=False)
+    mus: Floats
+
+    @property
+    def key(self) -> str:
+        return f"rough Bayesian limits of {sha256(self.data.tobytes())}"
+
+    def __call__(
+        self, context: Marginaliser, variants: Sequence[float], count: int, rng: np.random.Generator
+    ) -> list[Chunk]:
+        with np.errstate(all="ignore"):
+            limits = rough_limits(context.space, self.data, self.starts, self.mus, context.cl)
+        return [Chunk.of(limits)]
 
 
 def marginaliser_for(problem: Problem, prior: Prior) -> Marginaliser:
-    guide = Guide(problem.compiled, problem.scale)
-    return Marginaliser(problem.compiled, guide, prior, problem.settings.cl)
+    space = Space(problem.compiled, problem.best.parameters[0], problem.scale)
+    return Marginaliser(space, prior, problem.settings.cl, problem.settings.precision)
 
 
 def limits_runner(problem: Problem, session: Session, marginaliser: Marginaliser) -> Runner:
-    identity = repr((problem.key, marginaliser.prior, marginaliser.cl))
-    chunk = max(problem.compiled.chunk // 64, 2)
+    identity = repr((problem.key, marginaliser.prior, marginaliser.cl, marginaliser.precision))
+    chunk = max(problem.compiled.chunk // 64, 8)
     name, seed = problem.workspace.name, problem.settings.seed
     return Runner(session, marginaliser, identity, name, seed, chunk)

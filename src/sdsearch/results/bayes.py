@@ -12,6 +12,11 @@ class ChainSummary(Record):
     autocorrelation_time: float
     effective_samples: float
     acceptance: float
+    """Of the Hamiltonian steps."""
+    modes: int | None = None
+    """How many modes the walkers started in."""
+    r_hat: float | None = None
+    """The largest R-hat of any parameter, between groups that started in different modes."""
 
 
 class Corner(Record):

@@ -1,0 +1,159 @@
+"""The walkers of one or more posteriors, and how their moves are tuned."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import emcee
+import numpy as np
+
+from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.bayesian.improper import has_run_away
+from sdsearch.bayesian.laplace import Laplace, root_of
+from sdsearch.bayesian.moves import (
+    Cycle,
+    HamiltonianMove,
+    ModeJump,
+    Move,
+    RidgeMove,
+    SingleParameterMove,
+)
+from sdsearch.bayesian.posterior import Posterior
+from sdsearch.bayesian.ridge import follow_ridge
+from sdsearch.bayesian.tally import PoiHistogram
+
+PATH, LONGEST_PATH = 1.4, 4.0
+"""The length of a trajectory in standard deviations of the widest parameter, and at most in those
+of the metric. On a Gaussian, a length of pi / 2 forgets the start."""
+SLOW, SLOW_PARAMETERS = 12, 6
+"""Once an autocorrelation time is this long, so many of the slowest get steps of their own."""
+RIDGE_SAMPLES, SETTLING_STEPS = 32, 6
+MOST_STRETCH = 2.5
+"""How far beyond what the gradients suggest the metric may widen. The spread of the walkers can
+be far larger than any one step should be, as when they are in several modes."""
+
+
+@dataclass
+class Ensemble:
+    posterior: Posterior
+    modes: Laplace
+    rng: np.random.Generator
+    u: Floats
+    """By data set and walker. Walker i starts in mode i % the number of modes."""
+    energy: Floats
+    root: Floats
+    """The metric of the Hamiltonian steps: a `Laplace.root` for each data set."""
+    step: Floats
+    widths: Floats
+    """The standard deviation of each coordinate, by data set."""
+    slowness: Floats
+    """The longest autocorrelation time that each coordinate has shown."""
+    ridge: Floats = field(default_factory=lambda: np.empty(0))
+    """Set by `open_histogram`."""
+
+    @classmethod
+    def start(
+        cls, posterior: Posterior, modes: Laplace, walkers: int, rng: np.random.Generator
+    ) -> Self:
+        """Draws walkers from the Gaussians, and pulls in any that lands on a steep slope."""
+        count, size = modes.centre.shape[1:]
+        walkers = count * max(walkers // count, 2)
+        centres = modes.centre[:, np.arange(walkers) % count]
+        offsets = rng.standard_normal(centres.shape)
+        for k in range(count):
+            offsets[:, k::count] = offsets[:, k::count] @ modes.root[:, k]
+        # On a Gaussian the energy lies size / 2 above the mode's, give or take sqrt(size / 2).
+        ceiling = posterior.energy(centres) + size / 2 + 4 * np.sqrt(size / 2)
+        while True:
+            energy = posterior.energy(centres + offsets)
+            if not (high := (energy > ceiling) & offsets.any(axis=2)).any():
+                break
+            offsets[high] *= 0.7
+        step = np.full(len(centres), 0.7 * size**-0.25)
+        root, widths = modes.root[:, 0].copy(), modes.widths[:, 0]
+        return cls(posterior, modes, rng, centres + offsets, energy, root, step, widths, 0 * widths)
+
+    def take(self, rows: Integers) -> Self:
+        arrays: dict[str, Any] = {
+            name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray) and len(v)
+        }
+        posterior, modes = self.posterior.take(rows), self.modes.take(rows)
+        return replace(self, posterior=posterior, modes=modes, **arrays)
+
+    @property
+    def has_run_away(self) -> Flags:
+        """By data set."""
+        return has_run_away(self.posterior.space, self.posterior.values(self.u)).sum(axis=1) > 0
+
+    def run(self, steps: int, histogram: PoiHistogram | None = None) -> Iterator[Flags]:
+        """Lets emcee take steps. After each, yields whose Hamiltonian step was accepted.
+
+        Without a `histogram` to fill, this is burn-in, and the length of the leaps is tuned.
+        """
+        posterior, rng, size = self.posterior, self.rng, self.u.shape[2]
+        widest = (self.widths / np.linalg.norm(self.root, axis=1)).max(axis=1)
+        path = np.clip(PATH * widest, PATH, LONGEST_PATH)
+        hamiltonian = HamiltonianMove(posterior, rng, self.root, self.step, path)
+        moves: list[Move] = [hamiltonian]
+        if self.slowness.max() > SLOW:
+            slowest = np.argsort(-self.slowness, axis=1)[:, :SLOW_PARAMETERS]
+            moves.append(SingleParameterMove(posterior, rng, slowest, self.widths))
+        if self.modes.centre.shape[1] > 1:
+            moves.append(ModeJump(posterior, rng, self.modes))
+        if histogram is not None:
+            moves.append(RidgeMove(posterior, rng, self.ridge, histogram))
+        sampler = emcee.EnsembleSampler(
+            self.energy.size, size, self._log_posterior, moves=Cycle(*moves), vectorize=True
+        )
+        first = emcee.State(self.u.reshape(-1, size), -self.energy.ravel())
+        states = sampler.sample(first, iterations=steps, store=False, skip_initial_state_check=True)
+        for taken, state in enumerate(states):
+            self.u = state.coords.reshape(self.u.shape)
+            self.energy = -state.log_prob.reshape(self.energy.shape)
+            if histogram is None:
+                hamiltonian.adapt(gain=6 / (taken + 4))
+            yield hamiltonian.accepted
+
+    def open_histogram(self, samples: Floats, cl: float) -> PoiHistogram:
+        """Ends burn-in: lays a histogram and a ridge over the POI values of these samples."""
+        edge, walkers = self.posterior.prior.edge, self.u.shape[1]
+        histogram = PoiHistogram.spanning(samples[..., -1], edge, cl, walkers)
+        some = self.u[:, :RIDGE_SAMPLES]
+        self.ridge = follow_ridge(self.posterior, some, self.root, histogram.edges())
+        # The ridge move reaches tails that burn-in may have left thin, so it first runs uncounted.
+        for _ in self.run(SETTLING_STEPS, deepcopy(histogram)):
+            pass
+        return histogram
+
+    def _log_posterior(self, coordinates: Floats) -> Floats:
+        return -self.posterior.energy(coordinates.reshape(self.u.shape)).ravel()
+
+    def learn(self, samples: Floats, autocorrelation_times: Floats) -> None:
+        """Tunes the moves to the samples of a stage of burn-in, which are given by data set.
+
+        On a Gaussian, the covariance C of the samples and the inverse of the covariance G of their
+        gradients are both the right metric. Their geometric mean is exact even for few samples,
+        because the noise of the two cancels. It is G^-1/2 (G^1/2 C G^1/2)^1/2 G^-1/2.
+        """
+        size, self.widths = samples.shape[2], samples.std(axis=1)
+        self.slowness = np.maximum(self.slowness, autocorrelation_times)
+        positions = (samples - samples.mean(axis=1, keepdims=True)) @ np.linalg.inv(self.root)
+        gradients = self.posterior.gradient(samples)
+        # Beside a yield of zero a gradient can be huge, and a few such must not set the metric.
+        sizes = np.abs(gradients) / (
+            np.median(np.abs(gradients), axis=1, keepdims=True) + 0.3 / self.widths[:, None]
+        )
+        gradients *= np.minimum(1, 6 / sizes.max(axis=2, keepdims=True))
+        gradients = gradients @ self.root.transpose(0, 2, 1)
+        norms = np.linalg.norm(gradients, axis=2, keepdims=True)
+        gradients *= np.minimum(1, 3 * np.median(norms, axis=1, keepdims=True) / norms)
+        # The present metric counts as some more samples, so it stays where these say nothing.
+        spread, curvature = (
+            (v.transpose(0, 2, 1) @ v + size / 4 * np.eye(size)) / (v.shape[1] + size / 4)
+            for v in (positions, gradients)
+        )
+        factor = np.linalg.cholesky(curvature)
+        ratios, axes = np.linalg.eigh(factor.transpose(0, 2, 1) @ spread @ factor)
+        half = factor @ axes * ratios.clip(1e-4, MOST_STRETCH**4)[:, None] ** -0.25
+        self.root = root_of(half @ half.transpose(0, 2, 1)) @ self.root
