@@ -19,7 +19,7 @@ COLUMNS = {
 
 
 def value(text):
-    return np.asarray(Evaluator(COLUMNS.__getitem__)(parse(text, COLUMNS)), dtype=float)
+    return np.asarray(Evaluator()(parse(text, COLUMNS), COLUMNS.__getitem__), dtype=float)
 
 
 @pytest.mark.parametrize(

@@ -112,15 +112,20 @@ class Expression:
 
 
 class Evaluator:
-    """Evaluates expressions on one set of events, whose columns `value_of` gives by name."""
+    """One serves many expressions, since setting simpleeval up takes longer than most of them."""
 
-    def __init__(self, value_of: Callable[[str], Any]) -> None:
-        self._walker = SimpleEval(_OPERATORS, _FUNCTIONS, lambda node: value_of(node.id))
+    def __init__(self) -> None:
+        self._walker = SimpleEval(_OPERATORS, _FUNCTIONS)
 
-    def __call__(self, expression: Expression) -> Any:
-        """An array, or one number if no column is read."""
-        with np.errstate(all="ignore"):
-            return self._walker.eval(expression.text, previously_parsed=expression.tree)
+    def __call__(self, expression: Expression, value_of: Callable[[str], Any]) -> Any:
+        """An array, or one number if no column is read. `value_of` gives a column by name."""
+        self._walker.names = lambda node: value_of(node.id)
+        try:
+            with np.errstate(all="ignore"):
+                return self._walker.eval(expression.text, previously_parsed=expression.tree)
+        finally:
+            # The walker is freed late, as it refers to itself, and must not hold the events.
+            self._walker.names = None
 
 
 def parse(text: str, columns: Iterable[str] = ()) -> Expression:
@@ -145,7 +150,7 @@ def constant(text: str, mass: float | None = None) -> float:
                 f"the formula {text!r:.60} names {name!r}. It may hold numbers, M if the config "
                 "has masses, and columns of the grid in braces."
             )
-    value = float(Evaluator(lambda name: mass)(expression))
+    value = float(Evaluator()(expression, lambda name: mass))
     if not np.isfinite(value):
         raise InputError(f"the formula {text!r:.60} gives {value}. Correct it.")
     return value

@@ -117,11 +117,11 @@ class _Piece:
         self.expressions, self.columns, self.start = expressions, columns, start
         self.events = len(next(iter(columns.values())))
 
-        evaluate = Evaluator(columns.__getitem__)
+        self.evaluate = evaluate = Evaluator()
 
         @lru_cache(CACHED_CUTS)
         def passes(cut: str) -> Any:
-            return evaluate(expressions[cut])
+            return evaluate(expressions[cut], columns.__getitem__)
 
         @lru_cache(CACHED_CUTS)
         def passes_any(selections: frozenset[tuple[str, ...]]) -> Any:
@@ -164,11 +164,9 @@ class _Selected:
         def column(name: str) -> np.ndarray:
             return piece.columns[name].take(kept)
 
-        evaluate = Evaluator(column)
-
         @cache
         def values(text: str) -> np.ndarray:
-            found = np.broadcast_to(evaluate(piece.expressions[text]), kept.shape)
+            found = np.broadcast_to(piece.evaluate(piece.expressions[text], column), kept.shape)
             if not (finite := np.isfinite(found)).all():
                 first = np.argmin(finite)
                 raise piece.not_finite(text, found[first], int(kept[first]))
