@@ -75,7 +75,7 @@ def test_curvature_of_each_curve(curve):
     plain = {"where": np.where, "larger": np.maximum, "smaller": np.minimum, "splat": float}
     function = type(curve.py_func)(curve.py_func.__code__, curve.py_func.__globals__ | plain)
     x = np.linspace(-2.95, 2.95, 60)
-    here, right, left = (function(x + step, 0.0) for step in (0, 1e-6, -1e-6))
+    here, right, left = (function(x + step) for step in (0, 1e-6, -1e-6))
     used = here[1] > 0
     np.testing.assert_allclose(((right[2] - left[2]) / 2e-6 - here[3])[used], 0, atol=1e-7)
 

@@ -10,13 +10,16 @@ from numpy.typing import ArrayLike
 from sdsearch.arrays import Floats, Integers
 from sdsearch.engines.elimination import order_system
 from sdsearch.engines.steps import Steps
-from sdsearch.kernels.interpolation import CURVES, REGISTRY
+from sdsearch.kernels.interpolation import CURVES, KINKED, REGISTRY, STEEPEST
 from sdsearch.kernels.layout import Indices, Layout
 from sdsearch.model import effects
 from sdsearch.model.channels import Channel, Sample
 from sdsearch.model.interpolation import Interpolation
 from sdsearch.model.model import Model
 
+FAR = 6
+"""A fit is not expected to meet a floor that lies this many standard deviations away."""
+MOST_LISTED = 40
 _TYPES = {
     name: np.uint32 if hint == Indices else np.float64
     for name, hint in get_type_hints(Layout).items()
@@ -85,6 +88,7 @@ class _Tables:
         self.own = _Entries(2, 3)  # cell, parameter; terms
         self.pooled = _Entries(4)  # bin, parameter, range of pooled cells
         self.pooled_cells = _Entries(1, 1)  # cell; error
+        self.kinks = _Entries(2, 1)  # cell, sample; reach
         self.floored = _Entries(2, 1)  # has an additive term, bin; floor
 
     def add_channel(self, channel: Channel, first_bin: int) -> None:
@@ -135,6 +139,10 @@ class _Tables:
             odd, even = (morphing.up - morphing.down).T / 2, (morphing.up + morphing.down).T / 2
             used = (odd != 0) | (even != 0) | (total != 0)
             self.morphs.add(cells[:, None], curves, odd, even, keep=used)
+            if not logarithmic:
+                reach = ((np.abs(odd) + STEEPEST * np.abs(even)) ** 2).sum(axis=1)
+                near = sample.nominal - floors[0] < FAR * np.sqrt(reach)
+                self.kinks.add(cells, index, reach, keep=near & (reach > 0))
         if factors:
             self.factors.add(cells[:, None], np.transpose(factors))
         if logarithmic or total or floors[0] > -np.inf:
@@ -180,6 +188,10 @@ class _Tables:
         place = np.argsort([self.curves[key] for key in sorted(self.curves)])
         norm_curve, morph_curve = place[norm_curve], place[morph_curve]
 
+        kinked = np.flatnonzero([CURVES[int(kind)] in KINKED for kind in curves[:, 1]])
+        self.kinks.add(len(cell_bin) + kinked, kinked, 1)
+        *kinks, kink_reach = self.kinks.columns()
+
         # A normalisation reaches every cell of its sample.
         reach = np.diff(sample_start)[norm_sample]
         skip = np.repeat(sample_start[norm_sample] - reach.cumsum() + reach, reach)
@@ -200,7 +212,6 @@ class _Tables:
             "n_parameters": self.n_parameters,
             "n_bins": n_bins,
             "is_plain": not any(entries.count for entries in adjustments),
-            "rounding": 0.0,
             "interpolated": np.unique(curve_parameter),
             "curve_start": _starts(curve_parameter, self.n_parameters),
             "curve_parameter": curve_parameter,
@@ -232,6 +243,10 @@ class _Tables:
             "floored_bin": floored_bin,
             "bin_floor": bin_floor[:, 0],
             "n_fit_floors": int((additive == 0).sum()),
+            "kinks": np.column_stack(kinks),
+            "kink_reach": kink_reach[:, 0],
+            "kinked_curves": kinked,
+            "most_listed": min(self.kinks.count, self.n_parameters + 2, MOST_LISTED),
             "steps": steps[:, :3],
             "step_constant": steps[:, 3],
             "chain": np.column_stack([target, source, partial]),

@@ -8,7 +8,7 @@ import numpy as np
 
 from sdsearch.kernels.elementary import exp
 from sdsearch.kernels.jit import inlined
-from sdsearch.kernels.lanes import larger, splat, square_root, where
+from sdsearch.kernels.lanes import Lanes, larger, splat, square_root, where
 from sdsearch.kernels.layout import Layout, Terms
 
 
@@ -16,7 +16,7 @@ from sdsearch.kernels.layout import Layout, Terms
 def adjust(m: Layout, w: Terms) -> None:
     """Takes the scale and base of each cell, and works out the rates again."""
     for c in range(len(m.cell_bin)):
-        w.cell_gain[c] = 1.0
+        w.cell_gain[c] = w.kink_slope[c] = splat(1.0)
     for k in range(len(m.reshaped)):
         _reshape(m, w, k)
     for k in range(len(m.own)):
@@ -34,7 +34,8 @@ def adjust(m: Layout, w: Terms) -> None:
         scale = w.cell_scale[c]
         w.cell_rate[c] = scale * w.cell_base[c]
         w.rate[m.cell_bin[c]] += scale * w.cell_base[c]
-        w.cell_scale[c] = scale * w.cell_gain[c]
+        w.cell_gain[c] *= scale
+        w.cell_scale[c] = w.cell_gain[c] * w.kink_slope[c]
 
 
 @inlined
@@ -74,16 +75,26 @@ def _reshape(m: Layout, w: Terms, k: int) -> None:
         base, gain = w.cell_base[c], splat(1.0)
         if logarithmic:
             base = gain = m.cell_nominal[c] * exp(base)
-        w.cell_gain[c], w.cell_base[c] = where(base > floor, gain, 0.0), larger(base, floor)
+        w.cell_gain[c], w.cell_base[c] = gain, larger(base, floor)
+        mark_kink(w, c, base - floor)
         content += w.cell_base[c]
     if total:
-        inverse = 1.0 / content
+        w.inverse_content[s] = inverse = 1.0 / content
         for c in range(m.sample_start[s], m.sample_start[s + 1]):
             base, share = w.cell_base[c] * (total * inverse), w.cell_gain[c] * inverse
             above = base > last_floor
-            w.cell_share[c], w.cell_gain[c] = share, where(above, share * total, 0.0)
+            w.cell_share[c] = share * w.kink_slope[c]
+            w.cell_gain[c] = where(above, share * total, 0.0)
             w.cell_base[c] = larger(base, last_floor)
             w.cell_renormalised[c] = where(above, w.cell_scale[c] * base, 0.0)
+
+
+@inlined
+def mark_kink(w: Terms, i: int, excess: Lanes) -> Lanes:
+    """Record a term max(excess, 0) for `kernels.kinks`, and return the slope to take for it."""
+    kept = w.kept_multiplier[i]
+    w.excess[i], w.kink_slope[i] = excess, where(kept > 0.0, kept, where(excess > 0.0, 1.0, 0.0))
+    return w.kink_slope[i]
 
 
 @inlined
@@ -119,6 +130,10 @@ def differentiate(m: Layout, w: Terms) -> None:
 def _differentiate_renormalisation(m: Layout, w: Terms, s: int) -> None:
     """What one bin gains, all lose. Each cell of such a sample has an entry for each curve."""
     first, last = m.sample_start[s], m.sample_start[s + 1]
+    pull = splat(0.0)
+    for c in range(first, last):
+        pull += (1.0 - w.ratio[m.cell_bin[c]]) * w.cell_renormalised[c]
+    w.displaced[s] = pull * w.inverse_content[s]
     for head in range(m.morph_start[first], m.morph_start[first + 1]):
         stride = m.morph_start[first + 1] - m.morph_start[first]
         odd, even, h = splat(0.0), splat(0.0), head

@@ -15,7 +15,7 @@ NEGATIVE = -1e-3
 
 
 @inlined
-def collect_bends(m: Layout, w: Terms) -> None:
+def collect_bends(m: Layout, w: Terms, negative: float = NEGATIVE) -> None:
     """After `nll`: sum each curve's pull, and each parameter's polynomial into `w.powers`."""
     for i in range(5 * m.n_parameters):
         w.powers[i] = 0.0
@@ -25,7 +25,7 @@ def collect_bends(m: Layout, w: Terms) -> None:
         sample_pull = splat(0.0)
         for c in range(m.sample_start[s], m.sample_start[s + 1]):
             b = m.cell_bin[c]
-            residual = where(w.rate[b] < NEGATIVE, 0.0, 1.0 - w.ratio[b])
+            residual = where(w.rate[b] < negative, 0.0, 1.0 - w.ratio[b])
             sample_pull += residual * w.cell_rate[c]
             pull = residual * w.cell_scale[c]
             for h in range(m.morph_start[c], m.morph_start[c + 1]):

@@ -20,16 +20,13 @@ Curve = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
 @inlined
-def absolute(x: Lanes, rounding: float) -> Curve:
-    """even = |x|. Within `rounding` of the kink, a parabola takes its place for the minimiser."""
-    size = larger(x, -x)
-    near, inverse = size < rounding, 1.0 / max(rounding, 1e-300)
-    even = where(near, 0.5 * (x * x * inverse + rounding), size)
-    return x, even, smaller(larger(x * inverse, -1.0), 1.0), where(near, inverse, 0.0)
+def absolute(x: Lanes) -> Curve:
+    """even = |x|."""
+    return x, larger(x, -x), where(x > 0.0, 1.0, -1.0), splat(0.0)
 
 
 @inlined
-def sextic(x: Lanes, rounding: float) -> Curve:
+def sextic(x: Lanes) -> Curve:
     """even = (15 x**2 - 10 x**4 + 3 x**6) / 8 within |x| < 1, and |x| beyond."""
     inner = smaller(larger(x, -1.0), 1.0)
     square = inner * inner
@@ -39,7 +36,7 @@ def sextic(x: Lanes, rounding: float) -> Curve:
 
 
 @inlined
-def parabola_with_jumps(x: Lanes, rounding: float) -> Curve:
+def parabola_with_jumps(x: Lanes) -> Curve:
     """even = x**2 within |x| <= 1. Beyond, both parts are lines through zero at x = 1 or 0."""
     inner, odd = smaller(larger(x, -1.0), 1.0), where(x > 1.0, x - 1.0, x)
     inside = inner == x
@@ -47,7 +44,7 @@ def parabola_with_jumps(x: Lanes, rounding: float) -> Curve:
 
 
 @inlined
-def beyond_one(x: Lanes, rounding: float) -> Curve:
+def beyond_one(x: Lanes) -> Curve:
     """even = |x| beyond |x| = 1. Within, both parts are 0 and leave the factor to `polynomial`."""
     odd = where(larger(x, -x) < 1.0, 0.0, x)
     return odd, larger(odd, -odd), smaller(larger(x, -1.0), 1.0), splat(0.0)
@@ -86,16 +83,18 @@ REGISTRY: dict[slow.Interpolation, Twin] = {
 }
 CURVES = list(dict.fromkeys(twin.curve for twin in REGISTRY.values()))
 """`Layout.curve_kind` is an index into these."""
+KINKED = (absolute,)
+"""The curves whose slope jumps from -1 to 1 at zero. See `kernels.kinks`."""
+STEEPEST = 2.0
+"""No curve's even part has a larger slope."""
 
 
 def _switch(first: Any, *others: Any) -> Callable[..., Curve]:
     """A kernel function that calls one of these by its index. Numba cannot index functions."""
     if not others:
-        return inlined(lambda kind, x, rounding: first(x, rounding))
+        return inlined(lambda kind, x: first(x))
     rest = _switch(*others)
-    return inlined(
-        lambda kind, x, rounding: rest(kind - 1, x, rounding) if kind else first(x, rounding)
-    )
+    return inlined(lambda kind, x: rest(kind - 1, x) if kind else first(x))
 
 
 _curve_of_kind = _switch(*CURVES)
@@ -105,5 +104,5 @@ _curve_of_kind = _switch(*CURVES)
 def curve(m: Layout, q: int, alpha: Lanes) -> Curve:
     """Curve q of a model at a value of its parameter."""
     join, inverse = m.curve_join[q, 0], m.curve_join[q, 1]
-    odd, even, slope, curvature = _curve_of_kind(m.curve_kind[q], alpha * inverse, m.rounding)
+    odd, even, slope, curvature = _curve_of_kind(m.curve_kind[q], alpha * inverse)
     return odd * join, even * join, slope, curvature * inverse

@@ -25,8 +25,6 @@ class Layout(NamedTuple):
     n_bins: int
     is_plain: bool
     """Whether scale times base is all there is to the rates: see `kernels.adjustments`."""
-    rounding: float
-    """How far each kink is rounded off, in units of its parameter. At 0 the NLL is exact."""
     interpolated: Indices
     """The parameters that have a curve."""
     curve_start: Indices
@@ -79,6 +77,16 @@ class Layout(NamedTuple):
     n_fit_floors: int
     """How many of those bins, which come first, have no additive term."""
 
+    # See `kernels.kinks`.
+    kinks: Indices
+    """A cell that may reach its floor, and its sample. Or for a curve with a kink, the number of
+    cells plus the curve, and the curve."""
+    kink_reach: Floats
+    """A step of length 1 changes the kink's excess by at most the root of this."""
+    kinked_curves: Indices
+    most_listed: int
+    """How many kinks one step can heed."""
+
     # See `kernels.formulae`.
     steps: Indices
     """The operation, and the rows of `Terms.x` that are its two operands."""
@@ -106,6 +114,8 @@ PerParameter = Annotated[Lanes, "parameters"]
 PerCurve = Annotated[Lanes, "curves"]
 PerBin = Annotated[Lanes, "bins"]
 PerCell = Annotated[Lanes, "cells"]
+PerKink = Annotated[Lanes, "kinks"]
+PerCellOrCurve = Annotated[Lanes, "cells and curves"]
 PerCount = Annotated[Lanes, "counts"]
 """The Poisson terms: the bins, then the Poisson constraints."""
 
@@ -133,11 +143,15 @@ class Terms:
     cell_base: PerCell
     cell_rate: PerCell
     cell_gain: PerCell
-    """The slope of the base by the sum of the shifts, at a fixed renormalisation."""
+    """The slope of the yield by the floored sum of the shifts, at a fixed renormalisation."""
     cell_share: PerCell
     """The slope of the logarithm of the renormalised sum by the sum of the cell's shifts."""
     cell_renormalised: PerCell
     """The part of the cell's yield that the renormalisation scales."""
+    inverse_content: Annotated[Lanes, "samples"]
+    """1 over the sum of a sample's cells before its renormalisation."""
+    displaced: Annotated[Lanes, "samples"]
+    """How much the NLL falls, through the renormalisation, as that sum grows."""
     own_slope: Annotated[Lanes, "own"]
     sigma: Annotated[Lanes, "pooled"]
     partial: Annotated[Lanes, "partials"]
@@ -157,10 +171,36 @@ class Terms:
     powers: Annotated[Lanes, "powers"]
     """See `kernels.bends`."""
 
+    # See `kernels.kinks`.
+    excess: PerCellOrCurve
+    """z, which is 0 on the kink."""
+    kink_slope: PerCellOrCurve
+    """The slope of max(z, 0) that the gradient uses: any kept multiplier, or else 0 or 1."""
+    kept_multiplier: PerCellOrCurve
+    kink_pull: PerKink
+    unlisted_pull: PerKink
+    kinked_step: PerParameter
+    listed: Annotated[Lanes, "listed fields"]
+    force_change: Annotated[Lanes, "listed"]
+    normals: Annotated[Lanes, "listed vectors"]
+    """a, for each listed kink."""
+    responses: Annotated[Lanes, "listed vectors"]
+    """The inverse Hessian times a."""
+    coupling: Annotated[Lanes, "listed pairs"]
+    """Each normal times each response."""
+
 
 def term_sizes(layout: Layout) -> dict[str, int]:
     """The numbers of rows that the annotations of `Terms` name."""
+    listed = layout.most_listed
     return {
+        "samples": len(layout.sample_start) - 1,
+        "cells and curves": len(layout.cell_bin) + len(layout.curve_kind),
+        "kinks": len(layout.kinks),
+        "listed": listed,
+        "listed fields": 7 * listed,
+        "listed vectors": listed * layout.n_parameters,
+        "listed pairs": listed**2,
         "parameters": layout.n_parameters,
         "values": layout.n_parameters + len(layout.steps),
         "curves": len(layout.curve_kind),

@@ -108,6 +108,9 @@ def differentiate(m: Layout, w: Terms) -> None:
         w.curvature[p] = 0.0
         w.information[p] = 0.0
     _differentiate_constraints(m, w)
+    for q in m.kinked_curves:
+        i = len(m.cell_bin) + np.int64(q)
+        w.even_slope[q] = 2.0 * adjustments.mark_kink(w, i, w.odd[q]) - 1.0
     _differentiate_rates(m, w)
     if not m.is_plain:
         adjustments.differentiate(m, w)
