@@ -17,12 +17,15 @@ if TYPE_CHECKING:
     from sdsearch import plots
     from sdsearch.api.bayesian import bayes
     from sdsearch.api.check import check
+    from sdsearch.api.combine import combine
     from sdsearch.api.compat import hypotest
     from sdsearch.api.coverage import coverage
+    from sdsearch.api.discovery import discovery
     from sdsearch.api.fit import fit
     from sdsearch.api.frequentist import cls, global_p0, interval, limits, p0
     from sdsearch.api.load import load
     from sdsearch.api.sources import each
+    from sdsearch.formats.combination.combine import Combination
     from sdsearch.formats.load import Failure
     from sdsearch.formats.loaded import Workspace
     from sdsearch.formats.summary import Summary
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from sdsearch.results.base import Result
     from sdsearch.results.bayes import BayesResult
     from sdsearch.results.diagnostics import CoverageResult, FitResult
+    from sdsearch.results.discovery import DiscoveryResult
     from sdsearch.results.frequentist import (
         CLsResult,
         GlobalP0Result,
@@ -42,7 +46,9 @@ _HOMES = {
     "BayesResult": "results.bayes",
     "Build": "generate.build",
     "CLsResult": "results.frequentist",
+    "Combination": "formats.combination.combine",
     "CoverageResult": "results.diagnostics",
+    "DiscoveryResult": "results.discovery",
     "Failure": "formats.load",
     "FitResult": "results.diagnostics",
     "GlobalP0Result": "results.frequentist",
@@ -56,7 +62,9 @@ _HOMES = {
     "build_workspaces": "generate.build",
     "check": "api.check",
     "cls": "api.frequentist",
+    "combine": "api.combine",
     "coverage": "api.coverage",
+    "discovery": "api.discovery",
     "each": "api.sources",
     "fit": "api.fit",
     "global_p0": "api.frequentist",
@@ -67,11 +75,11 @@ _HOMES = {
     "p0": "api.frequentist",
 }
 __all__ = [
-    "BayesResult", "Build", "CLsResult", "CoverageResult", "Failure", "FitResult", "GlobalP0Result",
-    "InputError", "IntervalResult", "LimitResult", "NoResultError", "P0Result", "Result",
-    "SdsearchError", "Summary", "UsageError", "Workspace", "__version__",
-    "bayes", "build_workspaces", "check", "cls", "coverage", "each", "fit", "global_p0",
-    "hypotest", "interval", "limits", "load", "p0", "plots",
+    "BayesResult", "Build", "CLsResult", "Combination", "CoverageResult", "DiscoveryResult",
+    "Failure", "FitResult", "GlobalP0Result", "InputError", "IntervalResult", "LimitResult",
+    "NoResultError", "P0Result", "Result", "SdsearchError", "Summary", "UsageError", "Workspace",
+    "__version__", "bayes", "build_workspaces", "check", "cls", "combine", "coverage", "discovery",
+    "each", "fit", "global_p0", "hypotest", "interval", "limits", "load", "p0", "plots",
 ]  # fmt: skip
 
 

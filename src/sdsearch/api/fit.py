@@ -91,12 +91,12 @@ def fit(chosen: FitOptions) -> FitResult:
     """
     from sdsearch.api.sources import open_session, workspace_of
     from sdsearch.diagnostics.fit import diagnose
-    from sdsearch.diagnostics.question import background_fit, whole_fit
+    from sdsearch.diagnostics.plan import background_fit, whole_fit
 
     workspace = workspace_of(chosen)
     if chosen.background_only:
-        question = background_fit(workspace, chosen.settings, chosen.fit_regions, chosen.blind)
+        plan = background_fit(workspace, chosen.settings, chosen.fit_regions, chosen.blind)
     else:
-        question = whole_fit(workspace, chosen.settings)
+        plan = whole_fit(workspace, chosen.settings)
     with open_session(chosen) as session:
-        return diagnose(question, session, chosen.groups)
+        return diagnose(plan, session, chosen.groups)

@@ -12,7 +12,7 @@ from sdsearch.diagnostics.groups import Groups, group_members
 from sdsearch.diagnostics.impacts import group_impacts, rank
 from sdsearch.diagnostics.minos import SIDES, Minimum, linear_paths
 from sdsearch.diagnostics.notes import fit_notes
-from sdsearch.diagnostics.question import Question
+from sdsearch.diagnostics.plan import FitPlan
 from sdsearch.diagnostics.regions import region_yields
 from sdsearch.diagnostics.sparsity import batches
 from sdsearch.engines.compiled import CompiledEngine
@@ -31,47 +31,47 @@ PROFILE_REACH, PROFILE_POINTS = 3.5, 15
 """How many errors the profile extends to on each side, and with how many points."""
 
 
-def best_minimum(question: Question) -> Minimum:
+def best_minimum(plan: FitPlan) -> Minimum:
     """The fit from the nominal point and, with a free signal, from no signal and a visible one."""
-    problem, starts = question.problem, [question.problem.model.nominal]
-    if question.signal is not None and question.poi is not None:
+    problem, starts = plan.problem, [plan.problem.model.nominal]
+    if plan.signal is not None and plan.poi is not None:
         starts += list(problem.at(starts[0], [problem.settings.inject, problem.scale]))
     return minimise(CompiledEngine(problem.model), problem.data, np.array(starts), problem.label)
 
 
-def diagnose(question: Question, session: Session, groups: Groups | None) -> FitResult:
+def diagnose(plan: FitPlan, session: Session, groups: Groups | None) -> FitResult:
     return at_lowest_minimum(
-        lambda minimum: _result(question, BestFit(minimum, question.poi), session, groups),
-        best_minimum(question),
-        question.problem.label,
+        lambda minimum: _result(plan, BestFit(minimum, plan.poi), session, groups),
+        best_minimum(plan),
+        plan.problem.label,
     )
 
 
-def _result(question: Question, fit: BestFit, session: Session, groups: Groups | None) -> FitResult:
-    problem, poi, whole = question.problem, fit.poi, question.whole
-    members = group_members(whole, fit.free, groups, problem.label, question.signal)
+def _result(plan: FitPlan, fit: BestFit, session: Session, groups: Groups | None) -> FitResult:
+    problem, poi, whole = plan.problem, fit.poi, plan.whole
+    members = group_members(whole, fit.free, groups, problem.label, plan.signal)
     impacts, by_group = ByName[Impact](), ByName[GroupImpact]()
     profile, ranked = Profile(mu=[], profile=[], projection=[]), fit
     if poi is not None:
-        profile, ranked = _profile(fit, poi), _for_ranking(question, fit, poi)
+        profile, ranked = _profile(fit, poi), _for_ranking(plan, fit, poi)
         impacts, by_group = rank(ranked, poi), group_impacts(ranked, poi, members)
     order = {name: place for place, name in enumerate(problem.workspace.channel_order)}
-    channels = region_yields(fit, whole, question.signal, question.counts, members)
+    channels = region_yields(fit, whole, plan.signal, plan.counts, members)
     channels.sort(key=lambda channel: order.get(channel.name, len(order)))
     goodness, tail = None, Tail(0, 0)
     if problem.settings.toys != 0 and not problem.settings.asimov:  # Asimov data fit perfectly.
         toys = problem.settings.toys or DEFAULT_TOYS
         goodness, tail = goodness_of_fit(problem, session, fit.minimum, toys)
-    common = header(problem, *fit_notes(question, fit, ranked, channels), fits=[fit.point])
-    common["poi"] = question.poi_name
+    common = header(problem, *fit_notes(plan, fit, ranked, channels), fits=[fit.point])
+    common["poi"] = plan.poi_name
     correlated = _most_correlated(fit)
     return FitResult(
         **common,
         toys=tail.toys,
         failed_toys=tail.failed,
         retried_toys=tail.retried,
-        background_only=bool(question.fit_regions),
-        fit_regions=list(question.fit_regions),
+        background_only=bool(plan.fit_regions),
+        fit_regions=list(plan.fit_regions),
         groups={name: list(patterns) for name, patterns in (groups or {}).items()},
         nll=fit.minimum.nll,
         parameters=_parameters(fit),
@@ -86,17 +86,17 @@ def _result(question: Question, fit: BestFit, session: Session, groups: Groups |
     )
 
 
-def _for_ranking(question: Question, fit: BestFit, poi: int) -> BestFit:
+def _for_ranking(plan: FitPlan, fit: BestFit, poi: int) -> BestFit:
     """Asimov data without signal put the POI on its bound, which would hide half of each impact.
 
     So a blind ranking lets the POI go below that bound.
     """
     bounds = fit.engine.bounds.copy()
-    if not question.problem.settings.asimov or question.signal is None or np.isinf(bounds[poi, 0]):
+    if not plan.problem.settings.asimov or plan.signal is None or np.isinf(bounds[poi, 0]):
         return fit
     bounds[poi, 0] = -np.inf
     released = replace(fit.minimum, engine=fit.engine.within(bounds))
-    return at_lowest_minimum(partial(BestFit, poi=poi), released, question.problem.label)
+    return at_lowest_minimum(partial(BestFit, poi=poi), released, plan.problem.label)
 
 
 def _parameters(fit: BestFit) -> ByName[FittedParameter]:

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sdsearch.diagnostics.bestfit import BestFit
-from sdsearch.diagnostics.question import Question
+from sdsearch.diagnostics.plan import FitPlan
 from sdsearch.results.diagnostics import ChannelYields
 from sdsearch.spelling import listing
 
 
 def fit_notes(
-    question: Question, fit: BestFit, ranked: BestFit, channels: Sequence[ChannelYields]
+    plan: FitPlan, fit: BestFit, ranked: BestFit, channels: Sequence[ChannelYields]
 ) -> Iterator[str]:
     """`ranked` is the fit behind the impacts."""
-    names, settings = np.array(fit.model.names), question.problem.settings
+    names, settings = np.array(fit.model.names), plan.problem.settings
     if settings.asimov and settings.control_regions:
         yield (
             "This is a fit to Asimov data in all regions, so its errors include what the signal "

@@ -32,7 +32,7 @@ def region_yields(
     `signal` is the factor on the signal samples, and `counts` are the data that may be shown.
     """
     dependence, slopes = fit.dependence, fit.curvature.slopes
-    if len(model.channels) > len(fit.model.channels):
+    if model.bins != fit.model.bins:
         dependence = Dependence(CompiledEngine(model), fit.free)
         slopes = dependence.slopes(fit.point)
     cells = Cells(dependence, signal)

@@ -16,7 +16,7 @@ from sdsearch.spelling import listing, suggest
 
 
 @dataclass(frozen=True)
-class Question:
+class FitPlan:
     problem: Problem
     """The likelihood that is fitted, and its data."""
     whole: Model
@@ -40,7 +40,7 @@ class Question:
         return None if is_held else index
 
 
-def whole_fit(workspace: Workspace, settings: Settings) -> Question:
+def whole_fit(workspace: Workspace, settings: Settings) -> FitPlan:
     """The fit of every channel that belongs in the likelihood."""
     whole, signal = workspace.full_model.holding(settings.fix), _signal(workspace, settings)
     # Asimov data put the POI at `inject`, whose default of zero only suits a signal strength.
@@ -53,12 +53,12 @@ def whole_fit(workspace: Workspace, settings: Settings) -> Question:
     problem = Problem(replace(workspace, model=model, named_poi=poi), settings)
     counts = {} if settings.asimov else _observed(workspace)
     counts |= {name: problem.data[span] for name, span in problem.model.bins.items()}
-    return Question(problem, whole, workspace.poi or "", signal, counts)
+    return FitPlan(problem, whole, workspace.poi or "", signal, counts)
 
 
 def background_fit(
     workspace: Workspace, settings: Settings, regions: Sequence[str], blind: bool = False
-) -> Question:
+) -> FitPlan:
     """The fit of these regions alone, or else of the control regions, with no signal."""
     whole, signal = workspace.full_model.holding(settings.fix), _signal(workspace, settings)
     regions = fit_regions(workspace, regions)
@@ -72,7 +72,7 @@ def background_fit(
         validation = [channel.name for channel in whole.channels if channel.role == "validation"]
         counts = {name: counts[name] for name in (*validation, *model.bins) if name in counts}
     counts |= {channel.name: channel.observed for channel in model.channels}
-    return Question(problem, whole, workspace.poi or "", signal, counts, regions)
+    return FitPlan(problem, whole, workspace.poi or "", signal, counts, regions)
 
 
 def without_signal(workspace: Workspace, settings: Settings) -> Model:

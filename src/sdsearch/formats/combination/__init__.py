@@ -1,0 +1,1 @@
+"""Joins pyhf workspaces, and their signal grids, under one parameter of interest."""
