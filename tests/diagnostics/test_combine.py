@@ -68,13 +68,22 @@ def test_luminosities_keep_their_own_widths():
 
 @pytest.mark.parametrize(
     ("other", "settings"),
-    [(modifier("a", "normfactor"), []), (normsys("a", 1.1, 0.9), [{"name": "a", "fixed": True}])],
+    [(modifier("a", "normfactor"), []), (normsys("a", 1.1, 0.9), [{"name": "a", "auxdata": [1]}])],
 )
 def test_parameters_that_cannot_be_one_are_refused(other, settings):
     specs = [analysis("mu", normsys("a", 1.1, 0.9)), analysis("mu", other, settings=settings)]
     with pytest.raises(sdsearch.InputError, match="cannot be one parameter"):
         sdsearch.combine(specs)
     assert sdsearch.combine(specs, separate="a").separate == ["a"]
+
+
+def test_a_fixed_parameter_stays_a_constant_of_its_own_analysis():
+    modifiers = modifier("lumi", "lumi"), normsys("a", 1.1, 0.9)
+    held = [lumi(0.02) | {"fixed": True}, {"name": "a", "fixed": True, "inits": [1]}]
+    specs = [analysis("mu", *modifiers, settings=own) for own in (held, [lumi(0.05)])]
+    model = sdsearch.load(sdsearch.combine(specs).workspace)
+    yields = model.yields({"mu": 0, "lumi": 1.2, "workspace_2_a": -1})
+    assert np.concatenate(list(yields.values())) == pytest.approx([11, 10.8])
 
 
 def grid(channel, labels, signals):

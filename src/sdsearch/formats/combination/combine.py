@@ -174,7 +174,7 @@ def _common_poi(parts: list[Part], notes: list[str]) -> str:
 
 def _notes(parts: list[Part]) -> list[str]:
     notes = []
-    if any(part.lumi_as_normsys for part in parts):
+    if any(part.lumi_type == "normsys" for part in parts):
         notes.append(
             "pyhf allows one lumi modifier with one width, so each became a normsys of its own "
             "width. The two agree at 0 and at ±1σ, and differ beyond by about the width squared."

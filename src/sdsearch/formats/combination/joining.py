@@ -18,8 +18,8 @@ def join(parts: Sequence[Part], specs: Sequence[Spec], poi: str, measurement: st
         used = (m["name"] for c in spec["channels"] for s in c["samples"] for m in s["modifiers"])
         for name in dict.fromkeys(used):
             entry = given.get(name, {})
-            if name == LUMI and part.lumi_as_normsys:
-                entry = _normsys_settings(part)
+            if name == LUMI and part.lumi_type != LUMI:
+                entry = _converted_settings(part)
             settings.setdefault(part.parameters[name], []).append((part, entry))
     merged = [
         _poi_settings(name, entries) if name == poi else _shared_settings(name, entries)
@@ -44,21 +44,25 @@ def _channel(part: Part, channel: Spec) -> Spec:
 
 def _modifier(part: Part, modifier: Spec) -> Spec:
     name = part.parameters[modifier["name"]]
-    if modifier["type"] == LUMI and part.lumi_as_normsys:
+    if modifier["type"] == LUMI and part.lumi_type == "normfactor":
+        return {"name": name, "type": "normfactor", "data": None}
+    if modifier["type"] == LUMI and part.lumi_type == "normsys":
         (width,) = lumi_settings(part)["sigmas"]
         return {"name": name, "type": "normsys", "data": {"hi": 1 + width, "lo": 1 - width}}
     return modifier if name == modifier["name"] else modifier | {"name": name}
 
 
-def _normsys_settings(part: Part) -> Spec:
-    """Those of a lumi modifier, for the normsys parameter alpha = (lumi - 1) / width."""
+def _converted_settings(part: Part) -> Spec:
+    """Those of a lumi modifier, for a fixed factor or a normsys with alpha = (lumi - 1) / width."""
     lumi = lumi_settings(part)
+    if part.lumi_type == "normfactor":
+        return {"inits": lumi["inits"], "fixed": True}
     (width,) = lumi["sigmas"]
     if width >= 1:
         raise InputError(f"{part.label}: the width of lumi is 100 % or more. Make it a normsys.")
     entry = {key: [(lumi[key][0] - 1) / width] for key in ("auxdata", "inits") if lumi[key] != [1]}
     bounds = [[(bound - 1) / width for bound in lumi["bounds"][0]]]
-    return entry | {"bounds": bounds, "fixed": lumi.get("fixed", False)}
+    return entry | {"bounds": bounds}
 
 
 def _poi_settings(name: str, entries: list[tuple[Part, Spec]]) -> Spec:
@@ -71,12 +75,11 @@ def _poi_settings(name: str, entries: list[tuple[Part, Spec]]) -> Spec:
 
 
 def _shared_settings(name: str, entries: list[tuple[Part, Spec]]) -> Spec:
-    """The analyses have to agree on what defines the parameter. The bounds of all of them hold."""
+    """The analyses have to agree on its auxiliary datum. The bounds of all of them hold."""
     (first, settings), *others = entries
     settings = settings | {"name": name}
     for part, entry in others:
-        keys = ["fixed", "auxdata", *["inits"] * bool(entry.get("fixed"))]
-        differing = [key for key in keys if _stated(entry, key) != _stated(settings, key)]
+        differing = ["auxdata"] * (entry.get("auxdata", [0]) != settings.get("auxdata", [0]))
         bounds = [each["bounds"][0] for each in (settings, entry) if "bounds" in each]
         settings = entry | settings
         if bounds:
@@ -93,8 +96,3 @@ def _shared_settings(name: str, entries: list[tuple[Part, Spec]]) -> Spec:
                 f"--separate {own!r}."
             )
     return settings
-
-
-def _stated(entry: Spec, key: str) -> object:
-    """A setting, or None if it is absent, False or zero."""
-    return None if entry.get(key) in (False, [0]) else entry.get(key)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from sdsearch.errors import InputError
 from sdsearch.formats.workspace.reading import MODIFIER_TYPES, PER_BIN_TYPES, Spec
@@ -26,7 +27,8 @@ class Part:
     """Each channel's name in the combination."""
     parameters: dict[str, str] = field(default_factory=dict)
     """Each modifier's name in the combination."""
-    lumi_as_normsys: bool = False
+    lumi_type: str = LUMI
+    """The type that its lumi modifier has in the combination."""
 
     @property
     def specs(self) -> list[Spec]:
@@ -35,6 +37,11 @@ class Part:
     @property
     def pois(self) -> set[str]:
         return {config_of(spec)["poi"] for spec in self.specs} - {""}
+
+    @cached_property
+    def fixed(self) -> set[str]:
+        entries = (entry for spec in self.specs for entry in config_of(spec)["parameters"])
+        return {entry["name"] for entry in entries if entry.get("fixed")}
 
     def modifier_types(self) -> dict[str, str]:
         """Of all but the POI."""
@@ -79,15 +86,17 @@ def name_parameters(
 ) -> Correlations:
     """Modifiers of one name are one parameter, unless the patterns say otherwise.
 
-    Per-bin parameters never are, since each belongs to the bins of one analysis.
+    A per-bin parameter belongs to the bins of one analysis, and a fixed one is a constant of its
+    analysis, so neither is ever shared.
     """
     own = [part.modifier_types() for part in parts]
+    uses = Counter(name for types in own for name in types)
+    common = sorted(name for name, count in uses.items() if count > 1)
     kinds: dict[str, list[str]] = {}
-    for types in own:
-        for name, kind in types.items():
-            kinds.setdefault(name, []).append(kind)
-    common = sorted(name for name, each in kinds.items() if len(each) > 1 and name != poi)
-    possible = [name for name in common if not set(kinds[name]) & set(PER_BIN_TYPES)]
+    for part, types in zip(parts, own, strict=True):
+        for name in types.keys() - part.fixed - {poi}:
+            kinds.setdefault(name, []).extend({types[name]} - set(PER_BIN_TYPES))
+    possible = [name for name in common if len(kinds.get(name, ())) > 1]
     chosen = _matching(possible, correlate, "--correlate") if correlate else set(possible)
     chosen -= _matching(common, separate, "--separate")
     for name in sorted(chosen):
@@ -96,23 +105,31 @@ def name_parameters(
                 f"{name!r} is of the types {listing(dict.fromkeys(kinds[name]))} in the "
                 f"workspaces, so it cannot be one parameter. Add --separate {name!r}."
             )
-    # pyhf has room for one lumi modifier, with one width.
-    with_lumi = [part for part, types in zip(parts, own, strict=True) if types.get(LUMI) == LUMI]
-    widths = {repr(lumi_settings(part).get(key)) + key for part in with_lumi for key in _LUMI_KEYS}
-    converts = len(with_lumi) > 1 and (LUMI not in chosen or len(widths) > len(_LUMI_KEYS))
-    taken = {*kinds, poi}
-    shared_lumi = _unused(None, "luminosity", taken)
+    taken = {*uses, poi}
     for part, types in zip(parts, own, strict=True):
-        clashing = {poi, *common} - chosen
+        per_bin = {name for name, kind in types.items() if kind in PER_BIN_TYPES}
+        clashing = {poi, *common} - (chosen - part.fixed - per_bin)
         part.parameters = {n: _unused(part, n, taken) if n in clashing else n for n in types}
         part.parameters |= dict.fromkeys(part.pois, poi)
-        part.lumi_as_normsys = converts and types.get(LUMI) == LUMI
-        if part.lumi_as_normsys and LUMI in chosen:
-            part.parameters[LUMI] = shared_lumi
+    with_lumi = [part for part, types in zip(parts, own, strict=True) if types.get(LUMI) == LUMI]
+    _fit_in_lumis(with_lumi, LUMI in chosen, taken)
     return Correlations(sorted(chosen), [name for name in possible if name not in chosen])
 
 
-_LUMI_KEYS = ("auxdata", "sigmas")
+def _fit_in_lumis(parts: list[Part], is_correlated: bool, taken: set[str]) -> None:
+    """pyhf has room for one lumi modifier, with that name and one width. Others change type."""
+    free = [part for part in parts if LUMI not in part.fixed]
+    terms = {(*lumi_settings(part)["auxdata"], *lumi_settings(part)["sigmas"]) for part in free}
+    has_room = len(free) == 1 or (is_correlated and len(terms) == 1)
+    shared = _unused(None, "luminosity", taken)
+    for part in parts:
+        if LUMI in part.fixed:
+            part.lumi_type = LUMI if part.parameters[LUMI] == LUMI else "normfactor"
+        elif has_room:
+            part.parameters[LUMI] = LUMI
+        else:
+            part.lumi_type = "normsys"
+            part.parameters[LUMI] = shared if is_correlated else part.parameters[LUMI]
 
 
 def lumi_settings(part: Part) -> Spec:
