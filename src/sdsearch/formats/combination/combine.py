@@ -13,10 +13,11 @@ from sdsearch.files import text_digest, write_atomic
 from sdsearch.formats.combination.grids import match_points, patchset_of
 from sdsearch.formats.combination.joining import join
 from sdsearch.formats.combination.naming import Part, config_of, name_channels, name_parameters
-from sdsearch.formats.document import Document, path_of, read_document
+from sdsearch.formats.datacard.reading import is_datacard
+from sdsearch.formats.document import Document, parse, path_of, read_source
 from sdsearch.formats.load import load
 from sdsearch.formats.loaded import Workspace
-from sdsearch.formats.locate import distinct_names
+from sdsearch.formats.locate import requests_for
 from sdsearch.formats.question import Question, ask
 from sdsearch.formats.workspace.loading import WorkspaceReader
 from sdsearch.formats.workspace.patchset import Patchset, Point
@@ -62,7 +63,7 @@ def combine_sources(
     columns = dict(zip(grids, zip(*matched, strict=True), strict=True))
     choices = zip(
         documents,
-        distinct_names([source for source, _ in read]),
+        [request.name for request in requests_for([source for source, _ in read], ())],
         _for_each(measurements, len(read), "--measurement"),
         _for_each(pois, len(read), "--poi"),
         strict=True,
@@ -95,12 +96,12 @@ def _read(source: Any) -> Document:
     if isinstance(source, Workspace):
         source = source.spec if source.spec and not source.blind else None
         refuse_if(source is None, "A model that is blind, or is not pyhf's, cannot be combined.")
-    path = path_of(source)
-    if path and path.suffix == ".txt":
+    file = read_source(source, "workspace")
+    if is_datacard(file.content):
         raise InputError(
-            f"{path}: pyhf cannot express a datacard exactly. Join cards with combineCards.py."
+            f"{file.label}: pyhf cannot express a datacard exactly. Use combineCards.py."
         )
-    return read_document(source, "workspace")
+    return parse(file)
 
 
 def _is_patchset(document: Document) -> bool:
