@@ -5,15 +5,21 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sdsearch.arrays import Floats
 from sdsearch.results.base import SIGMAS
-
-Floats = NDArray[np.float64]
 
 BAND_LEVELS = np.array([NormalDist().cdf(sigmas) for sigmas in SIGMAS])
 BAND_LOOSENESS = np.array([3, 3, 1, 3, 3])
 """How many times the asked precision each value's error may be."""
+STEP_TOYS = 2**21
+"""A quantile that may still jump with this many plain toys is taken to lie on a step."""
 FAILURE_SHARE = 0.5
 """Failed toys, counted all one way, may move a result by at most this share of its MC error."""
+
+
+def failures_matter(shift: ArrayLike, error: ArrayLike) -> bool:
+    """Whether failed toys that could move a result by `shift` forbid it, given its MC error."""
+    return bool(np.any(np.greater(shift, np.multiply(FAILURE_SHARE, error))))
 
 
 def quantile_rank(count: int, level: ArrayLike) -> NDArray[np.intp]:

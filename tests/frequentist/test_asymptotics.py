@@ -80,3 +80,18 @@ def test_reference_values(shared, name, options, cls, limits):
 def test_hard_cases(shared, name, cl, limit):
     result = sdsearch.limits(shared / f"cases/{name}.json", cl=cl, **ASYMPTOTIC)
     assert result.observed == pytest.approx(limit, rel=1e-3)
+
+
+def test_a_bound_counts_only_if_the_file_states_it_and_is_then_named():
+    """The data pull the systematic to about 7, beyond pyhf's default bound of 5."""
+    spec = counting(100, 260, normsys("a", 1.1, 0.9), signal=10)
+    alpha = np.linspace(1, 12, 200_001)
+    rates = 100 * 1.1**alpha
+    twice_nll = 2 * (rates - 260 + 260 * np.log(260 / rates)) + alpha**2
+    free = sdsearch.p0(spec, **ASYMPTOTIC)
+    assert (free.significance, free.notes) == (pytest.approx(twice_nll.min() ** 0.5), [])
+    spec["measurements"][0]["config"]["parameters"] = [{"name": "a", "bounds": [[-5, 5]]}]
+    bounded = sdsearch.p0(spec, **ASYMPTOTIC)
+    assert bounded.significance == pytest.approx(np.interp(5, alpha, twice_nll) ** 0.5)
+    for result in (bounded, sdsearch.limits(spec, **ASYMPTOTIC), sdsearch.cls(spec, toys=100)):
+        assert any("a = 5" in note for note in result.notes)

@@ -17,6 +17,28 @@ def test_identical_masses_have_a_trials_factor_of_one():
     assert_within(result.p0, np.hypot(result.p0_error, local.p0_error), local.p0)
 
 
+def test_the_global_p0_reaches_six_sigma():
+    specs = [counting(3, n, channel=f"SR{i}") for i, n in enumerate([2, 20, 4, 9])]
+    result = sdsearch.global_p0(specs)
+    assert result.p0_error <= 0.01 * result.p0
+    assert_within(result.p0 / poisson.sf(19, 3), result.p0_error / poisson.sf(19, 3), 4)
+    assert result.local[3].p0 == pytest.approx(poisson.sf(8, 3), rel=0.2)
+
+
+def test_weighted_and_plain_toys_agree_on_nested_regions(tmp_path):
+    folder = shutil.copytree(WORKSPACES, tmp_path / "workspaces")
+    files = [folder / f"mass_{mass}.json" for mass in (500, 1100, 2000)]
+    for path in files:
+        spec = json.loads(path.read_text())
+        spec["observations"][1]["data"][0] += 5
+        save(path, spec)
+    ours, plain = (
+        sdsearch.global_p0(files, sampling=s, precision=0.02) for s in ("weighted", "plain")
+    )
+    assert_within(ours.p0, np.hypot(ours.p0_error, plain.p0_error), plain.p0)
+    assert ours.toys < plain.toys / 3
+
+
 def test_independent_masses_multiply():
     specs = [counting(3, n, channel=f"SR{i}") for i, n in enumerate([2, 8, 4, 3, 5])]
     result = sdsearch.global_p0(specs)
@@ -30,7 +52,8 @@ def test_nested_regions_see_one_experiment(tmp_path, options):
     if options:
         sdsearch.build_workspaces(output_dir=(folder := tmp_path), **options)
     cases = [problem(folder / f"mass_{mass}.json") for mass in (500, 900, 1000, 2000)]
-    seen = [data for _, _, data in JointToys(cases).sample(20_000, np.random.default_rng(0))]
+    toys = JointToys(cases)
+    seen = [data for _, _, data in toys.seen(toys.draw(20_000, np.random.default_rng(0)))]
     control, signal = (
         np.array(
             [data[:, case.model.bins[name].start] for case, data in zip(cases, seen, strict=True)]

@@ -3,6 +3,7 @@ import pytest
 from builders import (
     EXAMPLE,
     assert_limits,
+    assert_within,
     counting,
     exact_band,
     exact_limit,
@@ -11,17 +12,66 @@ from builders import (
     normsys,
     numbers,
 )
+from enumeration import Constrained, KnownBackground, OnOff
+from scipy.optimize import brentq
+from scipy.stats import poisson
 
 import sdsearch
 from sdsearch.engines.compiled import CompiledEngine
 
+both_samplings = pytest.mark.parametrize("sampling", ["weighted", "plain"])
 
+
+@both_samplings
 @pytest.mark.parametrize(("b", "n"), [(3, 0), (3, 3), (3, 8), (0.7, 0), (0.02, 0), (40, 31)])
-def test_exact_poisson_limits_with_their_ties(b, n):
-    result = sdsearch.limits(counting(b, n))
+def test_exact_poisson_limits_with_their_ties(b, n, sampling):
+    result = sdsearch.limits(counting(b, n), sampling=sampling)
     assert_limits(result, exact_limit(b, n), exact_band(b))
     assert result.expected == sorted(result.expected)
     assert result.failed_toys == 0
+
+
+@pytest.fixture(scope="module", params=["free", "constrained"])
+def with_a_nuisance(request):
+    """The data pull the nuisance far from its nominal value, where toys would give other limits."""
+    model = OnOff(2, [9, 5], [50, 36]) if request.param == "free" else Constrained(6.0, 1.5, 13, 60)
+    return model.spec, model.limits(2, 24, steps=40 if request.param == "constrained" else 300)
+
+
+@both_samplings
+def test_limits_with_a_nuisance_equal_sums_over_all_data(with_a_nuisance, sampling):
+    spec, (observed, *band) = with_a_nuisance
+    assert_limits(sdsearch.limits(spec, sampling=sampling, precision=0.005), observed, band)
+
+
+@both_samplings
+@pytest.mark.parametrize(
+    ("signal", "background", "counts"),
+    [([1, 1.6], [3.3, 0.6], [6, 0]), ([1, 2], [2.5, 0.4], [5, 0]), ([1, 0.9], [4, 0.3], [1, 2])],
+)
+def test_no_limit_is_interpolated_across_a_jump(signal, background, counts, sampling):
+    model = KnownBackground(signal, background, counts, [36, 30])
+    exact = model.limits(0.5, 12, steps=600)
+    assert_limits(
+        sdsearch.limits(model.spec, sampling=sampling, precision=0.003), exact[0], exact[1:]
+    )
+
+
+@both_samplings
+def test_a_signal_that_removes_events_is_excluded_where_the_data_are_impossible(sampling):
+    spec = counting(5.0, 3, signal=-1)
+    exact = brentq(lambda mu: poisson.sf(2, 5 - mu) / poisson.sf(2, 5) - 0.05, 0, 5)
+    result = sdsearch.limits(spec, sampling=sampling)
+    assert_within(result.observed, result.observed_error, exact)
+    assert sdsearch.cls(spec, test_poi=6, sampling=sampling).CLs_obs == 0
+    assert sdsearch.cls(spec, test_poi=6, calctype="asymptotics").CLs_obs == 0
+
+
+@pytest.mark.parametrize(("b", "n"), [(30, 0), (100, 55), (1e4, 9400)])
+def test_a_deep_deficit_has_its_exact_limit(b, n):
+    result = sdsearch.limits(counting(b, n))
+    assert_within(result.observed, result.observed_error, exact_limit(b, n))
+    assert result.observed_error <= 0.01 * result.observed
 
 
 @pytest.mark.parametrize("cl", [0.68, 0.9, 0.99])
@@ -48,9 +98,10 @@ def test_a_steep_curve_far_from_zero_is_resolved():
     assert result.observed == pytest.approx((1e6 - 10 + 1.645e3) / 1e6, abs=3e-4)
 
 
+@both_samplings
 @pytest.mark.parametrize("precision", [0.03, 0.004])
-def test_the_precision_is_met(precision):
-    result = sdsearch.limits(EXAMPLE, precision=precision)
+def test_the_precision_is_met(precision, sampling):
+    result = sdsearch.limits(EXAMPLE, precision=precision, sampling=sampling)
     assert result.observed_error <= precision * result.observed
     allowed = precision * np.array([3, 3, 1, 3, 3]) * result.expected
     assert (result.expected_error <= allowed).all()
@@ -59,17 +110,23 @@ def test_the_precision_is_met(precision):
 
 @pytest.mark.parametrize(
     ("source", "options"),
-    [(EXAMPLE, {}), (counting(3, 1), {}), (EXAMPLE, {"toys": 5000})],
-    ids=["smooth", "ties", "fixed count"],
+    [
+        (EXAMPLE, {}),
+        (counting(3, 1), {}),
+        (EXAMPLE, {"sampling": "plain", "precision": 0.02}),
+        (counting(3, 1), {"toys": 10_000}),
+    ],
+    ids=["smooth", "ties", "plain", "fixed count"],
 )
-def test_quoted_errors_match_the_scatter_over_thirty_seeds(source, options):
-    results = [sdsearch.limits(source, seed=seed, **options) for seed in range(30)]
+def test_quoted_errors_match_the_scatter_over_a_hundred_seeds(source, options):
+    model = sdsearch.load(source)
+    results = [sdsearch.limits(model, seed=seed, jobs=1, **options) for seed in range(100)]
     values = np.array([[r.observed, *r.expected] for r in results])
     errors = np.array([[r.observed_error, *r.expected_error] for r in results])
     ratios = values.std(axis=0, ddof=1) / np.sqrt((errors**2).mean(axis=0))
-    # The standard deviation of 30 values is itself uncertain by 13 %.
-    assert np.abs(ratios - 1).max() < 3.5 * 0.13
-    assert abs(ratios.mean() - 1) < 0.2
+    # The standard deviation of 100 values is itself uncertain by 7 %, and the mean of six by 3 %.
+    assert np.abs(ratios - 1).max() < 0.25
+    assert abs(ratios.mean() - 1) < 0.12
 
 
 def test_the_numbers_do_not_depend_on_jobs_but_do_on_the_seed():
@@ -94,9 +151,10 @@ def test_a_counted_grid_grows_until_it_holds_every_limit():
 
 
 @pytest.mark.parametrize(("grid", "side"), [([1, 2, 3], "above"), ([20, 30, 40], "below")])
-def test_the_edge_of_a_grid_is_never_a_limit(grid, side):
+@pytest.mark.parametrize("toys", [None, 5000])
+def test_the_edge_of_a_grid_is_never_a_limit(grid, side, toys):
     with pytest.raises(sdsearch.NoResultError, match=f"lies {side} the scan"):
-        sdsearch.limits(counting(3, 3), scan=grid, toys=5000)
+        sdsearch.limits(counting(3, 3), scan=grid, toys=toys)
 
 
 def test_too_few_toys_give_no_number():
@@ -107,13 +165,14 @@ def test_too_few_toys_give_no_number():
         sdsearch.limits(EXAMPLE, toys=5)
 
 
-def test_a_deficit_that_toys_cannot_reach_is_refused_with_remedies():
+def test_a_deficit_that_plain_toys_cannot_reach_is_refused_with_remedies():
     with pytest.raises(sdsearch.NoResultError, match="max_toys"):
-        sdsearch.limits(counting(30, 0), max_toys=100_000)
+        sdsearch.limits(counting(30, 0), max_toys=100_000, sampling="plain")
 
 
-def test_a_median_on_a_step_is_one_of_its_sides():
-    result = sdsearch.limits(counting(np.log(2), 0), precision=0.02)
+@both_samplings
+def test_a_median_on_a_step_is_one_of_its_sides(sampling):
+    result = sdsearch.limits(counting(np.log(2), 0), precision=0.02, sampling=sampling)
     sides = np.array([exact_limit(np.log(2), n) for n in (0, 1)])
     assert np.abs(result.expected[2] / sides - 1).min() < 0.06
 
@@ -148,25 +207,31 @@ def test_non_integer_data_act_as_the_count_below_and_say_so():
     assert not sdsearch.limits(counting(1.6, 1e-8), precision=0.05).notes
 
 
-@pytest.mark.parametrize(("every", "refused"), [(20_000, False), (50, True)])
-def test_failed_toys_are_counted_and_stop_a_result_that_they_could_move(
-    monkeypatch, every, refused
-):
-    fit = CompiledEngine.fit
+def fail_one_toy_in(every, monkeypatch):
+    statistics = CompiledEngine.statistics
 
-    def unreliable(self, data, *args, **kwargs):
-        fits = fit(self, data, *args, **kwargs)
-        fits.converged[np.atleast_2d(data)[:, -1] * 1e9 // 1 % every == 1] = False
-        return fits
+    def unreliable(self, statistic, mus, data, *args, **kwargs):
+        results = statistics(self, statistic, mus, data, *args, **kwargs)
+        for result in results:
+            result.values[data[:, -1] * 1e9 // 1 % every == 1] = np.nan
+        return results
 
-    monkeypatch.setattr(CompiledEngine, "fit", unreliable)
-    spec = counting(10, 10, normsys("a", 1.1, 0.9))
-    if refused:
-        with pytest.raises(sdsearch.NoResultError, match="could move the result"):
-            sdsearch.limits(spec)
-    else:
-        result = sdsearch.limits(spec)
-        assert 0 < result.failed_toys < result.toys / 5000
+    monkeypatch.setattr(CompiledEngine, "statistics", unreliable)
+    return counting(10, 10, normsys("a", 1.1, 0.9))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_failed_toys_are_counted(monkeypatch, seed):
+    """Some 20 fail. The smallest tail holds 20,000 toys, so it takes 70 to move it."""
+    result = sdsearch.cls(fail_one_toy_in(100_000, monkeypatch), toys=1_000_000, seed=seed)
+    assert 0 < result.failed_toys < 50
+
+
+@both_samplings
+@pytest.mark.parametrize("analysis", [sdsearch.limits, sdsearch.cls, sdsearch.interval])
+def test_failed_toys_stop_a_result_that_they_could_move(monkeypatch, analysis, sampling):
+    with pytest.raises(sdsearch.NoResultError, match="could move the result"):
+        analysis(fail_one_toy_in(30, monkeypatch), sampling=sampling)
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,17 @@ import tracemalloc
 import numpy as np
 import pytest
 from builders import assert_within, counting, exact_limit, normsys
+from enumeration import Constrained, OnOff, last_crossing
 from scipy.stats import norm, poisson
 
 import sdsearch
 
+both_samplings = pytest.mark.parametrize("sampling", ["weighted", "plain"])
 
-def test_cls_of_a_poisson_count():
-    result = sdsearch.cls(counting(3, 2), test_poi=4)
+
+@both_samplings
+def test_cls_of_a_poisson_count(sampling):
+    result = sdsearch.cls(counting(3, 2), test_poi=4, sampling=sampling)
     counts = [2, *poisson.ppf(norm.cdf([-2, -1, 0, 1, 2]), 3)]
     exact = np.where(np.array(counts) < 7, poisson.cdf(counts, 7) / poisson.cdf(counts, 3), 1)
     assert_within(
@@ -23,6 +27,7 @@ def test_cls_is_one_at_zero_and_a_bound_where_no_toy_reaches():
     assert sdsearch.cls(counting(3, 1), test_poi=0).CLs_obs == 1
     far = sdsearch.cls(counting(3, 3), test_poi=60, toys=1000)
     assert far.upper_bound
+    assert 0 < far.CLs_exp[0] <= far.CLs_exp[2] <= far.CLs_exp[4]
     assert far.CLsb == pytest.approx(1 - 0.05 ** (1 / 1000))
 
 
@@ -38,12 +43,40 @@ def test_the_pyhf_engine_runs_its_toy_calculator():
     assert again[0] == again[1]
 
 
+@both_samplings
 @pytest.mark.parametrize("n", [4, 8])
-def test_p0_of_a_poisson_count(n):
-    result = sdsearch.p0(counting(3, n))
-    assert result.toys == 200_000
+def test_p0_of_a_poisson_count(n, sampling):
+    result = sdsearch.p0(counting(3, n), sampling=sampling)
+    assert result.p0_error <= 0.01 * result.p0
     assert_within(result.p0, result.p0_error, poisson.sf(n - 1, 3))
     assert result.significance == pytest.approx(norm.isf(result.p0))
+    slope = 1 / norm.pdf(result.significance)
+    assert result.significance_error == pytest.approx(slope * result.p0_error, rel=0.01)
+
+
+@pytest.mark.parametrize(("b", "n"), [(3, 16), (0.5, 12), (0.01, 9), (1000, 1400)])
+def test_p0_far_in_the_tail_is_exact_and_cheap(b, n):
+    result = sdsearch.p0(counting(b, n))
+    assert result.p0_error <= 0.01 * result.p0
+    assert_within(result.p0 / poisson.sf(n - 1, b), result.p0_error / result.p0, 1)
+    assert result.toys < 100_000
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lambda: OnOff(3, [30, 12], [90, 70]), lambda: Constrained(6.0, 1.5, 34, 90)],
+    ids=["free", "constrained"],
+)
+def test_p0_far_in_the_tail_with_a_nuisance(model):
+    model = model()
+    result = sdsearch.p0(model.spec)
+    assert result.significance > 5
+    assert_within(result.p0 / model.p0(), result.p0_error / result.p0, 1)
+
+
+def test_plain_toys_refuse_a_tail_that_they_cannot_reach():
+    with pytest.raises(sdsearch.NoResultError, match="weighted"):
+        sdsearch.p0(counting(3, 20), sampling="plain", max_toys=100_000)
 
 
 @pytest.mark.parametrize("n", [0, 3])
@@ -99,6 +132,44 @@ def test_feldman_cousins_intervals_for_a_background_of_three(n, lower, upper):
     errors = np.hypot([result.lower_error, result.upper_error], 0.005)
     assert_within([result.lower, result.upper], errors, [lower, upper])
     assert result.upper_error < 0.003 * upper
+
+
+@both_samplings
+@pytest.mark.parametrize("kind", ["free", "constrained"])
+def test_feldman_cousins_interval_with_a_nuisance(kind, sampling):
+    model = OnOff(2, [14, 5], [60, 36]) if kind == "free" else Constrained(6.0, 1.5, 17, 70)
+    grid = np.linspace(1, 24, 700 if kind == "free" else 24)
+    lower, upper = (
+        last_crossing(lambda mu: model.p_value(mu) > 0.1, g) for g in (grid[::-1], grid)
+    )
+    result = sdsearch.interval(model.spec, cl=0.9, sampling=sampling)
+    errors = [result.lower_error, result.upper_error]
+    assert_within([result.lower, result.upper], errors, [lower, upper])
+
+
+def test_an_interval_honours_a_negative_bound():
+    spec = counting(1e6, 990_000, signal=1000)
+    spec["measurements"][0]["config"]["parameters"] = [{"name": "mu", "bounds": [[-20, 10]]}]
+    result = sdsearch.interval(spec, cl=0.6827)
+    errors = [result.lower_error, result.upper_error]
+    assert_within([result.lower, result.upper], errors, [-10.995, -9.005])
+    spec["measurements"][0]["config"]["parameters"][0]["bounds"] = [[-10.1, 10]]
+    result = sdsearch.interval(spec, cl=0.9)
+    assert result.lower == -10.1
+    assert "bound" in result.notes[0]
+
+
+def test_an_interval_ends_before_the_data_become_impossible():
+    result = sdsearch.interval(counting(4.0, 2, signal=-1), cl=0.9)
+    assert_within(result.upper, result.upper_error, 4 - 0.5318)  # P(n >= 2) is 0.1 at that mean.
+
+
+@both_samplings
+def test_coverage_with_a_nuisance_equals_a_sum_over_all_experiments(sampling):
+    model = OnOff(1, [2, 2], [40, 16])
+    result = sdsearch.coverage(model.spec, true_poi=6, cl=0.8, toys=1500, sampling=sampling)
+    (point,) = (point for point in result.points if point.method == "cls")
+    assert_within(point.coverage, point.error, model.coverage(6, level=0.2))
 
 
 def test_feldman_cousins_interval_reaches_across_a_gap():

@@ -1,26 +1,23 @@
 """`pyhf.infer.hypotest`, with the same arguments and return values."""
 
-from typing import Any
+import warnings
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
-from scipy.special import ndtr
 
-from sdsearch.api.frequentist import cls
-from sdsearch.api.pyhf_models import workspace_of_model
-from sdsearch.api.sources import problem_of, session_of
+from sdsearch.api.frequentist import CLsOptions
+from sdsearch.api.sources import open_session, workspace_of
+from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
-from sdsearch.errors import UsageError
-from sdsearch.execution.runner import Session
-from sdsearch.frequentist.discovery import observed_q0
-from sdsearch.frequentist.tails import Tail
-from sdsearch.frequentist.toys import (
-    failure_message,
-    runner_for,
-    statistic_request,
-    tie_threshold,
-)
-from sdsearch.quantiles import BAND_LEVELS, quantile_rank
-from sdsearch.results.base import SIGMAS
+from sdsearch.engines.provenance import bound_notes
+from sdsearch.errors import UsageError, refuse_if
+from sdsearch.formats.loaded import Workspace
+from sdsearch.formats.pyhf_model import workspace_of_model
+from sdsearch.frequentist.drop_in import NO_SIGNAL, Outcome, discovery, exclusion
+
+PYHF_TOYS = 2000
+"""The default of pyhf's `ntoys`."""
 
 
 def hypotest(
@@ -30,57 +27,110 @@ def hypotest(
     init_pars: Any = None,
     par_bounds: Any = None,
     fixed_params: Any = None,
-    calctype: str = "asymptotics",
+    calctype: Literal["asymptotics", "toybased"] = "asymptotics",
     return_tail_probs: bool = False,
     return_expected: bool = False,
     return_expected_set: bool = False,
     return_calculator: bool = False,
     *,
-    test_stat: str = "qtilde",
-    ntoys: int = 2000,
+    test_stat: Literal["qtilde", "q", "q0"] = "qtilde",
+    ntoys: int | None = None,
+    precision: float | None = None,
+    seed: int | None = None,
     track_progress: bool = True,
-    calc_base_dist: str = "normal",
+    calc_base_dist: Literal["normal"] = "normal",
     **options: Any,
 ) -> Any:
-    """CLs at `poi_test`, or p0 with `test_stat="q0"`, and what the `return_*` flags add.
+    """Compute CLs, or p0, with the arguments and return values of `pyhf.infer.hypotest`.
 
-    `options` are those of `sdsearch.cls`; `precision` takes the place of `ntoys`.
+    The test statistics are those of arXiv:1007.1727: q0 (equation 12), q (14) and q-tilde (16).
+    Unlike in pyhf, ties count, and a tail that no toy reaches gives a bound and not zero.
+
+    Args:
+        poi_test: The POI value to test. It is 0 for q0.
+        data: The counts of all bins, and optionally the auxiliary data.
+        pdf: A `pyhf.Model`.
+        init_pars: Where fits start, and the values of fixed parameters.
+        par_bounds: A lower and an upper bound for each parameter. Without them, only the bounds in
+            the model's own spec count. A fit to the data that sits on a bound raises a warning.
+        fixed_params: Whether each parameter is fixed.
+        calctype: The asymptotic formulae, or toys.
+        return_tail_probs: Also return [CLs+b, CLb], or [CLb] for q0.
+        return_expected: Also return the median expected value.
+        return_expected_set: Also return the five expected values.
+        return_calculator: Not supported.
+        test_stat: The test statistic. "q" is for a POI with a negative lower bound.
+        ntoys: How many plain toys per hypothesis. The default is 2,000.
+        precision: In place of `ntoys`, the relative MC error wanted on CLs.
+        seed: The seed of the toys. By default it is drawn from NumPy's global generator.
+        track_progress: Show progress on standard error.
+        calc_base_dist: Only "normal" is supported.
+        options: Other keywords of `sdsearch.cls`, such as `jobs`.
+
+    Example:
+        >>> import pyhf
+        >>> model = pyhf.simplemodels.uncorrelated_background([12, 11], [50, 52], [3, 7])
+        >>> round(float(sdsearch.hypotest(1.0, [51, 48, *model.config.auxdata], model)), 4)
+        0.0525
     """
     for name, supported in {
         "return_calculator=True": not return_calculator,
-        f"test_stat={test_stat!r}": test_stat in ("qtilde", "q0"),
+        f"test_stat={test_stat!r}": test_stat in ("qtilde", "q", "q0"),
         f"calc_base_dist={calc_base_dist!r}": calc_base_dist == "normal",
     }.items():
-        if not supported:
-            raise UsageError(f"hypotest does not support {name}. Use pyhf.infer.hypotest for it.")
+        refuse_if(not supported, f"hypotest does not support {name}. Use pyhf's hypotest for it.")
+    for name in {"source", "test_poi", "progress"} & options.keys():
+        raise UsageError(f"hypotest takes no `{name}`. It has an argument of pyhf's for that.")
+    refuse_if(test_stat == "q0" and precision, "For q0, give `ntoys`, or use sdsearch.p0.")
+    if test_stat == "q0" and poi_test != 0:
+        warnings.warn("q0 always tests a POI of 0, as it does in pyhf.", stacklevel=2)
+    given = {"toys": ntoys, "precision": precision, "seed": seed}
+    options = {name: value for name, value in given.items() if value is not None} | options
+    if calctype == "toybased" and "seed" not in options:
+        options["seed"] = int(np.random.randint(2**31))  # noqa: NPY002
+    if calctype == "toybased" and precision is None:
+        options.setdefault("toys", PYHF_TOYS)
     workspace = workspace_of_model(pdf, data, init_pars, par_bounds, fixed_params)
-    toys = None if "precision" in options and test_stat == "qtilde" else ntoys
-    options = {"calctype": calctype, "toys": toys, "progress": track_progress} | options
-    if test_stat == "q0":
-        with session_of(options) as session:
-            value, tails, band = _discovery(problem_of(workspace, None, options), session)
-    else:
-        result = cls(workspace, test_poi=float(poi_test), **options)
-        value, tails, band = result.CLs_obs, [result.CLsb, result.CLb], result.CLs_exp
-    returned: list[Any] = [np.asarray(value)]
-    returned += [list(map(np.asarray, tails))] * bool(return_tail_probs)
-    returned += [np.asarray(band[2])] * bool(return_expected)
-    returned += [list(map(np.asarray, band))] * bool(return_expected_set)
+    own = {"calctype": calctype, "test_poi": float(poi_test), "progress": track_progress}
+    chosen = CLsOptions.of({"source": workspace} | own | options, "hypotest")
+    outcome = _outcome(chosen, test_stat)
+    returned: list[Any] = [np.asarray(outcome.value)]
+    returned += [list(map(np.asarray, outcome.tails))] * bool(return_tail_probs)
+    returned += [np.asarray(outcome.band[2])] * bool(return_expected)
+    returned += [list(map(np.asarray, outcome.band))] * bool(return_expected_set)
     return tuple(returned) if len(returned) > 1 else returned[0]
 
 
-def _discovery(problem: Problem, session: Session) -> tuple[float, list[float], list[float]]:
-    """p0, the same tail under a signal of strength 1, and the band of p0 under that signal."""
-    q0, toys = observed_q0(problem), problem.settings.toys
-    if problem.settings.calctype == "asymptotics" or not toys:
-        point = problem.generating_point(1.0)
-        asimov = problem.conditional(problem.engine.expected(point), point, np.zeros(1))
-        root = float(np.sqrt(2 * asimov.nll[0]))
-        return ndtr(-(q0**0.5)), [ndtr(root - q0**0.5)], [ndtr(s - root) for s in SIGMAS]
-    requests = [statistic_request(problem, "q0", mu, 0, toys) for mu in (0.0, 1.0)]
-    null, signal = (chunk.values for chunk in runner_for(problem, session).run(requests))
-    if failed := int(np.isnan([null, signal]).sum()):
-        raise problem.error(failure_message(failed, 2 * toys))
-    quantiles = np.sort(signal)[::-1][quantile_rank(toys, BAND_LEVELS)]
-    p0, *band = (Tail(int((null >= tie_threshold(q)).sum()), toys).p for q in (q0, *quantiles))
-    return p0, [float((signal >= tie_threshold(q0)).mean())], band
+def _outcome(chosen: CLsOptions, test_stat: str) -> Outcome:
+    given = chosen.source
+    if isinstance(given, Workspace) and chosen.poi is None and _has_no_signal(given):
+        return replace(NO_SIGNAL, tails=NO_SIGNAL.tails[: 1 + (test_stat != "q0")])
+    workspace = workspace_of(chosen)
+    parameters = workspace.model.parameters
+    low, high = parameters.bounds[parameters.names.index(str(workspace.poi))].tolist()
+    mu = 1.0 if test_stat == "q0" else chosen.test_poi
+    refuse_if(
+        not (low <= 0 and mu <= high),
+        f"The POI's bounds [{low:g}, {high:g}] have to hold both 0 and {mu:g}. Widen them.",
+    )
+    problem = Problem(workspace, chosen.settings, (max(low, -POI_CEILING), min(high, POI_CEILING)))
+    with open_session(chosen) as session:
+        if test_stat == "q0":
+            outcome = discovery(problem, session)
+        else:
+            outcome = exclusion(problem, session, mu, bounded=test_stat == "qtilde")
+    notes = bound_notes(problem, problem.fitted_points([0.0, mu]))
+    if problem.mu_hat != 0 and problem.mu_hat in (low, high):
+        notes.append(f"The best fit sits on the POI's bound, {problem.mu_hat:g}. Widen it.")
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    return outcome
+
+
+def _has_no_signal(workspace: Workspace) -> bool:
+    model, name = workspace.model, workspace.named_poi
+    samples = (sample for channel in model.channels for sample in channel.samples)
+    signals = [
+        s for s in samples if name in model.names and s.is_scaled_by(model.names.index(name))
+    ]
+    return bool(signals) and not any(sample.nominal.any() for sample in signals)

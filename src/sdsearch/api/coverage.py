@@ -36,7 +36,7 @@ def coverage(chosen: CoverageOptions) -> CoverageResult:
     Example:
         >>> result = sdsearch.coverage("workspaces/mass_1000.json", true_poi=0.5, toys=20)
         >>> len(result.points)
-        1
+        2
     """
     from sdsearch.api.sources import opened
     from sdsearch.diagnostics.coverage import coverage_study

@@ -159,7 +159,7 @@ def global_p0(chosen: GlobalP0Options) -> GlobalP0Result:
         True
     """
     from sdsearch.api.sources import opened_all
-    from sdsearch.frequentist.elsewhere import global_test
+    from sdsearch.frequentist.look_elsewhere import global_test
 
     with opened_all(chosen.sources, chosen) as (problems, session):
         return global_test(problems, session)

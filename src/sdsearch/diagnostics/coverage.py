@@ -1,6 +1,6 @@
 """How often the limits lie above a true POI value, over whole pseudo-experiments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,13 +14,18 @@ from sdsearch.engines.provenance import header
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Session
 from sdsearch.frequentist.asymptotic import Asymptotics
-from sdsearch.frequentist.toys import failure_message, runner_for, tie_threshold
-from sdsearch.quantiles import FAILURE_SHARE
+from sdsearch.frequentist.toys import is_possible, refuse_failures, runner_for, tie_threshold
+from sdsearch.frequentist.weighted.proposal import Family, Mixture
+from sdsearch.quantiles import failures_matter
 from sdsearch.results.diagnostics import CoveragePoint, CoverageResult
 
-DEFAULT_EXPERIMENTS = 1000
+EXPERIMENTS_AT_ONE_PERCENT = 1000
+"""They measure a coverage of 90 % to 1 %."""
 ROUNDS = (128, 384, 1536, 6144, 24576)
-"""Toys per hypothesis that one experiment adds until its CLs is clearly on one side."""
+"""Plain toys per hypothesis that one experiment adds until its CLs is clearly on one side. Weighted
+toys serve both hypotheses, and half as many of them are as good."""
+SURE = 3
+"""How many errors CLs has to lie from its level for a clear verdict."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class _CLsCovers:
 
     mu: float
     level: float
+    weighted: bool
+    rounds: tuple[int, ...]
     point: Floats = field(repr=False)
 
     @property
@@ -37,7 +44,7 @@ class _CLsCovers:
 
     @property
     def key(self) -> str:
-        return f"covers at {self.level!r}"
+        return f"covers at {self.level!r} {self.weighted} {self.rounds}"
 
     def __call__(
         self, context: Engine, variants: Sequence[float], count: int, rng: np.random.Generator
@@ -67,30 +74,60 @@ class _CLsCovers:
         data: Floats,
         rng: np.random.Generator,
     ) -> float:
-        reached, failed = np.zeros(2), 0
-        for count in ROUNDS:
-            for i, point in enumerate(points):
-                values = engine.toys("qtilde", [self.mu], point, data, count, rng)[0].values
-                reached[i] += np.count_nonzero(values >= tie_threshold(q))
-                failed += int(np.isnan(values).sum())
-            expected = self.level * reached[1]
-            if abs(reached[0] - expected) > 3 * np.sqrt(expected + 1) + failed:
+        """Whether CLs+b - level * CLb is positive, or NaN if failed toys could decide that."""
+        sums, threshold = np.zeros(3), tie_threshold(q)
+        batches = self._weighted_toys if self.weighted else self._plain_toys
+        for values, effects in batches(engine, points, data, rng):
+            inside = effects[values >= threshold]
+            sums += inside.sum(), inside @ inside, np.abs(effects[np.isnan(values)]).sum()
+            # One more toy of the usual weight keeps an empty tail from looking certain.
+            excess, error, failed = sums[0], np.sqrt(sums[1] + np.median(effects**2)), sums[2]
+            if abs(excess) > SURE * error + failed:
                 break
-        if failed > FAILURE_SHARE * np.sqrt(expected + 1) + abs(reached[0] - expected):
-            return np.nan
-        return float(reached[0] > expected)
+        return np.nan if failures_matter(failed - abs(excess), error) else float(excess > 0)
+
+    def _plain_toys(
+        self, engine: Engine, points: Sequence[Floats], data: Floats, rng: np.random.Generator
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """Rounds of statistics, each with what it adds to the sum if it lies in the tail."""
+        for count in self.rounds:
+            each = [engine.toys("qtilde", [self.mu], p, data, count, rng)[0].values for p in points]
+            yield np.concatenate(each), np.repeat([1, -self.level], count)
+
+    def _weighted_toys(
+        self, engine: Engine, points: Sequence[Floats], data: Floats, rng: np.random.Generator
+    ) -> Iterator[tuple[Floats, Floats]]:
+        family = Family.of(engine.model)
+        signal, null = means = np.array([engine.expected(point) for point in points])
+        distance = float(family.divergence(data, signal))
+        tilt = family.tilted(signal, family.direction(null, signal), distance, towards=data)
+        mixture = Mixture.of(family, (0.5, means), (0.5, tilt[None]))
+        for count in self.rounds:
+            toys = mixture.draw(count // 2, rng)
+            effects = [1, -self.level] @ np.exp(mixture.log_weights(toys, means))
+            yield engine.statistics("qtilde", [self.mu], toys, points[0])[0].values, effects
 
 
 def coverage_study(problem: Problem, session: Session, mus: Sequence[float]) -> CoverageResult:
-    settings, count = problem.settings, problem.settings.toys or DEFAULT_EXPERIMENTS
+    settings, asked = problem.settings, list(map(float, mus))
+    count = settings.toys or max(
+        round(EXPERIMENTS_AT_ONE_PERCENT * (0.01 / settings.precision) ** 2), 20
+    )
+    rounds = tuple(n for n in ROUNDS if n <= settings.max_toys) or (max(settings.max_toys, 2),)
+    weighted = settings.sampling == "weighted"
+    if impossible := [mu for mu in asked if not is_possible(problem, mu)]:
+        raise problem.error(
+            f"the data are impossible at {problem.poi_name} = {impossible[0]:g}, so no experiments "
+            "can be drawn there. Choose a lower --true-poi."
+        )
     if not len(mus):
         median = Asymptotics(problem).limits().expected[2] or problem.scale
         mus = [float(f"{share * median:.2g}") for share in (0.5, 1, 1.5, 2.5)]
-    truths = {float(mu): problem.generating_point(mu) for mu in mus}
+    truths = {float(mu): problem.generating_point(mu) for mu in mus if is_possible(problem, mu)}
     runner = replace(runner_for(problem, session), chunk=max(problem.engine.chunk // 512, 1))
     cls = runner.run(
         [
-            Request(_CLsCovers(mu, 1 - settings.cl, point), 0.0, count)
+            Request(_CLsCovers(mu, 1 - settings.cl, weighted, rounds, point), 0.0, count)
             for mu, point in truths.items()
         ]
     )
@@ -106,12 +143,13 @@ def coverage_study(problem: Problem, session: Session, mus: Sequence[float]) -> 
         # Wilson's interval, whose half-width does not vanish when every experiment covers.
         hits, n = float(np.nansum(covers)), max(count - failed, 1)
         error = (hits * (n - hits) / n + 0.25) ** 0.5 / (n + 1)
-        if failed > FAILURE_SHARE * error * count:
-            raise problem.error(failure_message(failed, count))
+        if failures_matter(failed / count, error):
+            raise refuse_failures(problem, failed, count)
         points.append(CoveragePoint(method=method, mu=mu, coverage=hits / n, error=error))  # type: ignore[arg-type]
         failures += failed
     return CoverageResult(
-        **header(problem),
+        **header(problem, fits=list(truths.values())),
+        true_poi=asked,
         points=points,
         toys=count * len(outcomes),
         failed_toys=failures,

@@ -73,6 +73,11 @@ def generator(seed: int, stream: str, index: int = 0) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(sequence))
 
 
+def digest_of(*arrays: NDArray[np.float64]) -> str:
+    """Names some numbers, for a job's key."""
+    return sha256(b"".join(array.astype(np.float32).tobytes() for array in arrays))[:32]
+
+
 def chunk_sizes(largest: int) -> Iterator[int]:
     """Small at first, for short runs, and doubling up to `largest`."""
     size = max(largest // 8, min(largest, 8))

@@ -2,11 +2,13 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import log_ndtr
 
 from sdsearch.arrays import Floats
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
+from sdsearch.frequentist.curves import linearised
+from sdsearch.frequentist.toys import LARGEST_Q
 from sdsearch.results.base import SIGMAS, Limits
 from sdsearch.results.frequentist import ScanPoint
 
@@ -14,17 +16,17 @@ TOLERANCE = 1e-5
 """Relative, on a limit."""
 OPEN = 1000
 """A band edge this many times the lowest one counts as not existing."""
-_LARGEST_Q = 1e12
-
-
-def linearised(log_cls: ArrayLike) -> Floats:
-    """The two-sided significance of CLs, which is close to linear in the POI."""
-    return -ndtri_exp(np.minimum(log_cls, 0) - np.log(2))
 
 
 class Asymptotics:
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    """CLs+b = 1 - Phi(t + sqrt(q_A)) and CLb = 1 - Phi(t), where q_A is q of the Asimov data.
+
+    t = sqrt(q) - sqrt(q_A), or (q - q_A) / (2 sqrt(q_A)) if q > q_A and the POI is `bounded` at
+    zero (equations 65 and 66 of that paper). For the expected band t is 2, 1, 0, -1 and -2.
+    """
+
+    def __init__(self, problem: Problem, *, bounded: bool = True) -> None:
+        self._problem, self._bounded = problem, bounded
         self._background = problem.generating_point(0)
         self._asimov = problem.engine.expected(self._background)
         self._logs: dict[float, tuple[float, Floats, Floats]] = {}
@@ -35,12 +37,13 @@ class Asymptotics:
         mus = np.setdiff1d(mus, list(self._logs))
         if not len(mus):
             return
-        q = problem.statistic("qtilde", mus).clip(0, _LARGEST_Q)
+        q = problem.statistic("qtilde", mus).clip(0, LARGEST_Q)
         # The Asimov data are fitted exactly at zero, where the NLL is that of the saturated model.
         q_asimov = 2 * problem.conditional(self._asimov, self._background, mus).nll
-        q_asimov = q_asimov.clip(1e-300, _LARGEST_Q)
+        q_asimov = q_asimov.clip(1e-300, LARGEST_Q)
         root = np.sqrt(q_asimov)
-        observed = np.where(q <= q_asimov, np.sqrt(q) - root, (q - q_asimov) / (2 * root))
+        at_bound = (q > q_asimov) & self._bounded
+        observed = np.where(at_bound, (q - q_asimov) / (2 * root), np.sqrt(q) - root)
         observed = observed.clip(max=1e6)
         for i, mu in enumerate(mus.tolist()):
             shifts = np.array([-observed[i], *SIGMAS])

@@ -1,18 +1,19 @@
 """p0: how often background alone gives an excess like the observed one."""
 
-from typing import Any
-
 from scipy.special import ndtr
 
 from sdsearch.engines.problem import Problem
 from sdsearch.engines.provenance import header
 from sdsearch.execution.runner import Session
-from sdsearch.frequentist.tails import count_tails
-from sdsearch.frequentist.toys import runner_for, tie_threshold, toy_notes, toy_statistics
+from sdsearch.frequentist.pvalues import PValues, with_p_values
+from sdsearch.frequentist.tails import Probability, Tolerance
+from sdsearch.frequentist.toys import ToyCounts, tie_threshold, toy_notes
 from sdsearch.results.frequentist import P0Result, PValue
+from sdsearch.settings import Settings
 
-DEFAULT_TOYS = 200_000
 SMALLEST = 1e-300
+LARGEST_Q0 = 35.0**2
+"""Beyond this, p0 is too small for double precision, and no toys are drawn."""
 
 
 def observed_q0(problem: Problem) -> float:
@@ -26,27 +27,44 @@ def observed_q0(problem: Problem) -> float:
     return q0 if tie_threshold(q0) > 0 else 0.0
 
 
-def toy_count(problem: Problem) -> int:
-    return problem.settings.toys_b or problem.settings.toys or DEFAULT_TOYS
+def p0_tolerance(settings: Settings) -> Tolerance:
+    """A median p0 of a half or more may jump to 1, and its significance is zero either way."""
+    return lambda p: 0.3 if settings.asimov and p > 0.45 else settings.precision * p
+
+
+def toy_p0(problem: Problem, session: Session) -> tuple[Probability, ToyCounts]:
+    def calculation(p_values: PValues) -> tuple[Probability, ToyCounts]:
+        return p_values.measure({0.0: p0_tolerance(problem.settings)})[0.0], p_values.counts()
+
+    return with_p_values(problem, session, "q0", calculation)
 
 
 def p0_test(problem: Problem, session: Session) -> P0Result:
-    q0 = observed_q0(problem)
-    observed: dict[str, Any] = {"q0_obs": q0, "mu_hat": problem.mu_hat}
+    """p0 = P(q0 >= q0_obs | b). Asymptotically it is 1 - Phi(sqrt(q0_obs)) (arXiv:1007.1727)."""
+    q0, settings, fits = observed_q0(problem), problem.settings, problem.fitted_points([0.0])
     p0 = max(float(ndtr(-(q0**0.5))), SMALLEST) if q0 else 1.0
-    asymptotic = PValue(p0=p0, significance=q0**0.5)
-    if problem.settings.calctype == "asymptotics":
+    if settings.calctype == "asymptotics":
         return P0Result(
-            **header(problem), **observed, **dict(asymptotic),
-            p0_error=0, upper_bound=p0 == SMALLEST,
-        )  # fmt: skip
-    if not q0:  # Every toy would count, so none is needed.
-        return P0Result(
-            **header(problem, *toy_notes(problem)), **observed, **dict(asymptotic),
-            p0_error=0, asymptotic=asymptotic,
-        )  # fmt: skip
-    runner, job = runner_for(problem, session), toy_statistics(problem, "q0", 0)
-    (tail,) = count_tails(problem, runner, job, [q0], toy_count(problem))
+            **header(problem, fits=fits),
+            q0_obs=q0,
+            mu_hat=problem.mu_hat,
+            p0=p0,
+            p0_error=0,
+            significance=q0**0.5,
+            significance_error=0,
+            upper_bound=p0 == SMALLEST,
+        )
+    if q0 > LARGEST_Q0 and not (settings.toys or settings.toys_b):
+        raise problem.error(
+            f"an excess of {q0**0.5:.0f} sigma is beyond what toys can weigh. "
+            "Use --calctype asymptotics."
+        )
+    result, counts = toy_p0(problem, session)
     return P0Result(
-        **header(problem, *toy_notes(problem)), **observed, **tail.fields(), asymptotic=asymptotic
+        **header(problem, *toy_notes(problem), fits=fits),
+        **counts,
+        **result.as_p0(),
+        q0_obs=result.q,
+        mu_hat=problem.mu_hat,
+        asymptotic=PValue(p0=p0, significance=q0**0.5),
     )

@@ -1,76 +1,80 @@
 """CLs at one value of the POI."""
 
+from contextlib import suppress
+
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.engines.provenance import header
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.asymptotic import Asymptotics
-from sdsearch.frequentist.ensembles import LOOSENESS, Ensembles, Estimate
-from sdsearch.frequentist.tails import Tail
-from sdsearch.frequentist.toys import toy_notes
-from sdsearch.quantiles import FAILURE_SHARE
-from sdsearch.results.frequentist import CLsResult, CLsValues
+from sdsearch.frequentist.curves import LOOSENESS
+from sdsearch.frequentist.plain.cls import plain_cls
+from sdsearch.frequentist.toys import (
+    NO_TOYS,
+    ToyCounts,
+    impossible_point,
+    is_possible,
+    is_weighted,
+    toy_notes,
+)
+from sdsearch.frequentist.weighted.cls import weighted_cls
+from sdsearch.frequentist.weighted.pilot import PoorWeights
+from sdsearch.results.frequentist import CLsResult, CLsValues, ScanPoint
 
 FLOORS = np.array([1 / 3, 1, 1, 1, 1, 1])
 """Below this share of 1 - CL, a curve's error need not shrink with it: it excludes either way."""
+GRID_LOOSENESS, LOOSEST = 3.0, 0.15
+"""On a grid of signal points, a contour needs precision only where CLs is near its level. There
+the error of CLs may be 3 times the precision, which puts the limit on the POI within the precision.
+Each factor of two away from the level allows as much again, up to a relative error of 0.15."""
 
 
 def cls_test(problem: Problem, session: Session, mu: float) -> CLsResult:
-    (point,) = Asymptotics(problem).points(mu)
-    asymptotic = CLsValues.model_validate(point, from_attributes=True)
-    if problem.settings.calctype == "asymptotics":
-        return CLsResult(
-            **header(problem),
-            **dict(asymptotic),
-            CLs_obs_error=0,
-            CLs_exp_error=[0] * 5,
-            test_poi=mu,
-            q_obs=point.q_obs,
-        )
-
-    ensembles = Ensembles(problem, session)
-    toys = _sharpened(ensembles, mu)
-    if toys.clb[0] == 0:
-        raise problem.error(
-            f"none of {toys.counts[1]:,} background toys lies as far below the expectation as the "
-            "data, so CLs is undefined. Raise --toys, or use --calctype asymptotics."
-        )
-    relative = np.hypot(*toys.errors)
-    if (toys.failure_shift > FAILURE_SHARE * relative).any():
-        raise ensembles.refuse_failures()
-    bound = bool(toys.cls[0] == 0)
-    clsb = Tail(0, toys.counts[0]).p if bound else toys.cls[0] * toys.clb[0]
-    errors = toys.floored.clip(max=1) * relative
+    """CLs = P(q >= q_obs | s+b) / P(q >= q_obs | b), with its expected band."""
+    (formulae,) = Asymptotics(problem).points(mu)
+    uses_toys = problem.settings.calctype == "toybased"
+    point, errors, counts = formulae, np.zeros(6), NO_TOYS
+    notes = toy_notes(problem) if uses_toys else []
+    if not is_possible(problem, mu):
+        point = impossible_point(mu)
+        notes.append(f"The data are impossible at {problem.poi_name} = {mu:g}, so CLs is 0.")
+    elif uses_toys:
+        point, errors, counts = _with_toys(problem, session, mu)
+    assert point.CLs_obs is not None
     return CLsResult(
-        **header(problem, *toy_notes(problem)),
-        **ensembles.totals(),
-        CLs_obs=min(clsb / toys.clb[0], 1),
-        CLs_exp=toys.cls[1:].tolist(),
-        CLsb=clsb,
-        CLb=toys.clb[0],
+        **header(problem, *notes, fits=problem.fitted_points([0.0, mu])),
+        **counts,
+        CLs_obs=point.CLs_obs,
+        CLs_exp=point.CLs_exp,
+        CLsb=point.CLsb,
+        CLb=point.CLb,
         CLs_obs_error=errors[0],
         CLs_exp_error=errors[1:].tolist(),
-        upper_bound=bound,
+        upper_bound=point.upper_bound,
         test_poi=mu,
-        q_obs=toys.q[0],
-        q_sb=toys.histograms[0],
-        q_b=toys.histograms[1],
-        asymptotic=asymptotic,
+        q_obs=point.q_obs,
+        q_sb=point.q_sb,
+        q_b=point.q_b,
+        asymptotic=CLsValues.model_validate(formulae, from_attributes=True) if uses_toys else None,
     )
 
 
-def _sharpened(ensembles: Ensembles, mu: float) -> Estimate:
-    settings, counts = ensembles.problem.settings, ensembles.first_counts
-    while True:
-        ensembles.require({mu: counts})
-        (toys,) = ensembles.estimates
-        cls = toys.floored.clip(max=1)
-        tolerance = settings.precision * LOOSENESS * np.maximum(1, FLOORS * (1 - settings.cl) / cls)
-        errors = np.array(toys.reducible_errors)
-        excess = np.hypot(*errors) / tolerance
-        if ensembles.fixed_counts or excess.max() <= 1:
-            return toys
-        per_toy = errors * np.sqrt(counts)[:, None]
-        needed = 1.1 * (per_toy * per_toy.sum(0) / tolerance**2)[:, excess > 1].max(axis=1)
-        counts = ensembles.grown(toys, needed, "CLs", int(excess.argmax()))
+def _with_toys(
+    problem: Problem, session: Session, mu: float
+) -> tuple[ScanPoint, Floats, ToyCounts]:
+    settings, level = problem.settings, 1 - problem.settings.cl
+
+    def tolerance(cls: Floats) -> Floats:
+        """The relative error allowed for each of the six values."""
+        allowed = settings.precision * LOOSENESS
+        if problem.workspace.in_grid:
+            widened = allowed * GRID_LOOSENESS * (1 + np.abs(np.log2(cls / level)))
+            allowed = np.maximum(allowed, np.minimum(widened, LOOSEST))
+        return allowed * np.clip(FLOORS * level / cls, 1, 1e3)
+
+    if is_weighted(settings) and mu > 0:
+        with suppress(PoorWeights):
+            return weighted_cls(problem, session, mu, tolerance)
+    return plain_cls(problem, session, mu, tolerance)

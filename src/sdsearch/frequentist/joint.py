@@ -13,7 +13,7 @@ from sdsearch.engines.problem import Problem
 from sdsearch.engines.sampling import draw
 from sdsearch.files import sha256
 from sdsearch.frequentist.overlap import Overlap, undefined
-from sdsearch.model.effects import Factors
+from sdsearch.frequentist.weighted.proposal import Family
 from sdsearch.model.model import Model
 
 _Noise = dict[Hashable, float]
@@ -65,7 +65,9 @@ class JointToys:
                 means[i],
                 atoms[i].T.copy(),
                 np.array(list(noises[i]), np.intp),
-                np.array([[noise.get(key, 0) for noise in noises[i].values()] for key in keys]),
+                np.array(
+                    [[noise.get(key, 0) for noise in noises[i].values()] for key in keys]
+                ).reshape(len(keys), len(noises[i])),
             )
             for i, problem in enumerate(problems)
         ]
@@ -90,17 +92,40 @@ class JointToys:
                 noises[column[parameter]] = of_bin(model.parameters.families[parameter], place)
         return noises
 
-    def sample(self, count: int, rng: np.random.Generator) -> list[tuple[Engine, Floats, Floats]]:
-        """For each workspace: its engine, the point that the toys are drawn at, and its toys."""
-        events = draw(self._rates, np.zeros(len(self._rates)), count, rng)
-        normals, seen = rng.standard_normal((count, self._normals)), []
+    @property
+    def means(self) -> Floats:
+        """An experiment is a row of the events in each atom, and of standard normal numbers."""
+        return np.concatenate([self._rates, np.zeros(self._normals)])
+
+    @property
+    def widths(self) -> Floats:
+        return np.concatenate([np.zeros(len(self._rates)), np.ones(self._normals)])
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return draw(self.means, self.widths, count, rng)
+
+    def direction(self, index: int, slopes: Floats) -> Floats:
+        """The tilt of experiments that tilts the data of one workspace by these slopes."""
+        view = self._views[index]
+        widths = view.engine.model.data_widths
+        deviations = Family(widths).deviations(view.means)
+        of_events = slopes.copy()
+        of_events[view.auxiliary] = 0
+        normals = view.mixing @ (slopes * deviations)[view.auxiliary]
+        return np.concatenate([view.atoms @ of_events[: view.atoms.shape[1]], normals])
+
+    def seen(self, experiments: Floats) -> list[tuple[Engine, Floats, Floats]]:
+        """For each workspace: its engine, the point that the toys are drawn at, and its data."""
+        events, normals = np.split(experiments, [len(self._rates)], axis=1)
+        count, seen = len(experiments), []
         for view in self._views:
             data, widths = np.empty((count, len(view.means))), view.engine.model.data_widths
             data[:, : view.atoms.shape[1]] = events @ view.atoms
-            pulls = normals @ view.mixing.reshape(self._normals, len(view.auxiliary))
+            pulls = normals @ view.mixing
             for column, pull in zip(view.auxiliary, pulls.T, strict=True):
                 mean, width = view.means[column], widths[column]
                 data[:, column] = mean + width * pull if width else _poisson_quantile(mean, pull)
+            view.engine.model.constraints.two_sided.skew(data, view.means)
             seen.append((view.engine, view.point, data))
         return seen
 
@@ -109,12 +134,9 @@ def _bins_of_parameters(model: Model) -> dict[int, int]:
     """The bin that each per-bin parameter scales."""
     per_bin = model.parameters.per_bin
     return {
-        int(parameter): model.bins[channel.name].start + offset
+        parameter: model.bins[channel.name].start + place
         for channel in model.channels
-        for sample in channel.samples
-        for effect in sample.effects
-        if isinstance(effect, Factors)
-        for (_, offset), parameter in np.ndenumerate(effect.parameters)
+        for parameter, place in channel.bin_parameters()
         if per_bin[parameter]
     }
 

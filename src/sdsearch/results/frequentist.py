@@ -22,10 +22,12 @@ class ScanPoint(Record):
     CLsb: float
     CLb: float
     CLs_obs_error: float | None = None
+    upper_bound: bool = False
     toys_sb: int = 0
     toys_b: int = 0
+    """Weighted toys serve both hypotheses, and count half to each."""
     q_sb: Histogram | None = None
-    """Counts of the test statistic in s+b toys; the last bin holds the overflow."""
+    """Counts, or weights, of the test statistic in s+b toys. The last bin holds the overflow."""
     q_b: Histogram | None = None
 
 
@@ -62,6 +64,7 @@ class PValue(Record):
 class P0Result(Result, PValue):
     command: Literal["p0"] = "p0"
     p0_error: float | None
+    significance_error: float | None = None
     upper_bound: bool = False
     """No toy reached the tail: p0 is a 95 % upper bound, and the significance a lower one."""
     q0_obs: float
@@ -81,6 +84,7 @@ class GlobalP0Result(Result, PValue):
 
     command: Literal["global-p0"] = "global-p0"
     p0_error: float | None
+    significance_error: float | None = None
     upper_bound: bool = False
     most_significant: str
     trials_factor: float | None

@@ -5,18 +5,24 @@ therefore meets the same values again, and reuses their stored toys.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sdsearch.engines.base import POI_CEILING
-from sdsearch.frequentist.crossing import Crossing, is_resolved
-from sdsearch.frequentist.ensembles import GROWTH, LOOSENESS, Counts, Ensembles, Estimate
+from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH
+from sdsearch.frequentist.jumps import NARROW, Jump, jump_of_fit, jump_of_toys
+from sdsearch.frequentist.plain.crossing import Crossing, is_resolved
+from sdsearch.frequentist.plain.ensembles import Counts, Ensembles, Estimate
+from sdsearch.frequentist.tails import GROWTH
+from sdsearch.frequentist.toys import outside_scan
 from sdsearch.results.base import Limits
 
-REACH = 30
-"""A curve that has not crossed at this many times its asymptotic limit counts as open."""
-CURVES = ("observed", "-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma")
+STEEP = 0.8
+"""A bracket across which the root of the statistic changes by more than this is halved."""
+JUMP_LATTICE = 2.0**-12
+"""The step in log2(mu) of the values that are tested beside a jump."""
 
 
 class Search:
@@ -76,8 +82,14 @@ class Search:
             for end in (low, high):
                 self._want(end.mu, (end.counts[0], max(low.counts[1], high.counts[1])))
             return None
-        crossing = Crossing(low, high, curve, self._level, points)
-        if not (self._may_move and self._narrow(crossing)) and not self._fixed:
+        jumps = self._jumps(points, curve) if self._may_move else {}
+        # The slope may not be fitted across a jump.
+        first = max((i + 1 for i in jumps if i < first_excluded - 1), default=0)
+        last = min((i for i in jumps if i >= first_excluded), default=len(points))
+        at_jump = first_excluded - 1 in jumps
+        crossing = Crossing(low, high, curve, self._level, points[first : last + 1], at_jump)
+        moved = self._may_move and (self._narrow(crossing) or self._locate(points, crossing, jumps))
+        if not moved and not self._fixed:
             self._sharpen(crossing)
         return crossing
 
@@ -94,10 +106,7 @@ class Search:
         elif self._extend:
             self._add(edge.mu + (edge.mu - points[-2].mu) if up else edge.mu / 2)
         else:
-            raise self._problem.error(
-                f"the {CURVES[curve]} limit lies {'above' if up else 'below'} the scan's "
-                f"{'last' if up else 'first'} value, {edge.mu:g}. Widen --scan, or leave it out."
-            )
+            raise outside_scan(self._problem, CURVES[curve], edge.mu, up=up)
 
     def _narrow(self, crossing: Crossing) -> bool:
         """Ask for values inside a bracket that is too wide to interpolate across."""
@@ -106,11 +115,44 @@ class Search:
         if width > 1.01 * self._step:
             self._add_neighbours(min(max(crossing.mu, low.mu * 1.0001), high.mu / 1.0001))
             return True
-        steep = high.q[curve] ** 0.5 - low.q[curve] ** 0.5 > 0.8 or low.cls[curve] == 1
+        steep = high.q[curve] ** 0.5 - low.q[curve] ** 0.5 > STEEP or low.cls[curve] == 1
         if steep and width > self._settings.precision / 50:
             self._add(_lattice(np.log2(low.mu) + width / 2, self._step / 2**20))
             return True
         return False
+
+    def _jumps(self, points: list[Estimate], curve: int) -> dict[int, Jump]:
+        """By the place of the tested value below each. Only those near the level are sought."""
+        found = {}
+        for place, (low, high) in enumerate(pairwise(points)):
+            ends = sorted(end.floored[curve] for end in (low, high))
+            if low.histograms and high.histograms and ends[0] < 3 * self._level < 9 * ends[1]:
+                jump = jump_of_toys(low.margins(curve), high.margins(curve))
+                if not jump and ends[0] <= self._level <= ends[1]:
+                    jump = jump_of_fit(self._problem, low.mu, high.mu)
+                if jump:
+                    found[place] = jump
+        return found
+
+    def _locate(self, points: list[Estimate], crossing: Crossing, jumps: dict[int, Jump]) -> bool:
+        """Ask for values beside each jump that could be, or could undo, the last crossing."""
+        curve, before = crossing.curve, len(self._wanted)
+
+        def may_reach(point: Estimate, size: float) -> bool:
+            margin = min(size, 1) + 2 * np.hypot(*point.errors)[curve]
+            return bool(np.log(point.floored[curve] / self._level) + margin > 0)
+
+        for place, jump in jumps.items():
+            low, high = points[place : place + 2]
+            is_wide = low.mu >= crossing.low.mu and high.mu - low.mu > 1.5 * NARROW * high.mu
+            if is_wide and (may_reach(low, jump.size) or may_reach(high, jump.size)):
+                sides = [_lattice(np.log2(mu), JUMP_LATTICE) for mu in (jump.below, jump.above)]
+                middle = _lattice(np.log2(low.mu * high.mu) / 2, JUMP_LATTICE)
+                for mu in [mu for mu in sides if low.mu < mu < high.mu] or [middle]:
+                    self._add(mu, low.counts)
+        if jumps and may_reach(points[-1], 2 * max(jump.size for jump in jumps.values())):
+            self._add_neighbours(points[-1].mu * 1.0001)
+        return len(self._wanted) > before
 
     def _sharpen(self, crossing: Crossing) -> None:
         tolerance = crossing.tolerance(self._settings.precision * LOOSENESS[crossing.curve])
@@ -136,9 +178,9 @@ class Search:
         for exponent in (below, below + self._step):
             self._add(_lattice(exponent, self._step))
 
-    def _add(self, mu: float) -> None:
+    def _add(self, mu: float, counts: Counts | None = None) -> None:
         if all(point.mu != mu for point in self._ensembles.estimates):
-            self._wanted[mu] = self._ensembles.first_counts
+            self._want(mu, counts or self._ensembles.first_counts)
 
 
 def _lattice(exponent: float, step: float) -> float:

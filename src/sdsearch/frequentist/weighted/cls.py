@@ -1,0 +1,162 @@
+"""The six limits, and the six values of CLs at one POI value, from weighted toys."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sdsearch.arrays import Floats
+from sdsearch.engines.problem import Problem
+from sdsearch.execution.runner import Session
+from sdsearch.frequentist.curves import CURVES, MEDIAN, OPEN, Limit, ToyLimits
+from sdsearch.frequentist.toys import ToyCounts, histogram_edges, impossible_point, is_possible
+from sdsearch.frequentist.weighted.crossing import CurveSearch, Found
+from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
+from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Question
+from sdsearch.frequentist.weighted.steps import Steps, run_together
+from sdsearch.frequentist.weighted.study import Sampler
+from sdsearch.frequentist.weighted.tails import Tolerance, begin_study, precise_tails
+from sdsearch.results.base import Histogram, Limits
+from sdsearch.results.frequentist import ScanPoint
+
+ALL = range(len(CURVES))
+LEAST_SHOWN = 10
+"""A scan shows the observed CLs where the pool's tail is worth this many toys."""
+
+
+def weighted_limits(
+    problem: Problem, session: Session, asymptotic: Limits, grid: Sequence[float] | None
+) -> ToyLimits:
+    """A `grid` is only shown: each limit is bracketed by POI values of its own."""
+    sampler, guesses = Sampler(problem, session), [asymptotic.observed, *asymptotic.expected]
+    is_median = problem.settings.asimov and not problem.settings.inject
+    curves = ALL[is_median:]
+    searches = [CurveSearch(sampler, problem, curve).run(guesses[curve]) for curve in curves]
+    found = dict(zip(curves, run_together(sampler.runner, searches), strict=True))
+    limits = _in_order(_with_ties_shared({c: own for c, own in found.items() if own}))
+    if is_median and MEDIAN in limits:
+        limits[0] = limits[MEDIAN]
+    everything = Question.of(problem, "qtilde", ALL)
+    if grid is None:
+        tested = {mu: own.study for own in found.values() if own for mu in own.bracket}
+        scan = [_scan_point(everything, mu, study.measured.get(mu)) for mu, study in tested.items()]
+    else:
+        scan = run_together(sampler.runner, [_rough_point(sampler, everything, mu) for mu in grid])
+    return ToyLimits(
+        [limits.get(curve, OPEN.format(CURVES[curve])) for curve in ALL],
+        sorted(scan, key=lambda point: point.mu),
+        sampler.counts(),
+    )
+
+
+def weighted_cls(
+    problem: Problem, session: Session, mu: float, tolerance: Tolerance
+) -> tuple[ScanPoint, Floats, ToyCounts]:
+    """Also gives the error of each of the six values."""
+    sampler, question = Sampler(problem, session), Question.of(problem, "qtilde", ALL)
+    steps = precise_tails(sampler, question, mu, tolerance, "CLs")
+    ((study, tails),) = run_together(sampler.runner, [steps])
+    errors = np.array([tail.value * tail.error for tail in tails])
+    return _summary(mu, study.measured[mu][0], tails), errors, sampler.counts()
+
+
+def _with_ties_shared(found: dict[int, Found]) -> dict[int, Limit]:
+    """Curves whose thresholds are tied have one and the same limit, so they get one estimate.
+
+    That of the observed curve or the median is taken first, as those are the most precise.
+    """
+    limits: dict[int, Limit] = {}
+    for curve in sorted(found, key=lambda curve: (curve not in (0, MEDIAN), curve)):
+        own = found[curve]
+        same = [other for other in limits if _are_tied(found[other], own)]
+        limits[curve] = limits[same[0]] if same else own.limit
+    return limits
+
+
+def _are_tied(first: Found, second: Found) -> bool:
+    """Whether each one's toys put the other's threshold on the same value as their own."""
+    if abs(first.limit.mu - second.limit.mu) > 6 * np.hypot(first.limit.error, second.limit.error):
+        return False
+    studies = first.study, second.study
+    observed = [own for own in (first, second) if own.study.question.thresholds[0] is None]
+    judge = second if observed else first  # Its toys are weighted to all the hypotheses needed.
+    if any(
+        len(study.question.other_mus) > len(judge.study.question.other_mus) for study in studies
+    ):
+        judge = first if judge is second else second
+    for mu in set(judge.bracket) & judge.study.measured.keys():
+        toys, question = judge.study.measured[mu][0], judge.study.question
+        one, other = (toys.tail(s.question.thresholds[0] or question.observed(mu)) for s in studies)
+        if abs(one.q - other.q) > 2e-5 or max(one.step_error, other.step_error) > 1e-3:
+            return False
+    return True
+
+
+def _in_order(limits: dict[int, Limit]) -> dict[int, Limit]:
+    """Band edges that noise has put out of order both become their weighted mean."""
+    band = sorted(limits.keys() - {0})
+    pools: list[list[int]] = []
+
+    def mean(pool: list[int]) -> float:
+        weights = [(limits[curve].error + 1e-30) ** -2 for curve in pool]
+        return float(np.average([limits[curve].mu for curve in pool], weights=weights))
+
+    for curve in band:
+        pools.append([curve])
+        while len(pools) > 1 and mean(pools[-2]) > mean(pools[-1]):
+            pools[-2:] = [pools[-2] + pools[-1]]
+    return limits | {
+        curve: replace(limits[curve], mu=mean(pool), error=min(limits[c].error for c in pool))
+        for pool in pools
+        for curve in pool
+        if len(pool) > 1
+    }
+
+
+def _rough_point(sampler: Sampler, question: Question, mu: float) -> Steps[ScanPoint]:
+    if not is_possible(question.problem, mu):
+        return impossible_point(mu)
+    study = yield from begin_study(sampler, question, mu, np.ones_like)
+    (toys,) = yield from study.measure([mu])
+    return _summary(mu, toys, study.tails(mu))
+
+
+def _scan_point(
+    question: Question, mu: float, measured: tuple[WeightedToys, int] | None
+) -> ScanPoint:
+    """All six curves from the toys of one curve's search, which are precise for that one alone."""
+    if measured is None:
+        return impossible_point(mu)
+    toys = measured[0]
+    # Only the search for the first curve has its toys weighted to an injected signal.
+    thresholds = [
+        t if t is None or t.hypothesis < len(toys.weights) else None for t in question.thresholds
+    ]
+    return _summary(mu, toys, [toys.tail(t or question.observed(mu)) for t in thresholds])
+
+
+def _summary(mu: float, toys: WeightedToys, tails: Sequence[WeightedTail]) -> ScanPoint:
+    first, size = tails[0], len(toys.roots)
+    order = np.argsort(toys.q)
+    last = np.searchsorted(toys.calibrated[BACKGROUND, order].cumsum(), 0.999).clip(max=size - 1)
+    edges = histogram_edges(float(toys.q[order[last]]), first.q)
+    histograms = [
+        Histogram(
+            edges=edges.tolist(), values=(size * toys.distribution(h, edges)).round(4).tolist()
+        )
+        for h in (TESTED, BACKGROUND)
+    ]
+    is_reached = first.effective_toys >= LEAST_SHOWN
+    return ScanPoint(
+        mu=mu,
+        q_obs=first.q,
+        CLs_obs=first.value if is_reached else None,
+        CLs_obs_error=first.value * first.error if is_reached else None,
+        CLs_exp=sorted(tail.value for tail in tails[1:]),
+        CLsb=first.tails[TESTED],
+        CLb=first.tails[BACKGROUND],
+        toys_sb=size // 2,
+        toys_b=size - size // 2,
+        q_sb=histograms[0],
+        q_b=histograms[1],
+    )

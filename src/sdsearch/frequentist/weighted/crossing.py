@@ -1,0 +1,235 @@
+"""Where one curve of CLs falls through its level, from weighted toys."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from sdsearch.arrays import Floats
+from sdsearch.engines.base import POI_CEILING
+from sdsearch.engines.problem import Problem
+from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH, Limit, linearised, z_per_log
+from sdsearch.frequentist.jumps import NARROW, Margins, jump_of_fit, jump_of_toys
+from sdsearch.frequentist.toys import is_possible
+from sdsearch.frequentist.weighted.estimator import WeightedTail
+from sdsearch.frequentist.weighted.pilot import Pilot, PoorWeights
+from sdsearch.frequentist.weighted.question import TESTED, Question
+from sdsearch.frequentist.weighted.steps import Steps
+from sdsearch.frequentist.weighted.study import Sampler, Study
+
+BRACKET = 0.26
+"""The width in z of the bracket around a limit. It is 13 % of the POI where z grows as the POI."""
+PILOT_REACH = 0.5
+"""How far in z from its own POI value a pilot is trusted."""
+STEEP = 0.8
+"""A bracket across which z changes by more than this is halved."""
+BENDING = 0.06
+"""Across a bracket of relative width w, a straight line in z misses a limit by up to this * w**2.
+That is the bend of CLs = exp(-s), for no observed event, which is the strongest of a count."""
+LEAST_OVERLAP = 0.02
+"""A POI value at which the pool is worth less than this share of its toys needs another pool."""
+MOST_PILOTS, MOST_ROUNDS = 24, 60
+IMPOSSIBLE = 10.0
+"""Stands for z at a POI value that the data rule out altogether."""
+_SHIFTS = np.linspace(-3, 3, 13)
+_SHIFT_CHANCES = np.exp(-(_SHIFTS**2) / 2) / np.exp(-(_SHIFTS**2) / 2).sum()
+
+
+@dataclass(frozen=True)
+class Found:
+    limit: Limit
+    study: Study
+    bracket: tuple[float, float]
+
+
+class CurveSearch:
+    """A pilot says roughly where the limit is, and a study brackets it ever more precisely."""
+
+    def __init__(self, sampler: Sampler, problem: Problem, curve: int) -> None:
+        self._sampler, self._problem, self._curve = sampler, problem, curve
+        self._question = Question.of(problem, "qtilde", [curve])
+        self._level = float(linearised(np.log1p(-problem.settings.cl)))
+        self._precision = problem.settings.precision * LOOSENESS[curve]
+
+    def run(self, asymptotic: float | None) -> Steps[Found | None]:
+        """None if the curve never crosses."""
+        if asymptotic is None:
+            return None
+        guess, allowed, excluded = asymptotic, 0.0, np.inf
+        for attempt in range(MOST_PILOTS):
+            if not 1 / POI_CEILING < guess < REACH * asymptotic:
+                return None
+            name, better = f"{CURVES[self._curve]} {attempt}", guess / 2
+            if is_possible(self._problem, guess):
+                pilot = yield from self._sampler.pilot(self._question, guess, name)
+                better = self._forecast_limit(pilot)
+                # A curve that jumps over its level never lets a forecast settle.
+                if (
+                    self._distance(guess, better) < PILOT_REACH
+                    or self._distance(allowed, excluded) < 1
+                ):
+                    better = float(np.clip(better, allowed, excluded))
+                    outcome = yield from self._refine(pilot, better, name)
+                    if isinstance(outcome, Found):
+                        return outcome
+                    guess, allowed, excluded = outcome, 0.0, np.inf
+                    continue
+            allowed, excluded = (guess, excluded) if better > guess else (allowed, guess)
+            guess = better if allowed < better < excluded else (allowed + excluded) / 2
+        raise PoorWeights
+
+    def _steepness(self, mu: float) -> float:
+        """Roughly dz / d(ln mu). Beyond a strong signal, z grows as mu - mu_hat and not as mu."""
+        above_best = mu - self._problem.mu_hat * (self._curve == 0)
+        return self._level * mu / max(above_best, min(mu, self._problem.scale))
+
+    def _distance(self, first: float, second: float) -> float:
+        """Roughly, in z."""
+        if not 0 < min(first, second) <= max(first, second) < np.inf:
+            return np.inf
+        return abs(np.log(first / second)) * self._steepness(max(first, second))
+
+    def _bracket(self, mu: float) -> list[float]:
+        half = min(BRACKET / self._steepness(mu), BRACKET / 2) / 2
+        return [float(f"{mu * np.exp(side * half):.9g}") for side in (-1, 1)]
+
+    def _forecast_limit(self, pilot: Pilot) -> float:
+        def z(mu: float) -> float:
+            if not is_possible(self._problem, mu):
+                return IMPOSSIBLE
+            (tail,) = pilot.forecast(pilot.toys(self._question.hypotheses(mu)))
+            return float(linearised(np.log(tail.value)))
+
+        here, steepness = z(pilot.mu), self._steepness(pilot.mu)
+        guess = pilot.mu * np.clip(1 + (self._level - here) / steepness, 0.5, 2)
+        if not BRACKET / 4 < self._distance(guess, pilot.mu) < 2 * PILOT_REACH:
+            return float(guess)
+        slope = (z(guess) - here) / (guess / pilot.mu - 1)
+        return float(
+            pilot.mu * (1 + (self._level - here) / np.clip(slope, steepness / 2, 3 * steepness))
+        )
+
+    def _refine(self, pilot: Pilot, centre: float, name: str) -> Steps[Found | float]:
+        """The limit, or a better guess if it lies beyond what this pilot's toys can tell."""
+        mus = self._bracket(centre)
+        ends = [mu for mu in mus if is_possible(self._problem, mu)] or [pilot.mu]
+        study = self._sampler.study(pilot, ends, np.ones(1), name)
+        recentred = False
+        for _ in range(MOST_ROUNDS):
+            possible = [mu for mu in mus if is_possible(self._problem, mu)]
+            toys = yield from study.measure(possible)
+            tails = {mu: study.tails(mu)[0] for mu in possible}
+            curve = _Curve(mus, tails, self._level, self._steepness(centre))
+            limit, (low, high) = curve.limit(), curve.bracket()
+            if self._distance(limit.mu, centre) > 1.5 * PILOT_REACH or any(
+                own.effective_pool(TESTED) < LEAST_OVERLAP for own in toys
+            ):
+                return float(np.clip(limit.mu, centre / 2, 2 * centre))
+            nearest = tails[min(possible, key=lambda mu: abs(mu - limit.mu))]
+            # However loose the precision, ln CLs has to be known well enough to be linear.
+            excess = max(limit.error / (self._precision * limit.mu), nearest.error / 0.25)
+            shortfall = study.shortfall(nearest, excess)
+            inside = low <= limit.mu <= high
+            off_centre = abs(2 * limit.mu - low - high) > 0.4 * (high - low)
+            if not recentred and len(mus) == 2 and (not inside or (off_centre and shortfall > 1)):
+                mus, recentred = self._bracket(limit.mu), True  # Cheap, while the toys are few.
+            elif not inside:
+                edge = high if limit.mu > high else low
+                further = self._bracket(limit.mu)[limit.mu > high]
+                mus = sorted({further, *(mus if len(mus) > 2 else [edge])})
+                continue
+            elif more := self._more_values(study, curve, limit, final=shortfall <= 1):
+                mus = sorted({*mus, *more})
+                continue
+            elif shortfall <= 1:
+                return Found(limit, study, (low, high))
+            if shortfall > 1:
+                study.grow(shortfall, f"the {CURVES[self._curve]} limit")
+        raise PoorWeights
+
+    def _more_values(
+        self, study: Study, curve: "_Curve", limit: Limit, *, final: bool
+    ) -> set[float]:
+        """POI values that have to be tested before the curve may be interpolated."""
+        bracket, wanted = curve.bracket(), set[float]()
+
+        def margins(mu: float) -> Margins:
+            toys, tail = study.measured[mu][0], curve.tails[mu]
+            return Margins.of(mu, toys.q, tail.q, tail.factors @ toys.calibrated)
+
+        for low, high in pairwise(curve.mus):
+            if high - low < NARROW * high or low not in curve.tails:
+                continue
+            is_bracket, middle = (low, high) == bracket, (low + high) / 2
+            if is_bracket and (high not in curve.tails or curve.z[high] - curve.z[low] > STEEP):
+                wanted.add(middle)
+            if high not in curve.tails:
+                continue
+            jump = jump_of_toys(margins(low), margins(high))
+            if is_bracket and not jump:
+                jump = jump_of_fit(self._problem, low, high)
+            if jump and high > bracket[0] and curve.may_cross(low, high, jump.size):
+                wanted |= {mu for mu in (jump.below, jump.above) if low < mu < high} or {middle}
+            bend = BENDING * ((high - low) / high) ** 2 * self._steepness(high) / self._level
+            if is_bracket and final and bend * limit.mu > limit.error / 5:
+                wanted.add(middle)
+        # Beyond the last value, a jump could lift the curve above its level again.
+        first, last = curve.mus[0], curve.mus[-1]
+        if not wanted and last in curve.tails and curve.may_cross(last, last, np.log(2)):
+            jump = jump_of_toys(margins(first), margins(last), (1, 1 + 0.2 * last / (last - first)))
+            if jump and curve.may_cross(last, last, 2 * jump.size):
+                wanted.add(self._bracket(self._bracket(last)[1])[1])
+        return {float(f"{mu:.9g}") for mu in wanted} - set(curve.mus)
+
+
+class _Curve:
+    """Straight lines in z through the tested POI values, which all have the same toys."""
+
+    def __init__(
+        self, mus: list[float], tails: dict[float, WeightedTail], level: float, steepness: float
+    ) -> None:
+        self.mus, self.tails, self._level, self._steepness = mus, tails, level, steepness
+        self.z = dict.fromkeys(mus, IMPOSSIBLE)
+        self._errors = dict.fromkeys(mus, 0.0)
+        for mu, tail in tails.items():
+            self.z[mu] = min(float(linearised(np.log(tail.value))), IMPOSSIBLE)
+            self._errors[mu] = tail.error * float(z_per_log(self.z[mu]))
+
+    def bracket(self) -> tuple[float, float]:
+        """The tested values around the last crossing, or the two that are nearest to it."""
+        place = self._place(np.array(list(self.z.values())))
+        return self.mus[place], self.mus[place + 1]
+
+    def _place(self, z: Floats) -> int:
+        allowed = np.flatnonzero(z < self._level)
+        return min(int(allowed[-1]), len(z) - 2) if len(allowed) else 0
+
+    def _root(self, shift: float) -> float:
+        """The last crossing, with the whole curve moved by so many of its errors."""
+        z = np.array([self.z[mu] + shift * self._errors[mu] for mu in self.mus])
+        place = self._place(z)
+        (low, high), (below, above) = self.mus[place : place + 2], z[place : place + 2]
+        slope = (above - below) / (high - low)
+        if below <= self._level <= above:
+            return low + (self._level - below) / slope
+        # Outside the tested values, neither noise nor a jump may set the slope.
+        usual = self._steepness / high
+        slope = np.clip(slope, usual / 4, 2 * usual) if high - low > 20 * NARROW * high else usual
+        end, there = (high, above) if above < self._level else (low, below)
+        return max(end + (self._level - there) / slope, end / 4)
+
+    def limit(self) -> Limit:
+        """Its error is how far the crossing moves as the curve moves within its own errors.
+
+        On a smooth curve that is the error of z over the slope, and at a jump it is next to none.
+        """
+        mu, (low, high) = self._root(0), self.bracket()
+        moves = np.array([self._root(shift) for shift in _SHIFTS]) - mu
+        variance = _SHIFT_CHANCES @ moves**2 + (high - low < NARROW * high) * (high - low) ** 2 / 12
+        on_step = any(self.tails[end].on_step for end in (low, high) if end in self.tails)
+        return Limit(float(mu), float(np.sqrt(variance)), on_step)
+
+    def may_cross(self, low: float, high: float, size: float) -> bool:
+        """Whether a jump of this size in ln CLs could reach the level between two tested values."""
+        lowest = min(self.z[mu] - 3 * self._errors[mu] for mu in (low, high))
+        return bool(lowest - size * z_per_log(self._level) < self._level)

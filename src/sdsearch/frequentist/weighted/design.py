@@ -1,0 +1,162 @@
+"""Which toys of a pool to fit.
+
+If a toy lies in the tail with the probability p, and would move the result by a, it is best fitted
+with a probability in proportion to a sqrt(p (1 - p)) (Neyman, J. R. Stat. Soc. 97 (1934) 558). The
+pilot gives p from the toy's predicted distance to the threshold. On top of that, every stratum is
+sampled, however sure the prediction is.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from sdsearch.arrays import Floats, Integers
+from sdsearch.execution.jobs import digest_of
+from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
+from sdsearch.frequentist.weighted.pilot import Pilot
+from sdsearch.frequentist.weighted.predictor import Predictor
+from sdsearch.frequentist.weighted.proposal import Mixture
+from sdsearch.frequentist.weighted.question import sides
+
+LEAST_SCATTER = 0.05
+"""Added to the predictor's residuals, as the pilot locates a threshold only this well."""
+NEAR_EDGES = np.array([-3.5, -2.2, -1.4, -0.8, -0.35, 0, 0.35, 0.8, 1.4, 2.2, 3.5])
+"""The edges of the strata around a threshold, in units of the predictor's scatter."""
+FAR_WIDTH = 0.6
+"""The width of the other strata, in the root of the statistic."""
+TOYS_PER_STRATUM, LEAST_PER_STRATUM = 16, 4
+"""How many toys a first round fits in a stratum, on average and at the least."""
+CANCELLATION_GUARD = 0.25
+"""A toy's effects on CLs+b and on CLb may cancel, but it is trusted to keep this share of them."""
+MOST_POOL_PER_FIT = 64
+DRAWING_COST, EVALUATIONS_PER_TOY = 12, 30
+"""The nanoseconds that one datum of a pool takes, and the evaluations of one fitted toy."""
+_DISTANCES = np.concatenate([[0], np.geomspace(0.01, 20, 63)])
+
+
+@dataclass(frozen=True)
+class Design:
+    mixture: Mixture
+    predictor: Predictor
+    hypotheses: Floats
+    """The mean data that the choice of toys is tuned to."""
+    edges: Floats
+    """Between the strata, in the predicted root."""
+    boundaries: Floats
+    """Where the tails begin in the predicted root, by threshold and side."""
+    factors: Floats
+    """By threshold and hypothesis: what a unit of weight does to the result, over its tolerance."""
+    surprise: Floats
+    """The chance that a prediction errs by more than each of `_DISTANCES`, in one direction."""
+    rate: float = 1.0
+    floors: Floats | None = None
+    """The least probability of being fitted, by stratum."""
+    pool_per_fit: float = 1.0
+
+    @property
+    def first_count(self) -> int:
+        return TOYS_PER_STRATUM * (len(self.edges) + 1)
+
+    @property
+    def key(self) -> str:
+        arrays = self.mixture.means, self.predictor.packed(), self.hypotheses, self.factors
+        return digest_of(*arrays, self.edges, np.array([self.rate, self.pool_per_fit]))
+
+    def choose(self, predicted: Floats, weights: Floats) -> tuple[Integers, Floats]:
+        """Each toy's stratum and its probability of being fitted."""
+        strata = np.searchsorted(self.edges, predicted)
+        floors = 0 if self.floors is None else self.floors[strata]
+        return strata, np.clip(self.rate * self.importance(predicted, weights), floors, 1)
+
+    def importance(self, predicted: Floats, weights: Floats) -> Floats:
+        """a sqrt(p (1 - p)), in quadrature over the thresholds."""
+        distances = np.abs(predicted - self.boundaries[..., None]).min(axis=1)
+        chances = np.interp(distances, _DISTANCES, self.surprise)
+        effects = (
+            np.abs(self.factors @ weights) + CANCELLATION_GUARD * np.abs(self.factors) @ weights
+        )
+        return np.sqrt((effects**2 * chances * (1 - chances)).sum(axis=0))
+
+
+def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
+    """A design for tests at these POI values. `tolerances` weigh the thresholds, relatively."""
+    question = pilot.question
+    each = np.array([question.hypotheses(mu) for mu in mus])
+    hypotheses = each.mean(axis=0)
+    toys = pilot.toys(hypotheses)
+    tails = pilot.forecast(toys)
+    mixture = Mixture.of(
+        question.family,
+        (0.35, np.vstack([each[:, 0], hypotheses[1:]])),
+        (0.35, pilot.tilts),
+        (0.3, np.array([_centre_of_tail(pilot, toys, tail) for tail in tails])),
+    )
+    scatters = np.hypot(pilot.residuals, LEAST_SCATTER)
+    boundaries = np.outer([tail.q**0.5 for tail in tails], sides(question.statistic))
+    design = Design(
+        mixture,
+        pilot.predictor,
+        hypotheses,
+        _edges(pilot.predicted, boundaries.ravel(), float(np.sqrt(np.mean(scatters**2)))),
+        boundaries,
+        np.array([tail.factors for tail in tails]) / tolerances[:, None],
+        # A normal distribution as wide as each residual, so that an outlier leaves a long tail.
+        ndtr(-_DISTANCES[:, None] / scatters).mean(axis=1),
+    )
+    pool_error = np.linalg.norm([tail.error for tail in tails] / tolerances)
+    return _with_rates(design, pilot, float(pool_error))
+
+
+def _centre_of_tail(pilot: Pilot, toys: WeightedToys, tail: WeightedTail) -> Floats:
+    """The mean of the toys that make up a tail, which is the best place to draw them.
+
+    This is one step of the cross-entropy method (Rubinstein, Eur. J. Oper. Res. 99 (1997) 89). It
+    finds a tail that bends away from the tilt. With many data the mean is noisy, so it is shrunk
+    towards that of the pool, in the manner of James and Stein.
+    """
+    weights = np.abs(tail.factors) @ toys.calibrated * (toys.q >= tail.q) + 1e-300
+    weights /= weights.sum()
+    base = pilot.tilts.mean(axis=0)
+    shift = weights @ pilot.pool - base
+    length = ((shift / pilot.question.family.deviations(base)) ** 2).sum()
+    return base + shift * max(1 - len(base) * (weights @ weights) / max(length, 1e-30), 0)
+
+
+def _edges(predicted: Floats, boundaries: Floats, scatter: float) -> Floats:
+    low, high = np.quantile(predicted, [0.002, 0.998])
+    near = np.unique((boundaries[:, None] + scatter * NEAR_EDGES).ravel())
+    far = np.linspace(low, high, int(np.clip((high - low) / FAR_WIDTH, 1, 24)) + 1)
+    far = far[np.abs(far[:, None] - near).min(axis=1) > FAR_WIDTH / 2]
+    edges: list[float] = []
+    for edge in np.union1d(near[(low < near) & (near < high)], far).tolist():
+        if not edges or edge - edges[-1] > 0.3 * scatter:
+            edges.append(edge)
+    return np.array(edges)
+
+
+def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
+    """Share the time between drawing and fitting so that the error is least.
+
+    `pool_error` is the error of the pilot's pool, over the tolerances. The rates are tried out on
+    that pool, with each toy weighted to the design's own mixture.
+    """
+    problem, size = pilot.question.problem, len(pilot.pool)
+    weights = np.exp(design.mixture.log_weights(pilot.pool, design.hypotheses))
+    logs = pilot.mixture.log_weights(pilot.pool, design.mixture.means)
+    shares = design.mixture.shares @ np.exp(logs)
+    shares /= shares.sum()
+    cost_ratio = DRAWING_COST * len(problem.data) / (EVALUATIONS_PER_TOY * problem.compiled.cost)
+    importance = design.importance(pilot.predicted, weights)
+    best = np.sqrt(cost_ratio / size) / max(pool_error, 1e-30)
+    rate = max(best, 1 / (MOST_POOL_PER_FIT * max(float(shares @ importance), 1e-30)))
+    strata = np.searchsorted(design.edges, pilot.predicted)
+    sizes = np.bincount(strata, shares, len(design.edges) + 1)
+    design = replace(design, rate=float(rate))
+    for _ in range(3):  # The floors depend on the size of the pool, and add to its fitted share.
+        fitted = float(shares @ design.choose(pilot.predicted, weights)[1])
+        fitted = max(fitted, 1 / MOST_POOL_PER_FIT)
+        floors = LEAST_PER_STRATUM * fitted / (design.first_count * sizes.clip(1e-30))
+        design = replace(design, floors=floors.clip(max=1), pool_per_fit=1 / fitted)
+    return design

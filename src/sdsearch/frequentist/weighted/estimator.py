@@ -1,0 +1,228 @@
+"""Tail probabilities, and their errors, from the fitted share of a weighted pool.
+
+This is two-phase sampling with post-stratification (Sarndal, Swensson and Wretman, Model Assisted
+Survey Sampling, chapter 9). The pool is cut into strata by the predicted statistic. A toy i of it,
+with the weight w_i under some hypothesis, is fitted with the probability pi_i. Its calibrated
+weight v_i is w_i / pi_i, scaled so that the fitted toys of each stratum have that stratum's share
+of the pool's weight. With y_i = 1 in the tail and 0 outside, the tail's probability is T = sum v y.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.engines.base import Statistic
+from sdsearch.frequentist.toys import tie_threshold
+from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Quantile, statistic_of
+from sdsearch.quantiles import STEP_TOYS
+
+SMALLEST = 1e-300
+STEP_REACH, STEP_PULL = 3.0, 5.0
+"""A step within 3 errors of a quantile's level may be on its other side. However unlikely that is,
+the quoted error is at least a fifth of the step."""
+
+
+class _Term(NamedTuple):
+    """To first order, the error of a result is a sum of `factor` times the error of a tail."""
+
+    factor: float
+    hypothesis: int
+    inside: Flags
+
+
+class Step(NamedTuple):
+    """How a result may jump, if its threshold is a quantile near the end of a run of ties."""
+
+    error: float = 0.0
+    """The part of the result's relative error that comes from this."""
+    size: float = 0.0
+    """The largest jump of its logarithm that is within `STEP_REACH` errors of the quantile."""
+    is_final: bool = False
+    """The quantile is known so well that more toys would not pick a side."""
+
+
+@dataclass(frozen=True)
+class WeightedTail:
+    """One answer: a tail probability, or for q-tilde the ratio CLs. Errors are relative."""
+
+    value: float
+    error: float
+    step: Step
+    q: float
+    """The value of the statistic at which the tail begins."""
+    tails: Floats
+    """The tail's probability under each hypothesis."""
+    factors: Floats
+    """d ln(value) / d(tail), by hypothesis."""
+    effective_toys: float
+    """How many toys of equal weight the pool's tail is worth."""
+    failure_shift: float
+    """The most that the failed toys could change the logarithm of the value."""
+
+    @property
+    def on_step(self) -> bool:
+        """Whether the quantile lies between two runs of ties, so that more toys pick no side."""
+        return self.step.is_final and self.step.error > max(self.error / 2, 0.02)
+
+    @property
+    def plain_variance(self) -> float:
+        """error**2 times the number of plain toys, at their best split between the hypotheses."""
+        spreads = np.sqrt(self.tails * (1 - self.tails).clip(min=0))
+        return float(np.abs(self.factors) @ spreads) ** 2
+
+
+@dataclass(frozen=True)
+class WeightedToys:
+    """The fitted toys at one tested POI value."""
+
+    statistic: Statistic
+    roots: Floats
+    """Each toy's signed root of the statistic, or NaN if its fit failed."""
+    strata: Integers
+    inclusion: Floats
+    """pi: the probability with which each toy was chosen to be fitted."""
+    weights: Floats
+    """w, by hypothesis and toy."""
+    pool_weights: Floats
+    """The sum of w over the whole pool, by hypothesis and stratum."""
+
+    @cached_property
+    def q(self) -> Floats:
+        """The statistic. A failed toy counts as zero here, and `failure_shift` allows for that."""
+        return statistic_of(self.statistic, np.nan_to_num(self.roots, posinf=1e15, neginf=-1e15))
+
+    @cached_property
+    def _sizes(self) -> Integers:
+        return np.bincount(self.strata, minlength=self.pool_weights.shape[1])
+
+    @cached_property
+    def _shares(self) -> Floats:
+        return self.pool_weights / self.pool_weights.sum(axis=1, keepdims=True).clip(SMALLEST)
+
+    @cached_property
+    def calibrated(self) -> Floats:
+        """v, by hypothesis and toy. A stratum with no fitted toy joins the nearest that has one."""
+        filled = np.flatnonzero(self._sizes)
+        hosts = filled[np.abs(np.arange(len(self._sizes))[:, None] - filled).argmin(axis=1)]
+        rows = []
+        for weights, shares in zip(self.weights, self._shares, strict=True):
+            raw = weights / self.inclusion + SMALLEST
+            within = raw / np.bincount(self.strata, raw)[self.strata]
+            rows.append(within * np.bincount(hosts, shares)[self.strata])
+        return np.array(rows)
+
+    def distribution(self, hypothesis: int, edges: Floats) -> Floats:
+        """The probability of each bin of the statistic, with the overflow in the last."""
+        places = np.searchsorted(edges[1:-1], self.q, "right")
+        return np.bincount(places, self.calibrated[hypothesis], len(edges) - 1).astype(float)
+
+    def effective_pool(self, hypothesis: int) -> float:
+        """The share of the pool that its toys are worth under a hypothesis (Kish's formula)."""
+        weights = self.calibrated[hypothesis]
+        return float(1 / (self.inclusion @ weights**2) / (1 / self.inclusion).sum())
+
+    def tail(self, threshold: float | Quantile) -> WeightedTail:
+        """The result for a tail that begins at this value of the statistic, or at this quantile."""
+        terms, step = [], Step()
+        if isinstance(threshold, Quantile):
+            threshold, term, step = self._quantile(threshold)
+            terms.append(term)
+        inside = self.q >= tie_threshold(threshold)
+        tails = (self.calibrated @ inside).clip(SMALLEST, 1)
+        value = tails[TESTED]
+        terms.append(_Term(1 / tails[TESTED], TESTED, inside))
+        if self.statistic == "qtilde":
+            value /= tails[BACKGROUND]
+            terms.append(_Term(-1 / tails[BACKGROUND], BACKGROUND, inside))
+        factors = np.zeros(len(tails))
+        for term in terms:
+            factors[term.hypothesis] += term.factor
+        squares = self.inclusion[inside] @ (self.calibrated[TESTED, inside] / tails[TESTED]) ** 2
+        failed = np.isnan(self.roots) & (tie_threshold(threshold) > 0)
+        return WeightedTail(
+            value=min(float(value), 1.0),
+            error=float(np.hypot(self._error(terms), step.error)),
+            step=step,
+            q=threshold,
+            tails=tails,
+            factors=factors,
+            effective_toys=float(1 / squares) if squares else 0.0,
+            failure_shift=float(np.abs(factors @ self.calibrated[:, failed]).sum()),
+        )
+
+    def _error(self, terms: Sequence[_Term]) -> float:
+        """The standard deviation of a sum of tails, each times a factor c.
+
+        Its variance has a part from the pool and a part from choosing the toys to fit,
+
+            sum of pi [sum of c v (y - T)]**2  +  sum of (1 - pi) [sum of c v (y - Y)]**2,
+
+        where the outer sums run over the fitted toys, and Y is the mean of y in the toy's stratum.
+        """
+        pool, chosen = np.zeros((2, len(self.roots)))
+        unseen, filled = 0.0, np.flatnonzero(self._sizes)
+        for factor, hypothesis, inside in terms:
+            weights = self.calibrated[hypothesis]
+            totals, reached = (
+                np.bincount(self.strata, values, len(self._sizes))
+                for values in (weights, weights * inside)
+            )
+            means = reached / totals.clip(SMALLEST)
+            pool += factor * weights * (inside - reached.sum())
+            chosen += factor * weights * (inside - means[self.strata])
+            # A stratum with no fitted toy is as unsure as its neighbours are of the side it is on.
+            ends = means[filled[:2]].mean(), means[filled[-2:]].mean()
+            share = np.interp(np.arange(len(means)), filled, means[filled], *ends)
+            spreads = factor * self._shares[hypothesis] * np.sqrt((share * (1 - share)).clip(min=0))
+            unseen += (spreads[self._sizes == 0].clip(-1, 1) ** 2).sum()
+        sizes = self._sizes[self.strata]
+        chosen_variance = ((1 - self.inclusion) * sizes / np.maximum(sizes - 1, 1)) @ chosen**2
+        return float(np.sqrt(self.inclusion @ pool**2 + chosen_variance + unseen))
+
+    @cached_property
+    def _results(self) -> Floats:
+        """The value that each toy would give if it were the data."""
+        order = np.argsort(-self.q, kind="stable")
+        reaching = np.searchsorted(-self.q[order], -tie_threshold(self.q), "right") - 1
+        tails = self.calibrated[:, order].cumsum(axis=1)[:, reaching].clip(SMALLEST)
+        ratio = tails[TESTED] / tails[BACKGROUND] if self.statistic == "qtilde" else tails[TESTED]
+        return ratio.clip(SMALLEST, 1)
+
+    def _quantile(self, quantile: Quantile) -> tuple[float, _Term, Step]:
+        """The statistic of the toy at a quantile, and what locating that toy adds to the error.
+
+        The probability below the toy is itself a tail with an error. Over that error, the logarithm
+        of the result is split into a straight line, which makes a `_Term`, and a scatter around the
+        line. The line is flat inside a run of ties, and the scatter large at the end of one.
+        """
+        two_sided = (
+            self.statistic == "two-sided"
+        )  # Each end of an interval falls as the root rises.
+        order = np.lexsort((-self.q, np.nan_to_num(self.roots) if two_sided else self._results))
+        weights, q = self.calibrated[quantile.hypothesis, order], self.q[order]
+        # A toy without ties stands for the levels that are nearest to the one at which it ends.
+        differs = np.abs(np.diff(q, prepend=np.inf, append=np.inf)) > -tie_threshold(0)
+        half = np.where(differs[1:] & differs[:-1], weights / 2, 0)
+        ends = weights.cumsum() + np.append(half[1:], np.inf)
+        rank = int(np.searchsorted(ends, quantile.level))
+        # Its run of ties has two ends, and the nearer one is where the quantile might jump.
+        tied = np.flatnonzero(np.abs(q - q[rank]) <= q[rank] - tie_threshold(q[rank]))
+        cut = min((tied[0], tied[-1] + 1), key=lambda n: abs(weights[:n].sum() - quantile.level))
+        below = np.zeros(len(q), bool)
+        below[order[:cut]] = True
+        level_error = max(self._error([_Term(1, quantile.hypothesis, below)]), 1e-9)
+        edges = (np.append(-np.inf, ends) - quantile.level) / level_error
+        chances, logs = np.diff(ndtr(edges)), np.log(self._results[order])
+        logs -= chances @ logs
+        rise = -np.diff(np.exp(-(edges**2) / 2)) @ logs / np.sqrt(2 * np.pi)
+        scatter = np.sqrt(max(chances @ logs**2 - rise**2, 0))
+        term = _Term(-rise / level_error, quantile.hypothesis, below)
+        near = (edges[1:] > -STEP_REACH) & (edges[:-1] < STEP_REACH)
+        size = float(np.abs(np.diff(logs[near])).max(initial=0))
+        is_final = level_error**2 < quantile.level * (1 - quantile.level) / STEP_TOYS
+        return float(q[rank]), term, Step(max(float(scatter), size / STEP_PULL), size, is_final)

@@ -1,0 +1,125 @@
+"""The first toys at a POI value. They train the predictor, and never count towards a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sdsearch.arrays import Floats
+from sdsearch.engines.base import Engine
+from sdsearch.execution.jobs import Chunk, digest_of, generator
+from sdsearch.execution.runner import Request
+from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
+from sdsearch.frequentist.weighted.predictor import Predictor
+from sdsearch.frequentist.weighted.proposal import Mixture
+from sdsearch.frequentist.weighted.question import Question
+from sdsearch.frequentist.weighted.steps import Steps
+
+PILOT_TOYS = 192
+UNFITTED_TOYS, UNFITTED_NUMBERS = 4096, 2**22
+"""The size of the pool on which the predictor is tried out, and the most numbers that it holds."""
+TILTED_SHARE = 0.6
+"""The share of toys that is drawn near the thresholds. The hypotheses themselves have the rest."""
+
+
+class PoorWeights(Exception):
+    """Weighted toys do not suit this model, so the calculation has to use plain ones."""
+
+
+@dataclass(frozen=True)
+class _Training:
+    """A job of one unit, which fits the pilot toys. It gives the predictor and its residuals."""
+
+    stream: str
+    mixture: Mixture = field(repr=False)
+    start: Floats = field(repr=False)
+    ratio: Floats = field(repr=False)
+
+    @property
+    def key(self) -> str:
+        return digest_of(self.mixture.means, self.start)
+
+    def __call__(
+        self, context: Engine, variants: Sequence[float], count: int, rng: np.random.Generator
+    ) -> list[Chunk]:
+        (mu,), family = variants, self.mixture.family
+        data = self.mixture.draw(PILOT_TOYS, rng)
+        free = context.fit(data, self.start)
+        starts = free.parameters.copy()
+        starts[:, context.poi] = mu
+        held = context.fit(data, starts, context.poi)
+        usable = np.flatnonzero(free.converged & held.converged & np.isfinite(held.nll))
+        if len(usable) < PILOT_TOYS / 4:
+            return [Chunk.of([np.nan])]
+        data, free, held = data[usable], free[usable], held[usable]
+        sizes = np.sqrt(2 * (held.nll - free.nll).clip(min=0))
+        roots = np.sign(mu - free.parameters[:, context.poi]) * sizes
+        means = (_means(context, fits.parameters) for fits in (free, held))
+        # Where the root vanishes, both fits are the same and their difference is only rounding.
+        gradients = family.direction(*means) / np.where(sizes > 0.05, roots, np.inf)[:, None]
+        deviations = family.deviations(data.mean(axis=0))
+        predictor = Predictor.trained(data, roots, gradients, deviations, self.ratio)
+        return [Chunk.of(np.concatenate([predictor.packed(), roots - predictor(data)]))]
+
+
+def _means(engine: Engine, points: Floats) -> Floats:
+    constraints = engine.model.constraints
+    return np.hstack(
+        [engine.rates(points), constraints.factors * points[:, constraints.parameters]]
+    )
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """A predictor at one POI value, and a pool of unfitted toys to plan with."""
+
+    question: Question
+    mu: float
+    predictor: Predictor
+    residuals: Floats
+    """The fitted less the predicted root of each pilot toy."""
+    tilts: Floats
+    mixture: Mixture
+    pool: Floats
+    predicted: Floats
+    simulated: Floats
+    """The predicted roots with residuals added at random, which scatter as fitted ones would."""
+
+    def toys(self, hypotheses: Floats) -> WeightedToys:
+        """The pool as if it had been fitted. It serves plans only."""
+        weights, count = np.exp(self.mixture.log_weights(self.pool, hypotheses)), len(self.pool)
+        return WeightedToys(
+            self.question.statistic,
+            self.simulated,
+            np.zeros(count, np.intp),
+            np.ones(count),
+            weights,
+            weights.sum(axis=1, keepdims=True),
+        )
+
+    def forecast(self, toys: WeightedToys) -> list[WeightedTail]:
+        """Roughly what each threshold gives, under the hypotheses that `toys` are weighted to."""
+        # The data may lie at the very edge of what toys can give, and beyond all predictions.
+        observed = min(self.question.observed(self.mu), float(np.quantile(toys.q, 0.97)))
+        return [toys.tail(threshold or observed) for threshold in self.question.thresholds]
+
+
+def run_pilot(question: Question, mu: float, name: str) -> Steps[Pilot]:
+    """`name` gives it random numbers of its own."""
+    problem = question.problem
+    tilts = question.tilts(mu)
+    mixture = Mixture.of(
+        question.family,
+        (1 - TILTED_SHARE, question.hypotheses(mu)),
+        (TILTED_SHARE, tilts),
+    )
+    job = _Training(f"{name} pilot", mixture, problem.best.parameters[0], question.direction(mu))
+    (chunk,) = yield [Request(job, mu, 1)]
+    if not np.isfinite(chunk.values).all():
+        raise PoorWeights
+    predictor, residuals = Predictor.unpacked(chunk.values.astype(float))
+    rng = generator(problem.settings.seed, f"{name} plan")
+    size = int(np.clip(UNFITTED_NUMBERS // len(problem.data), 512, UNFITTED_TOYS))
+    predicted = predictor(pool := mixture.draw(size, rng))
+    simulated = predicted + rng.choice(residuals, size)
+    return Pilot(question, mu, predictor, residuals, tilts, mixture, pool, predicted, simulated)

@@ -1,0 +1,133 @@
+"""Where weighted toys are drawn, and their weights under each hypothesis.
+
+A row of data is a set of independent Poisson and normal numbers, so a hypothesis is just its row
+of means m. These form an exponential family. With the natural parameter eta = ln m for a Poisson
+datum, and m / sigma**2 for a normal one,
+
+    ln p(x | m) - ln p(x | m0) = (x - m0) . (eta - eta0) - KL(m0 || m),
+
+where KL is the Kullback-Leibler divergence. So a likelihood ratio is one dot product.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sdsearch.arrays import Floats
+from sdsearch.model.model import Model
+from sdsearch.model.two_sided import TwoSided
+
+EMPTY = 1e-300
+"""Stands in for a Poisson mean of zero, whose logarithm has to stay finite."""
+FEW_EVENTS = 0.02
+"""Directions take the logarithm of no smaller a mean, so that an empty bin does not rule them."""
+
+
+@dataclass(frozen=True)
+class Family:
+    """The distributions of rows of data."""
+
+    widths: Floats
+    """The standard deviation of each normal datum, and zero for each Poisson one."""
+    two_sided: TwoSided = field(default_factory=TwoSided)
+    """Data that are not quite normal. They are drawn as normal, and the weights allow for it."""
+
+    @classmethod
+    def of(cls, model: Model) -> "Family":
+        return cls(model.data_widths, model.constraints.two_sided)
+
+    def natural_difference(self, means: Floats, base: Floats, least: float = EMPTY) -> Floats:
+        """eta - eta0."""
+        normal = self.widths > 0
+        poisson = np.log(np.maximum(means, least)) - np.log(np.maximum(base, least))
+        return np.where(normal, (means - base) / np.where(normal, self.widths, 1) ** 2, poisson)
+
+    def direction(self, means: Floats, base: Floats) -> Floats:
+        """The tilt that leads from `base` towards `means`."""
+        return self.natural_difference(means, base, FEW_EVENTS)
+
+    def divergence(self, means: Floats, base: Floats) -> Floats:
+        """KL(means || base), which is Z**2 / 2 for hypotheses that lie Z sigma apart."""
+        slope, shift = self.natural_difference(means, base), means - base
+        return np.where(self.widths > 0, slope * shift / 2, means * slope - shift).sum(axis=-1)
+
+    def log_ratios(self, data: Floats, means: Floats, base: Floats) -> Floats:
+        """ln p(x | m) - ln p(x | base), by row of `means` and row of `data`."""
+        slopes = self.natural_difference(means, base)
+        return slopes @ (data - base).T - self.divergence(base, means)[:, None]
+
+    def deviations(self, means: Floats) -> Floats:
+        """A scale for each datum: its standard deviation, but at least half an event."""
+        return np.where(self.widths > 0, self.widths, np.sqrt(np.maximum(means, 0.25)))
+
+    def tilted(
+        self, base: Floats, direction: Floats, divergence: float, towards: Floats | None = None
+    ) -> Floats:
+        """The means with the natural parameter eta0 + t * direction, for some t >= 0.
+
+        t grows until the `divergence` from `base` is reached, or until the means have come as far
+        along the direction as the data `towards`. Counts cannot fall below zero, so t also stops
+        where nearly all of the possible divergence is used up.
+        """
+
+        def at(t: Floats) -> Floats:
+            step = t[:, None] * direction
+            counts = base * np.exp(step.clip(-50, 50))
+            return np.where(self.widths > 0, base + step * self.widths**2, counts)
+
+        most = self.divergence(at(np.array([1e12])), base)[0]
+        steps = np.concatenate([[0], 4.0 ** np.arange(-20, 21)])
+        for _ in range(4):  # Each round divides the last round's step by eight.
+            means = at(steps)
+            arrived = self.divergence(means, base) >= min(divergence, 0.95 * most)
+            if towards is not None:
+                arrived |= (means - towards) @ direction >= 0
+            first = int(np.argmax(arrived))
+            steps = np.linspace(steps[max(first - 1, 0)], steps[first], 9)
+        return means[first]
+
+    def draw(self, means: Floats, rng: np.random.Generator, out: Floats) -> None:
+        """Fill the rows of `out` with toys."""
+        rng.standard_normal(out=out)
+        out *= self.widths
+        out += means
+        counts = np.flatnonzero(self.widths == 0)
+        out[:, counts] = rng.poisson(means[counts], (len(out), len(counts)))
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Each toy comes from one of several hypotheses, at random.
+
+    A toy's weight under a hypothesis is its probability there over its probability in the mixture
+    (the balance heuristic; compare Berns, arXiv:2303.11290). If the hypothesis is in the mixture
+    with the share a, no weight exceeds 1 / a (Hesterberg, Technometrics 37 (1995) 185).
+    """
+
+    family: Family
+    means: Floats
+    """By component and datum."""
+    shares: Floats
+
+    @classmethod
+    def of(cls, family: Family, *groups: tuple[float, Floats]) -> "Mixture":
+        """Each group has a share, which its rows of means split evenly."""
+        shares = np.concatenate([np.full(len(rows), share / len(rows)) for share, rows in groups])
+        return cls(family, np.vstack([rows for _, rows in groups]), shares / shares.sum())
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        data = np.empty((count, self.means.shape[1]))
+        parts = np.split(data, rng.multinomial(count, self.shares).cumsum()[:-1])
+        for means, part in zip(self.means, parts, strict=True):
+            self.family.draw(means, rng, part)
+        return data
+
+    def log_weights(self, data: Floats, hypotheses: Floats) -> Floats:
+        """By hypothesis and toy."""
+        means = np.vstack([self.means, hypotheses])
+        ratios = self.family.log_ratios(data, means, self.shares @ self.means)
+        own, wanted = np.split(ratios, [len(self.means)])
+        if two_sided := self.family.two_sided:
+            wanted += np.log([two_sided.weights(data, row) + EMPTY for row in hypotheses])
+        largest = own.max(axis=0)
+        return wanted - largest - np.log(self.shares @ np.exp(own - largest))

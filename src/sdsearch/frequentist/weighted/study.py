@@ -1,0 +1,178 @@
+"""Draws and fits the toys of one design, at as many POI values and as precisely as asked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from sdsearch.arrays import Floats
+from sdsearch.engines.base import Engine, Statistic
+from sdsearch.engines.problem import Problem
+from sdsearch.execution.jobs import Chunk
+from sdsearch.execution.runner import Request, Runner, Session
+from sdsearch.frequentist.toys import ToyCounts, out_of_toys, refuse_failures, runner_for
+from sdsearch.frequentist.weighted.design import Design, plan
+from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
+from sdsearch.frequentist.weighted.pilot import PILOT_TOYS, Pilot, PoorWeights, run_pilot
+from sdsearch.frequentist.weighted.question import Question
+from sdsearch.frequentist.weighted.steps import Steps
+from sdsearch.quantiles import failures_matter
+
+GROWTH = 6
+"""The count grows by at most this in a round, as early estimates of what is needed are rough."""
+LEAST_EFFECTIVE = 100
+"""An error is trusted once the pool's tail is worth this many toys of equal weight."""
+LEAST_STEP = 0.02
+"""A smaller jump in the logarithm of a result is left to its error."""
+PATIENCE = 2**14
+"""From this many fitted toys on, weights have to do at least as well as plain toys would."""
+_BLOCK = 2**17
+"""A pool is drawn this many numbers at a time, which keeps it in the processor's cache."""
+_STRATUM, _INCLUSION, _SIGNED, _LOG_WEIGHTS = range(4)
+
+
+@dataclass(frozen=True)
+class _FittedPool:
+    """The job that draws a pool, and fits the toys that the design chooses.
+
+    It gives a row for each of these toys: its stratum, its probability of being fitted, its
+    statistic with the sign of its root, and its log weights. A row for each stratum follows, with
+    a probability of zero and the logarithms of the pool's summed weights.
+    """
+
+    stream: str
+    key: str
+    statistic: Statistic
+    design: Design = field(repr=False)
+    hypotheses: Mapping[float, Floats] = field(repr=False)
+    """The mean data of each hypothesis, by tested POI value."""
+    start: Floats = field(repr=False)
+
+    def __call__(
+        self, context: Engine, variants: Sequence[float], count: int, rng: np.random.Generator
+    ) -> list[Chunk]:
+        means = np.vstack([self.design.hypotheses, *(self.hypotheses[mu] for mu in variants)])
+        data, columns, pool_weights = self._draw(means, count, rng)
+        results = context.statistics(self.statistic, variants, data, self.start)
+        size, strata, chunks = len(self.design.hypotheses), np.arange(pool_weights.shape[1]), []
+        for place, (mu, result) in enumerate(zip(variants, results, strict=True), 1):
+            own = slice(place * size, (place + 1) * size)
+            signed = np.copysign(result.values, mu - result.mu_hat)
+            fitted = np.vstack([columns[:2], signed, columns[2:][own]])
+            logs = np.log(pool_weights[own] + 1e-300)
+            totals = np.vstack([strata, np.zeros((2, len(strata))), logs])
+            chunks.append(Chunk.of(np.hstack([fitted, totals]).T, result.retried))
+        return chunks
+
+    def _draw(self, means: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, ...]:
+        """The chosen toys, their strata, probabilities and log weights, and the pool's weights."""
+        design, size = self.design, len(self.design.edges) + 1
+        pool, block = round(count * design.pool_per_fit), max(_BLOCK // means.shape[1], 64)
+        kept, columns, pool_weights = [], [], np.zeros((len(means), size))
+        for first in range(0, pool, block):
+            data = design.mixture.draw(min(block, pool - first), rng)
+            weights = np.exp(logs := design.mixture.log_weights(data, means))
+            strata, inclusion = design.choose(
+                design.predictor(data), weights[: len(design.hypotheses)]
+            )
+            chosen = rng.random(len(data)) < inclusion
+            pool_weights += [np.bincount(strata, row, size) for row in weights]
+            kept.append(data[chosen])
+            columns.append(np.vstack([strata[chosen], inclusion[chosen], logs[:, chosen]]))
+        return np.vstack(kept), np.hstack(columns), pool_weights
+
+
+def _toys_of(chunk: Chunk, statistic: Statistic, design: Design) -> WeightedToys:
+    table = chunk.values.reshape(-1, _LOG_WEIGHTS + len(design.hypotheses)).T.astype(float)
+    fitted, totals = table[:, table[_INCLUSION] > 0], table[:, table[_INCLUSION] == 0]
+    strata = totals[_STRATUM].astype(np.intp)
+    return WeightedToys(
+        statistic,
+        np.sign(fitted[_SIGNED]) * np.sqrt(np.abs(fitted[_SIGNED])),
+        fitted[_STRATUM].astype(np.intp),
+        fitted[_INCLUSION],
+        np.exp(fitted[_LOG_WEIGHTS:]),
+        np.array([np.bincount(strata, np.exp(logs)) for logs in totals[_LOG_WEIGHTS:]]),
+    )
+
+
+class Sampler:
+    """Starts the pilots and studies of one calculation, and counts their toys."""
+
+    def __init__(self, problem: Problem, session: Session) -> None:
+        runner = runner_for(problem, session)
+        # A study needs far fewer toys than plain sampling does, so it adds them in smaller steps.
+        self.runner: Runner = replace(runner, chunk=int(np.clip(runner.chunk // 2, 16, 4096)))
+        self._pilots, self._studies = 0, list[Study]()
+
+    def pilot(self, question: Question, mu: float, name: str) -> Steps[Pilot]:
+        self._pilots += 1
+        return run_pilot(question, mu, name)
+
+    def study(self, pilot: Pilot, mus: Sequence[float], tolerances: Floats, name: str) -> "Study":
+        self._studies.append(Study(self.runner, pilot.question, plan(pilot, mus, tolerances), name))
+        return self._studies[-1]
+
+    def counts(self) -> ToyCounts:
+        """A toy counts once for each POI value that it tests."""
+        measured = [pair for study in self._studies for pair in study.measured.values()]
+        return ToyCounts(
+            toys=self._pilots * PILOT_TOYS + sum(len(toys.roots) for toys, _ in measured),
+            failed_toys=sum(int(np.isnan(toys.roots).sum()) for toys, _ in measured),
+            retried_toys=sum(retried for _, retried in measured),
+        )
+
+
+class Study:
+    """All POI values are tested on the same toys, so that results vary smoothly with the POI."""
+
+    def __init__(self, runner: Runner, question: Question, design: Design, name: str) -> None:
+        self._runner, self.question, self._design, self._name = runner, question, design, name
+        self.count = self.first_count = runner.round_up(design.first_count)
+        """About how many toys are fitted at each POI value."""
+        self.measured: dict[float, tuple[WeightedToys, int]] = {}
+        """The latest toys at each POI value, and how many of them were retried."""
+
+    def measure(self, mus: Sequence[float]) -> Steps[list[WeightedToys]]:
+        question, design = self.question, self._design
+        hypotheses = {mu: question.hypotheses(mu) for mu in mus}
+        start = question.problem.best.parameters[0]
+        job = _FittedPool(self._name, design.key, question.statistic, design, hypotheses, start)
+        chunks = yield [Request(job, mu, self.count) for mu in mus]
+        for mu, chunk in zip(mus, chunks, strict=True):
+            self.measured[mu] = _toys_of(chunk, question.statistic, design), chunk.retried
+        return [self.measured[mu][0] for mu in mus]
+
+    def tails(self, mu: float) -> list[WeightedTail]:
+        """What the latest toys at a POI value give for each threshold of the question."""
+        toys, question = self.measured[mu][0], self.question
+        return [toys.tail(threshold or question.observed(mu)) for threshold in question.thresholds]
+
+    def shortfall(self, tail: WeightedTail, excess: float) -> float:
+        """By what factor the toys are too few, if the result's error is `excess` times too large.
+
+        It also covers an error that cannot be trusted yet, and failed toys that could matter.
+        """
+        factor = 0.0 if tail.on_step else excess**2
+        smooth_variance = max(tail.error**2 - tail.step.error**2, 0)
+        if self.count < PATIENCE / 2 and tail.step.size > max(2 * smooth_variance**0.5, LEAST_STEP):
+            factor = max(factor, 3)  # A few more toys may tell which side of the step is right.
+        if tail.effective_toys < LEAST_EFFECTIVE:
+            factor = max(factor, 1.2 * LEAST_EFFECTIVE / max(tail.effective_toys, 1))
+        is_worse = self.count * smooth_variance > 2 * tail.plain_variance > 0
+        if factor > 1 and self.count >= PATIENCE and (is_worse or tail.effective_toys < 1):
+            raise PoorWeights
+        if factor <= 1 and failures_matter(tail.failure_shift, tail.error):
+            toys = [toys for toys, _ in self.measured.values()]
+            failed = max(int(np.isnan(own.roots).sum()) for own in toys)
+            if failed >= 3:
+                raise refuse_failures(self.question.problem, failed, self.count)
+            return 4.0  # One stray failure with a large weight says little.
+        return factor
+
+    def grow(self, shortfall: float, what: str) -> None:
+        problem = self.question.problem
+        if self.count >= problem.settings.max_toys:
+            raise out_of_toys(problem, what)
+        wanted = self._runner.round_up(self.count * min(1.1 * shortfall, GROWTH))
+        self.count = min(wanted, problem.settings.max_toys)

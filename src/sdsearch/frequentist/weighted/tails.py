@@ -1,0 +1,45 @@
+"""Tail probabilities at one POI value, each to its own tolerance."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sdsearch.arrays import Floats
+from sdsearch.frequentist.weighted.estimator import WeightedTail
+from sdsearch.frequentist.weighted.question import Question
+from sdsearch.frequentist.weighted.steps import Steps
+from sdsearch.frequentist.weighted.study import Sampler, Study
+
+Tolerance = Callable[[Floats], Floats]
+"""The relative error allowed for each result, given roughly what the results are."""
+
+
+def begin_study(
+    sampler: Sampler, question: Question, mu: float, tolerance: Tolerance
+) -> Steps[Study]:
+    name = f"{question.statistic} at {mu!r}"
+    pilot = yield from sampler.pilot(question, mu, name)
+    forecast = pilot.forecast(pilot.toys(question.hypotheses(mu)))
+    allowed = tolerance(np.array([tail.value for tail in forecast]))
+    # Rounded and relative, so that a run that asks for more precision fits the same toys.
+    return sampler.study(pilot, [mu], (allowed / allowed.min()).round(2), name)
+
+
+def sharpen(study: Study, mu: float, tolerance: Tolerance, what: str) -> Steps[list[WeightedTail]]:
+    """Add toys until every result is within its tolerance."""
+    while True:
+        yield from study.measure([mu])
+        tails = study.tails(mu)
+        allowed = tolerance(np.array([tail.value for tail in tails]))
+        pairs = zip(tails, allowed.tolist(), strict=True)
+        shortfall = max(study.shortfall(tail, tail.error / most) for tail, most in pairs)
+        if shortfall <= 1:
+            return tails
+        study.grow(shortfall, what)
+
+
+def precise_tails(
+    sampler: Sampler, question: Question, mu: float, tolerance: Tolerance, what: str
+) -> Steps[tuple[Study, list[WeightedTail]]]:
+    study = yield from begin_study(sampler, question, mu, tolerance)
+    return study, (yield from sharpen(study, mu, tolerance, what))

@@ -1,0 +1,113 @@
+"""Weighted toys stay right, whatever their shortcuts do."""
+
+import numpy as np
+import pytest
+from builders import (
+    EXAMPLE,
+    assert_limits,
+    assert_within,
+    counting,
+    histosys,
+    normsys,
+    numbers,
+    random_workspace,
+)
+from enumeration import Constrained
+from scipy.stats import norm, poisson
+
+import sdsearch
+from sdsearch.frequentist.weighted import predictor, proposal, study
+from sdsearch.frequentist.weighted.proposal import Family, Mixture
+
+
+@pytest.fixture(scope="module")
+def exact():
+    model = Constrained(8.0, 2.0, 10, 60)
+    return model.spec, model.limits(3, 24, steps=30)
+
+
+def test_weights_are_likelihood_ratios_and_are_bounded():
+    family = Family(np.array([0, 0, 0.5]))
+    means = np.array([[3.0, 0.0, 1.0], [7.0, 2.0, 0.2], [0.4, 0.0, 3.0]])
+    mixture = Mixture.of(family, (0.5, means[:2]), (0.5, means[2:]))
+    data = mixture.draw(20_000, np.random.default_rng(0))
+    densities = np.array(
+        [poisson.pmf(data[:, :2], m[:2]).prod(1) * norm.pdf(data[:, 2], m[2], 0.5) for m in means]
+    )
+    weights = np.exp(mixture.log_weights(data, means[:2]))
+    np.testing.assert_allclose(weights, densities[:2] / (mixture.shares @ densities), atol=1e-10)
+    assert weights.max() <= 4 + 1e-9
+    assert_within(weights.mean(axis=1), weights.std(axis=1) / len(data) ** 0.5, [1, 1])
+
+
+@pytest.mark.parametrize("terms", ["noise", "backwards"])
+def test_a_useless_predictor_costs_toys_and_leaves_the_answer(exact, monkeypatch, terms):
+    spec, (observed, *band) = exact
+    usual, predict = sdsearch.limits(spec, precision=0.004), predictor.Predictor.__call__
+
+    def useless(self, data):
+        return np.sin(1e6 * data[:, 1]) + 2 if terms == "noise" else 4 - predict(self, data)
+
+    monkeypatch.setattr(predictor.Predictor, "__call__", useless)
+    result = sdsearch.limits(spec, precision=0.004)
+    assert_limits(result, observed, band)
+    assert result.observed_error <= 0.004 * result.observed
+    assert result.toys > 2 * usual.toys
+
+
+def test_poor_weights_fall_back_to_plain_toys(exact, monkeypatch):
+    """Nearly all toys are drawn where neither hypothesis has any."""
+    mixture_of = Mixture.of.__func__
+
+    def misplaced(cls, family, *groups):
+        return mixture_of(cls, family, (0.001, groups[0][1]), (1, groups[0][1] + 1000))
+
+    monkeypatch.setattr(proposal.Mixture, "of", classmethod(misplaced))
+    spec, (observed, *band) = exact
+    result = sdsearch.limits(spec)
+    assert_limits(result, observed, band)
+    assert numbers(result) == numbers(sdsearch.limits(spec, sampling="plain"))
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        random_workspace(3),
+        counting([4.0, 1.0], [6, 1], normsys("a", 1.6, 1.4), signal=[1, 1]),
+        counting([9.0, 0.8], [7, 0], histosys("a", [12, 2.0], [7, -0.3]), signal=[2, 1]),
+    ],
+    ids=["all modifiers", "same-sided", "corner"],
+)
+def test_weighted_and_plain_toys_agree_and_weighted_ones_are_fewer(spec):
+    ours, plain = (sdsearch.limits(spec, sampling=s) for s in ("weighted", "plain"))
+    errors = np.hypot(*([r.observed_error, *r.expected_error] for r in (ours, plain)))
+    assert_within([ours.observed, *ours.expected], errors, [plain.observed, *plain.expected])
+    assert ours.toys < plain.toys / 5
+
+
+def test_more_precision_reuses_the_stored_toys(tmp_path, monkeypatch):
+    drawn, draw = [], study._FittedPool._draw
+
+    def counting_draws(self, means, count, rng):
+        drawn.append(count)
+        return draw(self, means, count, rng)
+
+    monkeypatch.setattr(study._FittedPool, "_draw", counting_draws)
+
+    def run(precision, **options):
+        drawn.clear()
+        return numbers(sdsearch.limits(EXAMPLE, precision=precision, **options)), sum(drawn)
+
+    fresh, cost = run(0.002)
+    _, first = run(0.003, store=tmp_path)
+    resumed, second = run(0.002, store=tmp_path)
+    assert resumed == fresh
+    assert second < cost - first / 2
+    assert run(0.002, store=tmp_path) == (fresh, 0)
+
+
+def test_a_grid_is_shown_and_the_limits_are_still_bracketed(exact):
+    spec, (observed, *band) = exact
+    result = sdsearch.limits(spec, scan=[2, 12, 30])
+    assert [point.mu for point in result.scan] == [2, 12, 30]
+    assert_limits(result, observed, band)
