@@ -30,7 +30,7 @@ def test_weighted_and_plain_toys_agree_on_nested_regions(tmp_path):
     files = [folder / f"mass_{mass}.json" for mass in (500, 1100, 2000)]
     for path in files:
         spec = json.loads(path.read_text())
-        spec["observations"][1]["data"][0] += 5
+        spec["observations"][1]["data"][0] += 9
         save(path, spec)
     ours, plain = (
         sdsearch.global_p0(files, sampling=s, precision=0.02) for s in ("weighted", "plain")

@@ -33,7 +33,7 @@ def test_the_bounds_of_the_poi_give_the_answer_of_pyhf(test_stat, bounds):
     ours, theirs = (
         test(1, data, model, **options) for test in (sdsearch.hypotest, pyhf.infer.hypotest)
     )
-    assert ours == pytest.approx(theirs, rel=1e-3)
+    assert np.array(ours) == pytest.approx(np.array(theirs), rel=1e-3)
 
 
 @pytest.mark.parametrize(

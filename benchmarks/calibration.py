@@ -1,0 +1,85 @@
+"""Bias, scatter and worst pull of weighted limits over many seeds, in units of the quoted error.
+
+The truth is exact where the data can be summed over, and otherwise a long run of plain toys. For
+published models it is the mean over the seeds, which shows no bias; `limits` compares those with
+plain toys. `SDSEARCH_SEEDS` sets the number of seeds, 200 by default, and `SDSEARCH_MODELS` picks
+models by name.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import sdsearch
+from benchmarks.harness import COUNTING, ROOT, table
+from benchmarks.limits import published, six
+
+sys.path.insert(0, str(ROOT / "tests"))
+from builders import counting, exact_band, exact_limit
+from differential.families import FAMILIES
+from enumeration import Constrained, KnownBackground, OnOff
+
+Case = Callable[[], tuple[Any, Any]]
+"""Gives a model, and its six true limits with their errors, if those are known."""
+
+
+def _count(b: float, n: int) -> Case:
+    return lambda: (counting(b, n), [[exact_limit(b, n), *exact_band(b)], [0] * 6])
+
+
+def _summed(make: Callable[[], Any], low: float, high: float, steps: int) -> Case:
+    def case() -> tuple[Any, Any]:
+        model = make()
+        return model.spec, [model.limits(low, high, steps=steps), [0] * 6]
+
+    return case
+
+
+def _plain(make: Callable[[], Any]) -> Case:
+    def case() -> tuple[Any, Any]:
+        source = make()
+        return source, six(sdsearch.limits(source, sampling="plain", precision=0.0015, jobs=1))
+
+    return case
+
+
+def _cases() -> dict[str, Case]:
+    cases = {
+        "b=3 n=3": _count(3, 3),
+        "b=0.5 n=0": _count(0.5, 0),
+        "b=30 n=8": _count(30, 8),
+        "two bins": _summed(
+            lambda: KnownBackground([1, 2], [2.5, 0.4], [5, 0], [36, 30]), 0.5, 12, 600
+        ),
+        "on/off": _summed(lambda: OnOff(2, [9, 5], [50, 36]), 2, 24, 400),
+        "constrained": _summed(lambda: Constrained(6.0, 1.5, 13, 60), 2, 24, 40),
+        COUNTING.stem: _plain(lambda: COUNTING),
+    }
+    cases |= {n: _plain(lambda f=f: f(np.random.default_rng(0))) for n, f in FAMILIES.items()}
+    return cases | {name: lambda m=model: (m, None) for name, model in published().items()}
+
+
+def _row(name: str, case: Case) -> list[Any]:
+    source, truth = case()
+    model, seeds = sdsearch.load(source), int(os.environ.get("SDSEARCH_SEEDS", 200))
+    results = [sdsearch.limits(model, seed=seed, jobs=1) for seed in range(2, seeds + 2)]
+    values, errors = np.array([six(result) for result in results]).transpose(1, 0, 2)
+    true, true_error = (values.mean(axis=0), 0) if truth is None else np.array(truth)
+    quoted = np.sqrt((errors**2).mean(axis=0))
+    bias, scatter = (values.mean(axis=0) - true) / quoted, values.std(axis=0, ddof=1) / quoted
+    worst = np.nanmax(np.abs(values - true) / np.hypot(errors, true_error))
+    rows = [
+        " ".join(f"{x:{form}}" for x in row) for row, form in ((bias, "+.2f"), (scatter, ".2f"))
+    ]
+    toys = round(np.mean([result.toys for result in results]))
+    return [name, seeds, toys, None if truth is None else rows[0], rows[1], float(worst)]
+
+
+def main() -> None:
+    cases = _cases()
+    names = os.environ.get("SDSEARCH_MODELS", ",".join(cases)).split(",")
+    header = ["Model", "Seeds", "Toys", "Bias of the six limits", "Scatter", "Worst pull"]
+    table("Weighted limits over seeds", header, (_row(name, cases[name]) for name in names))
