@@ -251,7 +251,7 @@ def test_an_open_band_edge_does_not_lose_the_other_limits(calctype):
     """The signal vanishes at 3.3 sigma, so q never reaches what the +2 sigma edge needs."""
     spec = counting(100, 100)
     spec["channels"][0]["samples"][0]["modifiers"].append(histosys("a", [1.3], [0.7]))
-    result = sdsearch.limits(spec, calctype=calctype, precision=0.03)
+    result = sdsearch.limits(spec, calctype=calctype)
     assert [value is None for value in result.expected] == [False] * 4 + [True]
     assert result.observed == pytest.approx(result.expected[2], rel=0.15)
     assert result.notes[0].startswith("There is no +2 sigma limit")

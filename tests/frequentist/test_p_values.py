@@ -59,7 +59,7 @@ def test_p0_far_in_the_tail_is_exact_and_cheap(b, n):
     result = sdsearch.p0(counting(b, n))
     assert result.p0_error <= 0.01 * result.p0
     assert_within(result.p0 / poisson.sf(n - 1, b), result.p0_error / result.p0, 1)
-    assert result.toys < 100_000
+    assert result.toys < 30_000 * result.significance  # Plain toys would need 10,000 / p0.
 
 
 @pytest.mark.parametrize(

@@ -34,11 +34,15 @@ class Margins:
     """sqrt(q) less the root of the threshold."""
     effects: Floats
     """About how much ln CLs rises when each toy enters the tail."""
+    scatters: Floats
+    """The MC error of each effect. It is the effect itself, unless a toy stands for copies."""
 
     @classmethod
-    def of(cls, mu: float, q: Floats, threshold: float, effects: Floats) -> "Margins":
+    def of(
+        cls, mu: float, q: Floats, threshold: float, effects: Floats, scatters: Floats
+    ) -> "Margins":
         edge = np.sqrt(np.clip(tie_threshold(threshold), 0, 1e30))
-        return cls(mu, np.sqrt(np.nan_to_num(q, posinf=1e30)) - edge, effects)
+        return cls(mu, np.sqrt(np.nan_to_num(q, posinf=1e30)) - edge, effects, scatters)
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ def jump_of_toys(low: Margins, high: Margins, span: tuple[float, float] = (0, 1)
     after = steps.cumsum() - places * steps.sum()
     departures = np.maximum(np.abs(after), np.abs(after - steps))
     size = float(departures.max())
-    if size < max(LEAST_SIZE, SIGNIFICANCE * np.linalg.norm(steps)):
+    if size < max(LEAST_SIZE, SIGNIFICANCE * np.linalg.norm(low.scatters[order])):
         return None
     width = high.mu - low.mu
     mu = low.mu + width * (span[0] + (span[1] - span[0]) * places[departures.argmax()])

@@ -66,8 +66,8 @@ class Estimate:
 
     def margins(self, curve: int) -> Margins:
         """A toy at the threshold weighs some three times more under s+b than the tail's average."""
-        effect = 2 / max(len(self.paired) * self.clb[curve], 1)
-        return Margins.of(self.mu, self.paired, self.q[curve], np.full(len(self.paired), effect))
+        effects = np.full(len(self.paired), 2 / max(len(self.paired) * self.clb[curve], 1))
+        return Margins.of(self.mu, self.paired, self.q[curve], effects, effects)
 
     @property
     def floored(self) -> Floats:

@@ -126,7 +126,14 @@ class Search:
         found = {}
         for place, (low, high) in enumerate(pairwise(points)):
             ends = sorted(end.floored[curve] for end in (low, high))
-            if low.histograms and high.histograms and ends[0] < 3 * self._level < 9 * ends[1]:
+            # With other b toys a quantile may lie on another step, which is no jump of the curve.
+            is_paired = low.counts[1] == high.counts[1] or not (curve or self._settings.asimov)
+            if (
+                is_paired
+                and low.histograms
+                and high.histograms
+                and ends[0] < 3 * self._level < 9 * ends[1]
+            ):
                 jump = jump_of_toys(low.margins(curve), high.margins(curve))
                 if not jump and ends[0] <= self._level <= ends[1]:
                     jump = jump_of_fit(self._problem, low.mu, high.mu)

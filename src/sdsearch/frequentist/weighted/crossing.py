@@ -6,13 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
 from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH, Limit, linearised, z_per_log
 from sdsearch.frequentist.jumps import NARROW, Margins, jump_of_fit, jump_of_toys
 from sdsearch.frequentist.toys import is_possible
 from sdsearch.frequentist.weighted.estimator import WeightedTail
-from sdsearch.frequentist.weighted.pilot import Pilot, PoorWeights
+from sdsearch.frequentist.weighted.pilot import LEAST_OVERLAP, Pilot, PoorWeights
 from sdsearch.frequentist.weighted.question import TESTED, Question
 from sdsearch.frequentist.weighted.steps import Steps
 from sdsearch.frequentist.weighted.study import Sampler, Study
@@ -26,9 +25,7 @@ STEEP = 0.8
 BENDING = 0.06
 """Across a bracket of relative width w, a straight line in z misses a limit by up to this * w**2.
 That is the bend of CLs = exp(-s), for no observed event, which is the strongest of a count."""
-LEAST_OVERLAP = 0.02
-"""A POI value at which the pool is worth less than this share of its toys needs another pool."""
-MOST_PILOTS, MOST_ROUNDS = 24, 60
+MOST_FORECASTS, MOST_STUDIES, MOST_ROUNDS = 3, 12, 60
 IMPOSSIBLE = 10.0
 """Stands for z at a POI value that the data rule out altogether."""
 _SHIFTS = np.linspace(-3, 3, 13)
@@ -55,28 +52,34 @@ class CurveSearch:
         """None if the curve never crosses."""
         if asymptotic is None:
             return None
-        guess, allowed, excluded = asymptotic, 0.0, np.inf
-        for attempt in range(MOST_PILOTS):
-            if not 1 / POI_CEILING < guess < REACH * asymptotic:
+        guess = asymptotic
+        for attempt in range(MOST_STUDIES):
+            name = f"{CURVES[self._curve]} {attempt}"
+            # Forecasts only aim the first study. After that, fitted toys say where to look.
+            aimed = None if attempt else (yield from self._aim(guess, name))
+            while not (aimed or is_possible(self._problem, guess)):
+                guess *= 0.9
+            pilot, centre = aimed or ((yield from self._pilot(guess, name)), guess)
+            outcome = yield from self._refine(pilot, centre, name)
+            if isinstance(outcome, Found):
+                return outcome
+            if (guess := outcome) > REACH * asymptotic:
                 return None
-            name, better = f"{CURVES[self._curve]} {attempt}", guess / 2
-            if is_possible(self._problem, guess):
-                pilot = yield from self._sampler.pilot(self._question, guess, name)
-                better = self._forecast_limit(pilot)
-                # A curve that jumps over its level never lets a forecast settle.
-                if (
-                    self._distance(guess, better) < PILOT_REACH
-                    or self._distance(allowed, excluded) < 1
-                ):
-                    better = float(np.clip(better, allowed, excluded))
-                    outcome = yield from self._refine(pilot, better, name)
-                    if isinstance(outcome, Found):
-                        return outcome
-                    guess, allowed, excluded = outcome, 0.0, np.inf
-                    continue
-            allowed, excluded = (guess, excluded) if better > guess else (allowed, guess)
-            guess = better if allowed < better < excluded else (allowed + excluded) / 2
         raise PoorWeights
+
+    def _pilot(self, mu: float, name: str) -> Steps[Pilot]:
+        return self._sampler.pilot(self._question, mu, name)
+
+    def _aim(self, guess: float, name: str) -> Steps[tuple[Pilot, float] | None]:
+        """A pilot near the limit and its forecast of that limit, if forecasts settle."""
+        for attempt in range(MOST_FORECASTS):
+            if not is_possible(self._problem, guess):
+                return None
+            pilot = yield from self._pilot(guess, f"{name} aim {attempt}")
+            guess = self._forecast_limit(pilot)
+            if self._distance(guess, pilot.mu) < PILOT_REACH:
+                return pilot, guess
+        return None
 
     def _steepness(self, mu: float) -> float:
         """Roughly dz / d(ln mu). Beyond a strong signal, z grows as mu - mu_hat and not as mu."""
@@ -85,8 +88,6 @@ class CurveSearch:
 
     def _distance(self, first: float, second: float) -> float:
         """Roughly, in z."""
-        if not 0 < min(first, second) <= max(first, second) < np.inf:
-            return np.inf
         return abs(np.log(first / second)) * self._steepness(max(first, second))
 
     def _bracket(self, mu: float) -> list[float]:
@@ -154,8 +155,7 @@ class CurveSearch:
         bracket, wanted = curve.bracket(), set[float]()
 
         def margins(mu: float) -> Margins:
-            toys, tail = study.measured[mu][0], curve.tails[mu]
-            return Margins.of(mu, toys.q, tail.q, tail.factors @ toys.calibrated)
+            return study.measured[mu][0].margins(mu, curve.tails[mu])
 
         for low, high in pairwise(curve.mus):
             if high - low < NARROW * high or low not in curve.tails:

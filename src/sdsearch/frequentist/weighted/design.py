@@ -8,6 +8,7 @@ sampled, however sure the prediction is.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -28,6 +29,9 @@ FAR_WIDTH = 0.6
 """The width of the other strata, in the root of the statistic."""
 TOYS_PER_STRATUM, LEAST_PER_STRATUM = 16, 4
 """How many toys a first round fits in a stratum, on average and at the least."""
+LEAST_TOYS = 256
+DISTINCT_SHARE, COPIES_PER_FIT = 0.4, 32.0
+"""If at most 40 % of the pilot's pool differ, a pool of 32 toys costs about as much as one fit."""
 CANCELLATION_GUARD = 0.25
 """A toy's effects on CLs+b and on CLb may cancel, but it is trusted to keep this share of them."""
 MOST_POOL_PER_FIT = 64
@@ -54,12 +58,14 @@ class Design:
     floors: Floats | None = None
     """The least probability of being fitted, by stratum."""
     pool_per_fit: float = 1.0
+    fits_all: bool = False
+    """The pool has so few different toys that all are fitted, each once for all its copies."""
 
     @property
     def first_count(self) -> int:
-        return TOYS_PER_STRATUM * (len(self.edges) + 1)
+        return max(TOYS_PER_STRATUM * (len(self.edges) + 1), LEAST_TOYS)
 
-    @property
+    @cached_property
     def key(self) -> str:
         arrays = self.mixture.means, self.predictor.packed(), self.hypotheses, self.factors
         return digest_of(*arrays, self.edges, np.array([self.rate, self.pool_per_fit]))
@@ -105,8 +111,18 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
         # A normal distribution as wide as each residual, so that an outlier leaves a long tail.
         ndtr(-_DISTANCES[:, None] / scatters).mean(axis=1),
     )
+    if len(distinct_rows(pilot.pool)[0]) < DISTINCT_SHARE * len(pilot.pool):
+        return replace(design, edges=np.empty(0), pool_per_fit=COPIES_PER_FIT, fits_all=True)
     pool_error = np.linalg.norm([tail.error for tail in tails] / tolerances)
     return _with_rates(design, pilot, float(pool_error))
+
+
+def distinct_rows(data: Floats) -> tuple[Integers, Integers]:
+    """The place of each different row, and how many copies of it there are."""
+    keys = data @ np.random.default_rng(0).random(data.shape[1])
+    order = np.argsort(keys)
+    first = np.flatnonzero(np.diff(keys[order], prepend=-np.inf))
+    return order[first], np.diff(first, append=len(data))
 
 
 def _centre_of_tail(pilot: Pilot, toys: WeightedToys, tail: WeightedTail) -> Floats:

@@ -17,6 +17,7 @@ from scipy.special import ndtr
 
 from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.engines.base import Statistic
+from sdsearch.frequentist.jumps import Margins
 from sdsearch.frequentist.toys import tie_threshold
 from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Quantile, statistic_of
 from sdsearch.quantiles import STEP_TOYS
@@ -90,6 +91,8 @@ class WeightedToys:
     """w, by hypothesis and toy."""
     pool_weights: Floats
     """The sum of w over the whole pool, by hypothesis and stratum."""
+    is_complete: bool = False
+    """Every toy of the pool is a copy of a fitted one, whose pi is 1 over the number of copies."""
 
     @cached_property
     def q(self) -> Floats:
@@ -115,6 +118,11 @@ class WeightedToys:
             within = raw / np.bincount(self.strata, raw)[self.strata]
             rows.append(within * np.bincount(hosts, shares)[self.strata])
         return np.array(rows)
+
+    def margins(self, mu: float, tail: WeightedTail) -> Margins:
+        effects = tail.factors @ self.calibrated
+        scatters = effects * np.sqrt(self.inclusion) if self.is_complete else effects
+        return Margins.of(mu, self.q, tail.q, effects, scatters)
 
     def distribution(self, hypothesis: int, edges: Floats) -> Floats:
         """The probability of each bin of the statistic, with the overflow in the last."""
@@ -180,6 +188,8 @@ class WeightedToys:
             share = np.interp(np.arange(len(means)), filled, means[filled], *ends)
             spreads = factor * self._shares[hypothesis] * np.sqrt((share * (1 - share)).clip(min=0))
             unseen += (spreads[self._sizes == 0].clip(-1, 1) ** 2).sum()
+        if self.is_complete:
+            return float(np.sqrt(self.inclusion @ pool**2))
         sizes = self._sizes[self.strata]
         chosen_variance = ((1 - self.inclusion) * sizes / np.maximum(sizes - 1, 1)) @ chosen**2
         return float(np.sqrt(self.inclusion @ pool**2 + chosen_variance + unseen))
@@ -207,7 +217,7 @@ class WeightedToys:
         weights, q = self.calibrated[quantile.hypothesis, order], self.q[order]
         # A toy without ties stands for the levels that are nearest to the one at which it ends.
         differs = np.abs(np.diff(q, prepend=np.inf, append=np.inf)) > -tie_threshold(0)
-        half = np.where(differs[1:] & differs[:-1], weights / 2, 0)
+        half = np.where(differs[1:] & differs[:-1] & (not self.is_complete), weights / 2, 0)
         ends = weights.cumsum() + np.append(half[1:], np.inf)
         rank = int(np.searchsorted(ends, quantile.level))
         # Its run of ties has two ends, and the nearer one is where the quantile might jump.

@@ -20,6 +20,8 @@ UNFITTED_TOYS, UNFITTED_NUMBERS = 4096, 2**22
 """The size of the pool on which the predictor is tried out, and the most numbers that it holds."""
 TILTED_SHARE = 0.6
 """The share of toys that is drawn near the thresholds. The hypotheses themselves have the rest."""
+LEAST_OVERLAP = 0.02
+"""A pool does not serve a hypothesis under which it is worth less than this share of its toys."""
 
 
 class PoorWeights(Exception):
@@ -122,4 +124,8 @@ def run_pilot(question: Question, mu: float, name: str) -> Steps[Pilot]:
     size = int(np.clip(UNFITTED_NUMBERS // len(problem.data), 512, UNFITTED_TOYS))
     predicted = predictor(pool := mixture.draw(size, rng))
     simulated = predicted + rng.choice(residuals, size)
-    return Pilot(question, mu, predictor, residuals, tilts, mixture, pool, predicted, simulated)
+    pilot = Pilot(question, mu, predictor, residuals, tilts, mixture, pool, predicted, simulated)
+    toys = pilot.toys(question.hypotheses(mu))
+    if not all(toys.effective_pool(h) >= LEAST_OVERLAP for h in range(len(toys.weights))):
+        raise PoorWeights
+    return pilot

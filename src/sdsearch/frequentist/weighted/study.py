@@ -11,7 +11,7 @@ from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Runner, Session
 from sdsearch.frequentist.toys import ToyCounts, out_of_toys, refuse_failures, runner_for
-from sdsearch.frequentist.weighted.design import Design, plan
+from sdsearch.frequentist.weighted.design import Design, distinct_rows, plan
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import PILOT_TOYS, Pilot, PoorWeights, run_pilot
 from sdsearch.frequentist.weighted.question import Question
@@ -41,33 +41,51 @@ class _FittedPool:
     """
 
     stream: str
-    key: str
     statistic: Statistic
     design: Design = field(repr=False)
     hypotheses: Mapping[float, Floats] = field(repr=False)
     """The mean data of each hypothesis, by tested POI value."""
     start: Floats = field(repr=False)
 
+    @property
+    def is_pair(self) -> bool:
+        """The two ends of a bracket are always fitted together, the second from the first."""
+        return len(self.hypotheses) == 2
+
+    @property
+    def key(self) -> str:
+        return f"{self.design.key} {list(self.hypotheses) * self.is_pair}"
+
     def __call__(
         self, context: Engine, variants: Sequence[float], count: int, rng: np.random.Generator
     ) -> list[Chunk]:
-        means = np.vstack([self.design.hypotheses, *(self.hypotheses[mu] for mu in variants)])
+        mus = list(self.hypotheses) if self.is_pair else variants
+        means = np.vstack([self.design.hypotheses, *(self.hypotheses[mu] for mu in mus)])
         data, columns, pool_weights = self._draw(means, count, rng)
-        results = context.statistics(self.statistic, variants, data, self.start)
-        size, strata, chunks = len(self.design.hypotheses), np.arange(pool_weights.shape[1]), []
-        for place, (mu, result) in enumerate(zip(variants, results, strict=True), 1):
+        results = context.statistics(self.statistic, mus, data, self.start, chained=self.is_pair)
+        size, strata, chunks = len(self.design.hypotheses), np.arange(pool_weights.shape[1]), {}
+        for place, (mu, result) in enumerate(zip(mus, results, strict=True), 1):
             own = slice(place * size, (place + 1) * size)
             signed = np.copysign(result.values, mu - result.mu_hat)
             fitted = np.vstack([columns[:2], signed, columns[2:][own]])
             logs = np.log(pool_weights[own] + 1e-300)
             totals = np.vstack([strata, np.zeros((2, len(strata))), logs])
-            chunks.append(Chunk.of(np.hstack([fitted, totals]).T, result.retried))
-        return chunks
+            chunks[mu] = Chunk.of(np.hstack([fitted, totals]).T, result.retried)
+        return [chunks[mu] for mu in variants]
 
     def _draw(self, means: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, ...]:
         """The chosen toys, their strata, probabilities and log weights, and the pool's weights."""
         design, size = self.design, len(self.design.edges) + 1
         pool, block = round(count * design.pool_per_fit), max(_BLOCK // means.shape[1], 64)
+        if design.fits_all:
+            data = design.mixture.draw(pool, rng)
+            rows, copies = distinct_rows(data)
+            logs = design.mixture.log_weights(data[rows], means)
+            return (
+                data[rows],
+                np.vstack([0 * copies, 1 / copies, logs]),
+                np.exp(logs) @ copies[:, None],
+            )
         kept, columns, pool_weights = [], [], np.zeros((len(means), size))
         for first in range(0, pool, block):
             data = design.mixture.draw(min(block, pool - first), rng)
@@ -93,6 +111,7 @@ def _toys_of(chunk: Chunk, statistic: Statistic, design: Design) -> WeightedToys
         fitted[_INCLUSION],
         np.exp(fitted[_LOG_WEIGHTS:]),
         np.array([np.bincount(strata, np.exp(logs)) for logs in totals[_LOG_WEIGHTS:]]),
+        design.fits_all,
     )
 
 
@@ -137,7 +156,7 @@ class Study:
         question, design = self.question, self._design
         hypotheses = {mu: question.hypotheses(mu) for mu in mus}
         start = question.problem.best.parameters[0]
-        job = _FittedPool(self._name, design.key, question.statistic, design, hypotheses, start)
+        job = _FittedPool(self._name, question.statistic, design, hypotheses, start)
         chunks = yield [Request(job, mu, self.count) for mu in mus]
         for mu, chunk in zip(mus, chunks, strict=True):
             self.measured[mu] = _toys_of(chunk, question.statistic, design), chunk.retried
