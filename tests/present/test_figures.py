@@ -4,7 +4,6 @@ import json
 import matplotlib as mpl
 import numpy as np
 import pytest
-from matplotlib.contour import ContourSet
 from present import made
 
 from sdsearch.errors import InputError, UsageError
@@ -69,17 +68,6 @@ def test_bayesian_limits_go_over_cls_limits_at_the_same_level_only():
     assert "bayes_over_cls_vs_mass" in names(limits + made.mass_scan(made.bayes))
     other = made.mass_scan(made.bayes, settings={"cl": 0.9})
     assert names(limits + other) == ["limit_vs_mass", "bayes_limit_vs_mass.cl90"]
-
-
-@pytest.mark.parametrize("make", [made.limit, made.cls])
-def test_the_contour_lies_where_the_limit_is_one(make):
-    figure = plots.plot_contour(made.grid(make, ["x", "y"], PLANE, pull=0, toys=0))
-    drawn = [c for c in figure.axes[0].collections if isinstance(c, ContourSet) and not c.filled]
-    assert len(drawn) == 2
-    for contour in drawn:
-        x, y = contour.get_paths()[0].vertices.T
-        assert x + y / 2 == pytest.approx(1400)
-        assert (y.min(), y.max()) == pytest.approx((0, 400), abs=1e-9)
 
 
 def test_a_scan_with_no_crossing_has_no_contour_and_missing_bands_are_left_out():

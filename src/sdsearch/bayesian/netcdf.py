@@ -11,7 +11,6 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.errors import SdsearchError
-from sdsearch.files import write_atomic
 from sdsearch.results.bayes import BayesResult
 from sdsearch.results.identity import identity
 from sdsearch.results.store import ResultStore
@@ -21,10 +20,6 @@ from sdsearch.writer import Output
 FOLDER = "chains"
 MOST_VALUES = 2**20
 """A longer chain is thinned further, to keep the file at a few megabytes."""
-
-
-def save_chain(path: Path, samples: Floats, names: Sequence[str], digest: str) -> None:
-    write_atomic(path, _netcdf(samples, names, digest))
 
 
 def store_chain(

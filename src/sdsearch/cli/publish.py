@@ -27,6 +27,20 @@ _SHARED = [
     click.option("--luminosity", type=float, help="Integrated luminosity in 1/fb."),
     click.option("--efficiency", type=float, help="One signal efficiency for all masses."),
     click.option("--unit", help="Of the mass (default GeV), or of a patchset's coordinates."),
+    click.option(
+        "--axes",
+        nargs=2,
+        metavar="X Y",
+        help="The axes of contours: coordinates, or differences such as m1-m2.",
+    ),
+    click.option(
+        "--boundary",
+        metavar="EQUATION",
+        help="A kinematic boundary to draw on contours, such as 'm2 = m1 - 125'.",
+    ),
+    click.option(
+        "--jobs", type=click.IntRange(1), help="Processes to draw in.  [default: every core]"
+    ),
     click.option("--asimov", is_flag=True, help="Stay blind: only blind results, and no data."),
     click.option("--force", is_flag=True, help="Replace output files that you have edited."),
 ]
@@ -54,9 +68,6 @@ _FIGURES = [
     ),
     click.option("--compare", type=_DIRECTORY, help="Other results, to draw over these."),
     click.option("--compare-label", help="Their name in the legend."),
-    click.option(
-        "--jobs", type=click.IntRange(1), help="Processes to draw in.  [default: every core]"
-    ),
 ]
 
 
@@ -76,8 +87,8 @@ def _run(function: Callable[..., "Published"], options: dict[str, Any]) -> list[
     given = [options.pop(name) for name in ("cross_sections", "luminosity", "efficiency")]
     if any(value is not None for value in given):
         options["cross_sections"] = read_cross_sections(*given)
-    published = function(**options)
-    for table in published.cross_sections:
+    published = function(**options | {"axes": options["axes"] or ()})
+    for table in published.cross_sections if "cross_sections" in options else []:
         terminal.print_table(table)
     for message in published.messages:
         terminal.tell(message)

@@ -8,12 +8,14 @@ from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sdsearch.files import safe_name
 from sdsearch.present import wording
-from sdsearch.present.cross_sections import CrossSections
+from sdsearch.present.cross_sections import CrossSections, as_built, point_scales
 from sdsearch.present.regions import regions_of
-from sdsearch.present.series import families, toy_points
-from sdsearch.present.slices import Slice, slices
+from sdsearch.present.series import toy_points
+from sdsearch.present.slices import Slice, require_axes, scans
 from sdsearch.present.tables.fit import pulled
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
@@ -27,8 +29,8 @@ if TYPE_CHECKING:
     from sdsearch.templates import StoredTemplates
 
 COMPARED, CROSS_SECTION = "compared_", "cross_section_"
-"""Prefixes of the figures that are drawn only when an option asks for them."""
-_CURVES = {
+"""The prefixes of overlays with other results, and of limits on cross sections."""
+CURVES = {
     "limits": ("limit", "CLs limits", "plot_limits"),
     "bayes": ("bayes_limit", "Bayesian limits", "plot_limits"),
     "cls": ("cls", "CLs", "plot_cls_curve"),
@@ -150,39 +152,67 @@ def of_scans(
     compare_label: str = "Alternative",
     cross_sections: CrossSections | None = None,
     unit: str | None = None,
+    axes: Sequence[str] = (),
+    boundary: str | None = None,
 ) -> list[Entry]:
     """Curves and contours over many results."""
-    parts, others = _slices(results), _slices(compare)
+    parts, others = scans(results, axes), scans(compare, axes)
+    require_axes(parts, axes)
     entries: list[Entry] = []
     for part in parts:
         first, is_curve = part.results[0], len(part.axes) == 1
-        if first.command not in _CURVES or (first.command == "p0" and not is_curve):
+        if first.command not in CURVES or (first.command == "p0" and not is_curve):
             continue
-        kind, caption, plot = _CURVES[first.command]
+        kind, caption, plot = CURVES[first.command]
+        keywords: dict[str, Any] = {"label": part.axes[0], "unit": unit}
         if not is_curve:
             kind, caption, plot = f"contour_{kind}", f"Exclusion by {caption}", "plot_contour"
-        entries.append(_entry(part, kind, caption, plot, unit))
+            keywords = {"labels": part.axes, "unit": unit, "boundary": boundary}
+            keywords["note"] = ", ".join(f"{name} = {value}" for name, value in part.held)
+            keywords["cross_sections"] = cross_sections
+        entries.append(_entry(part, kind, caption, plot, keywords))
+        if isinstance(first, LimitResult | BayesResult):
+            entries += _as_cross_sections(part, cross_sections, keywords)
         if plot not in ("plot_limits", "plot_contour"):
             continue
-        if cross_sections and is_curve and any(cross_sections.scales(part.results, part.axes[0])):
-            what = f"{caption}, as cross sections,"
-            entries.append(
-                _entry(
-                    part, CROSS_SECTION + kind, what, "plot_cross_sections", unit,
-                    cross_sections=cross_sections,
-                )
-            )  # fmt: skip
         for other in _counterparts(part, others, first.command, _same_settings)[:1]:
             what = f"{caption}, compared with {compare_label},"
             overlay = {"compare": other.results, "compare_label": compare_label}
-            entries.append(_entry(part, COMPARED + kind, what, plot, unit, **overlay))
+            entries.append(_entry(part, COMPARED + kind, what, plot, keywords | overlay))
         if isinstance(first, BayesResult):
-            entries += _over_cls(part, parts, plot, unit)
+            entries += _over_cls(part, parts, plot, keywords)
     return entries
 
 
+def _as_cross_sections(
+    part: Slice[Any], inputs: CrossSections | None, keywords: dict[str, Any]
+) -> Iterator[Entry]:
+    kind, caption, _ = CURVES[part.results[0].command]
+    what = f"{caption}, as cross sections,"
+    if part.axes[1:]:
+        if _covers_an_area(part, inputs):
+            yield _entry(
+                part, f"{CROSS_SECTION}map_{kind}", what, "plot_cross_section_map", keywords
+            )
+    elif (known := inputs or as_built(part.results, part.axes[0])) and any(
+        known.scales(part.results, part.axes[0])
+    ):
+        keywords = keywords | {"cross_sections": known}
+        yield _entry(part, CROSS_SECTION + kind, what, "plot_cross_sections", keywords)
+
+
+def _covers_an_area(part: Slice[Any], inputs: CrossSections | None) -> bool:
+    """Whether three neighbouring points have cross sections."""
+    scales = point_scales(part.results, inputs)
+    if all(scales) or not any(scales):
+        return all(scales)
+    from sdsearch.present.contours import surface
+
+    return surface(part.results, part.axes).known(np.array(scales, dtype=float)) is not None
+
+
 def _over_cls(
-    bayes: Slice[Any], parts: list[Slice[Any]], plot: str, unit: str | None
+    bayes: Slice[Any], parts: list[Slice[Any]], plot: str, keywords: dict[str, Any]
 ) -> Iterator[Entry]:
     """Bayesian limits over the CLs limits on the same files and data, at the same level."""
     first = bayes.results[0]
@@ -197,12 +227,8 @@ def _over_cls(
             name = Series(series.changes, series.source, choices).file_name(start)
             level = wording.level(cls.results[0])
             caption = f"{label} limits over CLs at {level} ({wording.method(cls.results)})"
-            keywords = _axes(cls, unit) | {"compare": bayes.results, "compare_label": label}
-            yield Entry(name, caption, plot, (cls.results,), keywords, bayes.results + cls.results)
-
-
-def _slices(results: Sequence[Result]) -> list[Slice[Any]]:
-    return [part for family in families(results) for part in slices(family)]
+            overlay = keywords | {"compare": bayes.results, "compare_label": label}
+            yield Entry(name, caption, plot, (cls.results,), overlay, bayes.results + cls.results)
 
 
 def _same_settings(result: Result) -> Hashable:
@@ -230,18 +256,9 @@ def _counterparts(
     return sorted(found, key=lambda other: identity(other.results[0]).series.changes != changes)
 
 
-def _axes(part: Slice[Any], unit: str | None) -> dict[str, Any]:
-    if len(part.axes) == 1:
-        return {"label": part.axes[0], "unit": unit}
-    note = ", ".join(f"{name} = {value}" for name, value in part.held)
-    return {"labels": part.axes, "unit": unit, "note": note}
-
-
-def _entry(
-    part: Slice[Any], kind: str, what: str, plot: str, unit: str | None, **keywords: Any
-) -> Entry:
+def _entry(part: Slice[Any], kind: str, what: str, plot: str, keywords: dict[str, Any]) -> Entry:
     name = identity(part.results[0]).series.file_name(f"{kind}_{part.name}")
     level = "" if part.results[0].command == "p0" else f" at {wording.level(part.results[0])}"
     caption = f"{what} against {' and '.join(part.axes)}{level} ({wording.method(part.results)})"
     shown = [*part.results, *keywords.get("compare", ())]
-    return Entry(name, caption, plot, (part.results,), _axes(part, unit) | keywords, shown)
+    return Entry(name, caption, plot, (part.results,), keywords, shown)

@@ -12,7 +12,16 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from sdsearch import files
 from sdsearch.errors import InputError, UsageError
-from sdsearch.present.series import UpperLimit, along, gathered, six_limits, values
+from sdsearch.present.series import (
+    UpperLimit,
+    along,
+    coordinates,
+    gathered,
+    six_limits,
+    spans,
+    values,
+)
+from sdsearch.results.base import Result
 from sdsearch.versioned import refuse_newer
 
 FORMAT_VERSION = 1
@@ -40,6 +49,8 @@ class CrossSections(BaseModel):
     theory: list[tuple[_Mass, _Positive]] | None = None
     theory_uncertainty: list[tuple[_Mass, _Relative]] | _Relative | None = None
     theory_label: str = "Theory"
+    coordinate: str | None = None
+    """On a grid, the coordinate that is the mass of the rows. The default is the first."""
 
     @field_validator("efficiency", "theory", "theory_uncertainty")
     @classmethod
@@ -81,6 +92,45 @@ class CrossSections(BaseModel):
             exposure = self.luminosity * _FEMTOBARNS[self.unit]
             scales = events / (exposure * _at(self.efficiency or 1.0, masses))
         return [float(scale) if scale > 0 else None for scale in scales]
+
+
+def mass_label(results: Sequence[Result], inputs: CrossSections) -> str | None:
+    """The coordinate of a grid by which the rows of the inputs are looked up."""
+    labels = [label for label in coordinates(results[0]) if spans(results[:1], [label])]
+    if inputs.coordinate is not None and labels and inputs.coordinate not in labels:
+        raise InputError(
+            f"The cross sections are given against {inputs.coordinate!r}, and the results have "
+            f"the coordinates {', '.join(labels)}. Set `coordinate` to one of those."
+        )
+    return inputs.coordinate if inputs.coordinate in labels else next(iter(labels), None)
+
+
+def point_scales(results: Sequence[UpperLimit], inputs: CrossSections | None) -> list[float | None]:
+    """Each point's cross section at POI = 1: from the inputs, or else as it was built."""
+    if inputs is None:
+        return [result.cross_section for result in results]
+    return inputs.scales(results, mass_label(results, inputs))
+
+
+def uncertainties(results: Sequence[Result], inputs: CrossSections | None) -> Array:
+    """The relative uncertainty of each point's theory cross section, or NaN."""
+    if inputs and inputs.theory_uncertainty and (label := mass_label(results, inputs)):
+        return inputs.uncertainty_at(values(results, label))
+    return np.array([result.cross_section_uncertainty for result in results], dtype=float)
+
+
+def as_built(results: Sequence[Result], label: str) -> CrossSections | None:
+    """The theory curve of a scan over one coordinate, if its points were built with one."""
+    points = list(zip(values(results, label), results, strict=True))
+    if not all(result.cross_section for result in results):
+        return None
+    errors = [(x, r.cross_section_uncertainty or 0.0) for x, r in points]
+    return CrossSections(
+        theory=[(x, result.cross_section or 0.0) for x, result in points],
+        theory_uncertainty=errors
+        if all(e < 1 for _, e in errors) and any(e for _, e in errors)
+        else None,
+    )
 
 
 def _at(rows: list[tuple[float, float]] | float, masses: ArrayLike) -> Array:

@@ -16,7 +16,8 @@ from sdsearch.present.tables.cross_sections import cross_section_tables
 from sdsearch.present.tables.model import Table
 from sdsearch.present.wording import some_of
 from sdsearch.results.base import InputFile, Result
-from sdsearch.results.identity import ARGUMENTS, MODEL_ROLES, changed_fields, identity
+from sdsearch.results.discovery import DiscoveryResult
+from sdsearch.results.identity import MODEL_ROLES, arguments, changed_fields, identity
 from sdsearch.results.store import ResultStore, Stale, Stored
 from sdsearch.writer import Digests
 
@@ -88,7 +89,9 @@ def _rerun(result: Result, directory: Path) -> list[str]:
     given |= changed_fields(result.provenance.settings)
     if given.get("toys") is not None or result.provenance.from_first_release:
         given.pop("sampling", None)
-    given |= {k: v for k, v in changed_fields(result) if k in (*ARGUMENTS, "region")}
+    given |= arguments(result)
+    if isinstance(result, DiscoveryResult):
+        given["region"] = result.region
     words += [word for name, value in given.items() for word in _option(name, value)]
     return words + ([] if directory == Path("results") else ["--output-dir", str(directory)])
 
@@ -114,11 +117,9 @@ def _sources(results: Sequence[Result]) -> list[str]:
 def cross_sections_of(
     results: Sequence[Result], inputs: CrossSections | None, unit: str | None
 ) -> list[Table]:
-    if inputs is None:
-        return []
     limits = [result for result in results if isinstance(result, UpperLimit)]
     tables = [t for family in families(limits) for t in cross_section_tables(family, inputs, unit)]
-    if not tables:
+    if inputs and not tables:
         raise InputError(
             "No stored limit can be turned into a cross section. That needs a result of limits "
             "or bayes with a signal yield, at a mass within the efficiency and theory rows."

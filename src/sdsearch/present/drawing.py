@@ -35,6 +35,10 @@ class FigureOptions:
     cross_sections: CrossSections | None = None
     unit: str | None = None
     """Of the mass (default GeV), or of a patchset's coordinates (default none)."""
+    axes: Sequence[str] = ()
+    """The two axes of contours: coordinates, or differences such as "m1-m2"."""
+    boundary: str | None = None
+    """A kinematic boundary on contours, such as "m2 = m1 - 125"."""
     asimov: bool = False
     """Show blind results only, and no data."""
     jobs: int | None = None
@@ -59,6 +63,8 @@ def figures_of(current: CurrentResults, options: FigureOptions, brief: bool) -> 
         compare_label=options.compare_label or Path(options.compare or "").resolve().name,
         cross_sections=options.cross_sections,
         unit=options.unit,
+        axes=options.axes,
+        boundary=options.boundary,
     )
     if others and not any(entry.name.startswith(catalogue.COMPARED) for entry in scans):
         raise InputError(

@@ -1,7 +1,7 @@
 """Every plot function. Each takes results and returns a Matplotlib figure."""
 
 from sdsearch.present.figures.bayes import plot_corner, plot_posterior, plot_toy_limits
-from sdsearch.present.figures.contours import plot_contour
+from sdsearch.present.figures.contours import plot_contour, plot_cross_section_map
 from sdsearch.present.figures.curves import (
     plot_cls_curve,
     plot_cross_sections,
@@ -32,6 +32,7 @@ __all__ = [
     "plot_corner",
     "plot_correlations",
     "plot_coverage",
+    "plot_cross_section_map",
     "plot_cross_sections",
     "plot_densities",
     "plot_global_p0",

@@ -11,6 +11,7 @@ from sdsearch.present import drawing, gallery
 from sdsearch.present.cross_sections import CrossSections
 from sdsearch.present.current import CurrentResults, all_tables, cross_sections_of, current_results
 from sdsearch.present.series import distinct
+from sdsearch.present.slices import require_axes, scans
 from sdsearch.present.tables.formats import to_csv, to_latex
 from sdsearch.present.tables.model import Table
 from sdsearch.results.store import ResultStore
@@ -28,7 +29,7 @@ class Published:
     messages: list[str]
     """What was left out, such as stale results, and what to do about it."""
     cross_sections: list[Table]
-    """Cross-section limits and excluded masses, if their inputs were given."""
+    """Cross-section limits and excluded masses, if their inputs were given or built."""
 
 
 def _with_figure_options(function: F) -> F:
@@ -43,6 +44,17 @@ def _with_figure_options(function: F) -> F:
 def _published(current: CurrentResults, paths: list[Path], tables: list[Table]) -> Published:
     changes = current.store.outputs.messages() if paths else []
     return Published(paths, current.messages + changes, tables)
+
+
+def _contours(current: CurrentResults, options: drawing.FigureOptions) -> list[Table]:
+    parts = scans(current.results, options.axes)
+    require_axes(parts, options.axes)
+    planes = [p for p in parts if p.axes[1:] and p.results[0].command in ("limits", "bayes", "cls")]
+    if not planes:
+        return []
+    from sdsearch.present.tables.contours import contour_tables
+
+    return [t for p in planes for t in contour_tables(p, options.cross_sections, options.unit)]
 
 
 @_with_figure_options
@@ -95,6 +107,9 @@ def export(
     *,
     cross_sections: CrossSections | None = None,
     unit: str | None = None,
+    axes: Sequence[str] = (),
+    boundary: str | None = None,
+    jobs: int | None = None,
     asimov: bool = False,
     force: bool = False,
 ) -> Published:
@@ -109,16 +124,21 @@ def export(
     current.require_results()
     converted = cross_sections_of(current.results, cross_sections, unit)
     tables = all_tables(current.results, unit) + converted
+    options = drawing.FigureOptions(
+        cross_sections=cross_sections, unit=unit, axes=axes, boundary=boundary, jobs=jobs
+    )
+    tables += _contours(current, options) if {"csv", "hepdata"} & set(formats) else []
     outputs = {}
     for kind, suffix, render in (("csv", "csv", to_csv), ("latex", "tex", to_latex)):
-        for name, table in zip(distinct(table.name for table in tables), tables, strict=True):
-            if kind in formats:
-                output = Output(render(table).encode(), current.digests(table.results))
-                outputs[f"export/{kind}/{name}.{suffix}"] = output
+        chosen = [table for table in tables if kind in formats and kind in table.formats]
+        for name, table in zip(distinct(table.name for table in chosen), chosen, strict=True):
+            output = Output(render(table).encode(), current.digests(table.results))
+            outputs[f"export/{kind}/{name}.{suffix}"] = output
     if "hepdata" in formats:
         from sdsearch.present.hepdata import submission
 
-        for name, content in submission(current, tables).items():
+        chosen = [table for table in tables if "hepdata" in table.formats]
+        for name, content in submission(current, chosen, options).items():
             outputs[f"export/hepdata/{name}"] = Output(content, current.digests(current.results))
     folders = [f"export/{kind}" for kind in formats]
     return _published(

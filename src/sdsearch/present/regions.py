@@ -1,8 +1,10 @@
 """The regions and samples of a fit, in the order in which tables and figures show them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from sdsearch.present.built import Built, built
+from sdsearch.present.wording import some_of
 from sdsearch.results.diagnostics import ChannelYields, FitResult
 
 
@@ -18,6 +20,18 @@ def edges_of(region: ChannelYields, known: Built) -> list[float] | None:
     if (stated and stated.flattened) or (axis and axis.label == "Bin"):
         return None
     return region.edges if len(region.edges or []) == len(region.prefit.total) + 1 else None
+
+
+def flow_note(names: Iterable[str], known: Built) -> str:
+    """Says so if an outer bin of these regions also holds the events beyond its edge."""
+    regions = [known.regions[name] for name in names if name in known.regions]
+    flows = {"first": "underflow", "last": "overflow"}
+    found = []
+    for end, flow in flows.items():
+        having = [region.name for region in regions if getattr(region, flow)]
+        where = f" of {some_of(having)}" * (len(having) < len(regions))
+        found += [f"The {end} bin{where} includes the {flow}."] if having else []
+    return " ".join(found)
 
 
 def shares(result: FitResult) -> dict[str, float]:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Generic
 
 import numpy as np
 
-from sdsearch.present.series import R, coordinates, grouped, spans, values, varying
+from sdsearch.errors import UsageError
+from sdsearch.present.series import R, coordinates, families, grouped, spans, values, varying
 from sdsearch.present.wording import MASS
 from sdsearch.results.base import Result
 
@@ -24,7 +25,9 @@ class Slice(Generic[R]):
     @property
     def name(self) -> str:
         """Such as vs_mass, or vs_m1_m2_at_m3_60."""
-        axes = "_".join("mass" if label == MASS else label for label in self.axes)
+        axes = "_".join(
+            "mass" if label == MASS else label.replace(" - ", "-") for label in self.axes
+        )
         return f"vs_{axes}{self.where}"
 
     @property
@@ -52,6 +55,29 @@ def slices(family: Sequence[R]) -> list[Slice[R]]:
         else:
             found += [Slice(s.results, s.axes, held + s.held) for s in _planes(part, labels)]
     return found
+
+
+def scans(results: Sequence[R], axes: Sequence[str] = ()) -> list[Slice[R]]:
+    """The curves and planes of any results. Each plane that `axes` span is given those axes."""
+    found = [part for family in families(results) for part in slices(family)]
+    fitting = [
+        len(axes) == len(part.axes) == 2
+        and spans(part.results, axes)
+        and dimension(part.results, axes) == 2
+        for part in found
+    ]
+    return [
+        replace(p, axes=list(axes)) if fits else p for p, fits in zip(found, fitting, strict=True)
+    ]
+
+
+def require_axes(parts: Sequence[Slice[R]], axes: Sequence[str]) -> None:
+    if axes and not any(part.axes == list(axes) for part in parts):
+        planes = dict.fromkeys(" and ".join(part.axes) for part in parts if part.axes[1:])
+        raise UsageError(
+            f"--axes: no stored grid spans {' and '.join(axes)}. Give two coordinates, or "
+            f"differences such as m1-m2. The grids are over: {'; '.join(planes) or 'none'}."
+        )
 
 
 def dimension(results: Sequence[Result], labels: Sequence[str]) -> int:

@@ -26,7 +26,7 @@ DATA_PHRASES = {
     "sampled": "sampled pseudo-data",
     "patched": "counts changed by a patch",
 }
-_MEDIAN_COMMANDS = ("limits", "cls", "p0", "global-p0", "interval", "discovery")
+_MEDIAN_COMMANDS = ("limits", "bayes", "cls", "p0", "global-p0", "interval", "discovery")
 """With toys, a blind result of these is the median over toys."""
 
 
@@ -46,6 +46,16 @@ def data_kind(result: Result) -> str:
 def is_blind(result: Result) -> bool:
     """Whether the result left the counts in its workspace unseen."""
     return data_kind(result) == "asimov"
+
+
+def is_median(result: Result) -> bool:
+    """Whether the value in place of the observed one is the median over toys.
+
+    Release 0.1.0 computed it on the Asimov counts themselves.
+    """
+    provenance = result.provenance
+    from_toys = provenance.settings.calctype == "toybased" and result.command in _MEDIAN_COMMANDS
+    return is_blind(result) and from_toys and not provenance.from_first_release
 
 
 def data_label(*results: Result) -> str:
@@ -96,17 +106,14 @@ def _calculation(result: Result) -> list[str]:
     toys = settings.calctype == "toybased"
     parts = ["toys" if toys else "asymptotic formulae"]
     if isinstance(result, BayesResult):
-        start = f" from {result.prior_min:g}" if result.prior_min else ""
-        parts = [f"{result.prior} prior{start}"]
+        parts = [f"{result.prior} prior"]
+        parts += [f"prior from {result.prior_min:g}"] if result.prior_min else []
     elif isinstance(result, FitResult):
         parts = ["background-only fit" if result.background_only else "maximum likelihood"]
     if isinstance(result, CLsResult):
         parts.append(f"tested at {result.test_poi:g}")
     if kind == "asimov":
-        # A result of 0.1.0 was computed on the Asimov counts themselves.
-        median = toys and result.command in _MEDIAN_COMMANDS
-        median = median and not result.provenance.from_first_release
-        parts.append("blind: the median over toys" if median else "Asimov data")
+        parts.append("blind: the median over toys" if is_median(result) else "Asimov data")
     elif kind in DATA_PHRASES:
         parts.append(DATA_PHRASES[kind])
     return parts

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from sdsearch.files import safe_name, sha256
 from sdsearch.results.base import InputFile, Result
+from sdsearch.results.discovery import DiscoveryResult
 from sdsearch.results.frequentist import GlobalP0Result
 
 ACCURACY = frozenset({"toys", "toys_b", "precision", "max_toys", "seed", "sampling"})
@@ -133,10 +134,10 @@ def identity(result: Result) -> Identity:
     if isinstance(result, GlobalP0Result):
         subject = "global"
         own = [*(shared if patchset or path else own), _points_tag(result, models)]
-    if region := getattr(result, "region", None):
+    if isinstance(result, DiscoveryResult):
         usual = path and (path == _BUILT_WORKSPACE or (path.name == "background.json" and not own))
         shared = [] if usual else [Tag(subject, subject), *own]
-        subject = f"{subject}.{region}"
+        subject = f"{subject}.{result.region}"
     patches = [tag for source in inputs if source.role == "patch" for tag in _patch_tags(source)]
     own_series, series = (
         Series(tuple(changes), (*tags, *patches), choices) for tags in (own, shared)
@@ -149,11 +150,11 @@ def built_series(folder: str) -> Series:
     return Series((), tuple(_folder_tags(PurePosixPath(folder, "mass_M.json"))), ())
 
 
-def _departures(result: Result) -> dict[str, Any]:
-    """The settings and arguments that are part of the question and are not the defaults."""
-    settings = result.provenance.settings
-    given = {name: value for name, value in changed_fields(settings) if name not in ACCURACY}
-    given |= {name: value for name, value in changed_fields(result) if name in ARGUMENTS}
+def arguments(result: Result) -> dict[str, Any]:
+    """The arguments of a result's own command that were not left at their defaults."""
+    given = {name: value for name, value in changed_fields(result) if name in ARGUMENTS}
+    if getattr(result, "prior_min_is_default", False):  # It then differs from mass to mass.
+        given.pop("prior_min", None)
     return given
 
 
@@ -166,7 +167,8 @@ def changed_fields(record: BaseModel) -> Iterator[tuple[str, Any]]:
 
 
 def _choices(result: Result) -> Iterator[Tag]:
-    given = _departures(result)
+    settings = changed_fields(result.provenance.settings)
+    given = {name: value for name, value in settings if name not in ACCURACY} | arguments(result)
     if "cl" in given:
         given["cl"] *= 100
     for name in [*(name for name in _WORDING if name in given), *sorted(given.keys() - _WORDING)]:

@@ -101,10 +101,6 @@ def read(path: Path) -> list[Result]:
     ).results
 
 
-def stem(result: Result) -> str:
-    return identity(result).stem
-
-
 def save(result: Result, output_dir: Path | str) -> Path:
     """Store a result for `sdsearch plot`, `report` and `export`, and return its path.
 

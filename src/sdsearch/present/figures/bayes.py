@@ -22,7 +22,12 @@ def _fill(axes: Axes, histogram: Histogram, low: float, high: float, colour: str
 
 @styled
 def plot_posterior(result: BayesResult) -> Figure:
-    """The POI's marginal posterior, with its credible interval."""
+    """The POI's marginal posterior, with its credible interval.
+
+    Example:
+        >>> result = sdsearch.bayes("workspaces/mass_1000.json", toys=0, precision=0.05)
+        >>> figure = sdsearch.plots.plot_posterior(result)
+    """
     poi, posterior = style.poi_label([result]), result.posterior
     figure, axes = style.result_panel(result, poi, f"Posterior density per unit {poi}")
     interval = _fill(axes, posterior, 0, result.observed, "#a9cdef")
@@ -30,13 +35,21 @@ def plot_posterior(result: BayesResult) -> Figure:
     axes.axvline(result.observed, ymax=0.5, **style.THRESHOLD)
     style.make_room(axes, posterior.values, share=0.8)
     verdict = f"{wording.level(result)}: {poi} < {result.observed:#.3g}".rstrip(".")
-    style.legend(axes, {"Posterior": outline, verdict: interval})
+    name = "Posterior"
+    if wording.is_median(result):
+        name, verdict = "Posterior for the expected counts", f"Median limit at {verdict}"
+    style.legend(axes, {name: outline, verdict: interval})
     return figure
 
 
 @styled
 def plot_toy_limits(result: BayesResult) -> Figure:
-    """The distribution of the Bayesian limit over background toys."""
+    """The distribution of the Bayesian limit over background toys.
+
+    Example:
+        >>> result = sdsearch.bayes("workspaces/mass_1000.json", toys=200, precision=0.05)
+        >>> figure = sdsearch.plots.plot_toy_limits(result)
+    """
     limits = result.toy_limits
     if limits is None or result.expected is None:
         raise UsageError(f"{result.name}: the expected band was skipped. Run without --toys 0.")
@@ -58,7 +71,12 @@ def plot_toy_limits(result: BayesResult) -> Figure:
 
 @styled
 def plot_corner(result: BayesResult) -> Figure:
-    """Marginal posteriors, and for each pair the regions that hold 68% and 95% of the draws."""
+    """Marginal posteriors, and for each pair the regions that hold 68% and 95% of the draws.
+
+    Example:
+        >>> result = sdsearch.bayes("workspaces/mass_1000.json", toys=0, precision=0.05)
+        >>> figure = sdsearch.plots.plot_corner(result)
+    """
     names = result.corner.names[:MOST_CORNER_PARAMETERS]
     draws = np.array(result.corner.samples).T
     edges = [np.histogram_bin_edges(row, 24) for row in draws]

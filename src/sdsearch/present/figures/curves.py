@@ -13,7 +13,7 @@ from sdsearch.present.built import built
 from sdsearch.present.cross_sections import CrossSections, limit_curves
 from sdsearch.present.figures import style
 from sdsearch.present.figures.style import BLUE, GREY, RED, Entries, line, plain, styled
-from sdsearch.present.series import UpperLimit, along, coordinates, gathered, varying
+from sdsearch.present.series import UpperLimit, along, coordinates, difference, gathered, varying
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
 from sdsearch.results.frequentist import CLsResult, GlobalP0Result, P0Result
@@ -24,6 +24,7 @@ _MARKED = {**style.SOLID, "marker": "o", "markersize": 4}
 def caption(results: Sequence[Result], drawn: Sequence[str]) -> str:
     """The method, and the coordinates that the axes do not show."""
     moving = varying(results)
+    drawn = [name for label in drawn for name in (label, *(difference(label, results[0]) or ()))]
     others = [
         f"{label} varies" if label in moving else f"{label} = {value}".removesuffix(".0")
         for label, value in coordinates(results[0]).items()
@@ -68,10 +69,20 @@ def plot_limits(
     label: str | None = None,
     unit: str | None = None,
 ) -> Figure:
-    """Limits against the mass, with the limits of `compare` drawn over them.
+    """Limits against the mass, with their expected bands.
 
-    They are in signal events if `events`, else on the POI. The default is events for a mass
-    scan whose signal yields are known. `label` chooses a patchset's coordinate.
+    Args:
+        results: Of `limits` or `bayes` at several masses, as a list or from `sdsearch.each`.
+        compare: Other limits, to draw over these.
+        compare_label: Their name in the legend.
+        events: Whether to show signal events, and not the POI. The default is events for a mass
+            scan whose signal yields are known.
+        label: The coordinate to draw against, if a patchset has several.
+        unit: Its unit. The default is GeV for a mass.
+
+    Example:
+        >>> results = sdsearch.each(sdsearch.limits, calctype="asymptotics")
+        >>> figure = sdsearch.plots.plot_limits(results)
     """
     label, x, ordered = along(gathered(results), label)
     others = gathered(compare) if compare else []
@@ -123,7 +134,19 @@ def plot_cross_sections(
     label: str | None = None,
     unit: str | None = None,
 ) -> Figure:
-    """Limits on the cross section against the mass, with the theory curve."""
+    """Limits on the cross section against the mass, with the theory curve.
+
+    Args:
+        results: Of `limits` or `bayes` at several masses, as a list or from `sdsearch.each`.
+        cross_sections: The luminosity, efficiencies and theory.
+        label: The coordinate to draw against, if a patchset has several.
+        unit: Its unit. The default is GeV for a mass.
+
+    Example:
+        >>> from sdsearch.present.cross_sections import CrossSections
+        >>> results = sdsearch.each(sdsearch.limits, calctype="asymptotics")
+        >>> figure = sdsearch.plots.plot_cross_sections(results, CrossSections(luminosity=139))
+    """
     label, x, ordered = along(gathered(results), label)
     curves = limit_curves(ordered, cross_sections.scales(ordered, label))
     if np.isnan(curves).all():
@@ -154,7 +177,17 @@ def plot_cross_sections(
 def plot_cls_curve(
     results: Iterable[CLsResult], *, label: str | None = None, unit: str | None = None
 ) -> Figure:
-    """CLs of the tested signal against the mass."""
+    """CLs of the tested signal against the mass.
+
+    Args:
+        results: Of `cls` at several masses, as a list or from `sdsearch.each`.
+        label: The coordinate to draw against, if a patchset has several.
+        unit: Its unit. The default is GeV for a mass.
+
+    Example:
+        >>> results = sdsearch.each(sdsearch.cls, calctype="asymptotics")
+        >>> figure = sdsearch.plots.plot_cls_curve(results)
+    """
     label, x, ordered = along(gathered(results), label)
     xlabel, first = style.coordinate_label(label, unit, ordered[0]), ordered[0]
     figure, axes = style.panel(f"CLs: {caption(ordered, [label])}", xlabel, "CLs", first)
@@ -181,7 +214,17 @@ def _bounds(
 def plot_p0(
     results: Iterable[P0Result], *, label: str | None = None, unit: str | None = None
 ) -> Figure:
-    """The local p-value of the background hypothesis against the mass."""
+    """The local p-value of the background hypothesis against the mass.
+
+    Args:
+        results: Of `p0` at several masses, as a list or from `sdsearch.each`.
+        label: The coordinate to draw against, if a patchset has several.
+        unit: Its unit. The default is GeV for a mass.
+
+    Example:
+        >>> results = sdsearch.each(sdsearch.p0, calctype="asymptotics")
+        >>> figure = sdsearch.plots.plot_p0(results)
+    """
     label, x, ordered = along(gathered(results), label)
     title = f"Background hypothesis: {caption(ordered, [label])}"
     p0 = np.array([result.p0 for result in ordered])
@@ -200,7 +243,16 @@ def plot_p0(
 
 @styled
 def plot_global_p0(result: GlobalP0Result, *, unit: str | None = None) -> Figure:
-    """The local p-values of a scan, and its global one."""
+    """The local p-values of a scan, and its global one.
+
+    Args:
+        result: From `sdsearch.global_p0`.
+        unit: Of the mass. The default is GeV.
+
+    Example:
+        >>> result = sdsearch.global_p0(toys=200)
+        >>> figure = sdsearch.plots.plot_global_p0(result)
+    """
     masses = [point.mass for point in result.local]
     by_mass = None not in masses and len(set(masses)) == len(masses)
     x = np.array(masses if by_mass else range(1, len(masses) + 1), dtype=float)

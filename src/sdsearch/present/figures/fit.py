@@ -21,7 +21,12 @@ _PULL = "(Best fit − auxiliary value) / constraint width"
 
 @styled
 def plot_profile(result: FitResult) -> Figure:
-    """The negative log-likelihood against the POI, profiled and projected."""
+    """The negative log-likelihood against the POI, profiled and projected.
+
+    Example:
+        >>> fit = sdsearch.fit("workspaces/mass_1000.json", toys=0)
+        >>> figure = sdsearch.plots.plot_profile(fit)
+    """
     ylabel = "NLL above its minimum"
     figure, axes = style.result_panel(result, style.poi_label([result]), ylabel)
     profile = result.profile
@@ -81,7 +86,12 @@ def _draw_pulls(axes: Axes, parameters: Sequence[FittedParameter | None]) -> flo
 
 @styled
 def plot_pulls(result: FitResult, most: int = 40) -> Figure:
-    """Pulls and constraints; of more than `most` parameters, those that the data moved most."""
+    """Pulls and constraints; of more than `most` parameters, those that the data moved most.
+
+    Example:
+        >>> fit = sdsearch.fit("workspaces/mass_1000.json", toys=0)
+        >>> figure = sdsearch.plots.plot_pulls(fit)
+    """
     parameters = pulled(result)
     total = len(parameters)
     if total > most:
@@ -97,7 +107,14 @@ def plot_pulls(result: FitResult, most: int = 40) -> Figure:
 
 @styled
 def plot_impacts(result: FitResult, most: int = 20) -> Figure:
-    """The shift of the POI with each parameter held one error up and down, largest first."""
+    """The ranking: the POI's shift with each parameter held one error up and down, and its pull.
+
+    It shows the `most` parameters of largest impact.
+
+    Example:
+        >>> fit = sdsearch.fit("workspaces/mass_1000.json", toys=0)
+        >>> figure = sdsearch.plots.plot_impacts(fit)
+    """
     impacts, xlabel = result.impacts[:most], f"Shift of {style.poi_label([result])}"
     figure, axes = _rows(result, [i.name for i in impacts], len(result.impacts), xlabel)
     kinds: dict[str, dict[str, Any]] = {
@@ -127,7 +144,12 @@ def plot_impacts(result: FitResult, most: int = 20) -> Figure:
 
 @styled
 def plot_group_impacts(result: FitResult, most: int = 20) -> Figure:
-    """The part of the POI's error that is due to each group of parameters."""
+    """The part of the POI's error that is due to each group of parameters.
+
+    Example:
+        >>> fit = sdsearch.fit("workspaces/mass_1000.json", toys=0)
+        >>> figure = sdsearch.plots.plot_group_impacts(fit)
+    """
     groups = sorted(result.group_impacts, key=lambda group: -group.impact)[:most]
     xlabel = f"Contribution to the error on {style.poi_label([result])}"
     figure, axes = _rows(result, [g.name for g in groups], len(result.group_impacts), xlabel)
@@ -139,7 +161,12 @@ def plot_group_impacts(result: FitResult, most: int = 20) -> Figure:
 
 @styled
 def plot_correlations(result: FitResult, most: int = 20) -> Figure:
-    """The correlation matrix; of more than `most` parameters, the POI and the most correlated."""
+    """The correlation matrix; of more than `most` parameters, the POI and the most correlated.
+
+    Example:
+        >>> fit = sdsearch.fit("workspaces/mass_1000.json", toys=0)
+        >>> figure = sdsearch.plots.plot_correlations(fit)
+    """
     if not (total := len(result.correlated)):
         raise UsageError(f"{result.name}: the fit has no correlations to draw.")
     matrix = np.array(result.correlation)

@@ -22,7 +22,12 @@ _Q_LABEL = "Test statistic q̃"
 
 @styled
 def plot_scan(result: LimitResult) -> Figure:
-    """CLs, CLs+b and CLb against the POI, with the expected bands."""
+    """CLs, CLs+b and CLb against the POI, with the expected bands.
+
+    Example:
+        >>> result = sdsearch.limits("workspaces/mass_1000.json", calctype="asymptotics")
+        >>> figure = sdsearch.plots.plot_scan(result)
+    """
     if not result.scan:
         raise UsageError(f"{result.name}: the result holds no scan to draw.")
     poi, alpha = style.poi_label([result]), 1 - result.provenance.settings.cl
@@ -55,7 +60,12 @@ def plot_scan(result: LimitResult) -> Figure:
 
 @styled
 def plot_test_statistics(result: LimitResult | CLsResult) -> Figure:
-    """The test statistic in s+b and background toys, at each tested value of the POI."""
+    """The test statistic in s+b and background toys, at each tested value of the POI.
+
+    Example:
+        >>> result = sdsearch.cls("workspaces/mass_1000.json", toys=1000)
+        >>> figure = sdsearch.plots.plot_test_statistics(result)
+    """
     points, poi = toy_points(result), style.poi_label([result])
     if not points:
         raise UsageError(f"{result.name}: no toys to draw. Use --calctype toybased.")
@@ -111,7 +121,12 @@ def _distributions(axes: Axes, point: ScanPoint | CLsResult, observed: str) -> E
 
 @styled
 def plot_interval(result: IntervalResult) -> Figure:
-    """The Feldman-Cousins p-value against the POI, and the interval that it accepts."""
+    """The Feldman-Cousins p-value against the POI, and the interval that it accepts.
+
+    Example:
+        >>> result = sdsearch.interval("workspaces/mass_1000.json", toys=1000)
+        >>> figure = sdsearch.plots.plot_interval(result)
+    """
     figure, axes = style.result_panel(result, style.poi_label([result]), "p-value")
     mu, p = np.array(sorted(zip(result.scan_mu, result.scan_p, strict=True))).T
     label = f"{wording.level(result)}: [{result.lower:.3g}, {result.upper:.3g}]"
@@ -127,7 +142,12 @@ def plot_interval(result: IntervalResult) -> Figure:
 
 @styled
 def plot_coverage(result: CoverageResult) -> Figure:
-    """How often each method's limit covers the true POI."""
+    """How often each method's limit covers the true POI.
+
+    Example:
+        >>> result = sdsearch.coverage("workspaces/mass_1000.json", toys=20, true_poi=[1])
+        >>> figure = sdsearch.plots.plot_coverage(result)
+    """
     xlabel = f"True {style.poi_label([result])}"
     figure, axes = style.result_panel(result, xlabel, "Coverage")
     entries: Entries = {}

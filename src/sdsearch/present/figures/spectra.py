@@ -31,7 +31,23 @@ def plot_densities(
     presentation: Presentation | None = None,
     note: str = "",
 ) -> Figure:
-    """The backgrounds' densities, their sum, a signal, and the data unless `blind`."""
+    """The backgrounds' densities, their sum, a signal, and the data unless `blind`.
+
+    Args:
+        spectrum: One of the `spectra` of `sdsearch.templates.read_templates`.
+        mass: Of the signal. The default is the middle one.
+        blind: Leave the data out.
+        unit: Of the mass. The default is GeV.
+        sampled: The build drew the data, so they are labelled as pseudo-data.
+        presentation: The labels, colours and order, from the manifest.
+        note: Added to the caption.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from sdsearch.templates import read_templates
+        >>> (spectrum,) = read_templates(Path("workspaces")).spectra
+        >>> figure = sdsearch.plots.plot_densities(spectrum, mass=1000)
+    """
     if not spectrum.background_curves:
         raise UsageError(f"{spectrum.name}: no process has a shape. Use plot_templates.")
     look = presentation or Presentation()
@@ -62,7 +78,23 @@ def plot_templates(
     presentation: Presentation | None = None,
     note: str = "",
 ) -> Figure:
-    """The stacked background templates, a signal, and the data unless `blind`."""
+    """The stacked background templates, a signal, and the data unless `blind`.
+
+    Args:
+        spectrum: One of the `spectra` of `sdsearch.templates.read_templates`.
+        mass: Of the signal. The default is the middle one.
+        blind: Leave the data out.
+        unit: Of the mass. The default is GeV.
+        sampled: The build drew the data, so they are labelled as pseudo-data.
+        presentation: The labels, colours and order, from the manifest.
+        note: Added to the caption.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from sdsearch.templates import read_templates
+        >>> (spectrum,) = read_templates(Path("workspaces")).spectra
+        >>> figure = sdsearch.plots.plot_templates(spectrum, mass=1000)
+    """
     look = presentation or Presentation()
     figure, axes, entries, heights = _panel(spectrum, "Templates", blind, sampled, note, look)
     widths = np.diff(spectrum.edges)

@@ -61,7 +61,7 @@ def plot_systematic(
     grid = figure.add_gridspec(lines, columns, wspace=0.3, hspace=0.27)
     for index, (region, what, rows) in enumerate(panels):
         pair: Any = (
-            grid[index].subgridspec(2, 1, height_ratios=[2, 1], hspace=0).subplots(sharex=True)
+            grid[index].subgridspec(2, 1, height_ratios=[2, 1], hspace=0.12).subplots(sharex=True)
         )
         top, bottom = pair
         entries = _draw(top, bottom, region, what, rows, known)

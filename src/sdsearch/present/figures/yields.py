@@ -17,7 +17,7 @@ from sdsearch.present.built import built
 from sdsearch.present.figures import style
 from sdsearch.present.figures.spectra import stack
 from sdsearch.present.figures.style import BLUE, GREY, PALETTE, RED, Entries, styled
-from sdsearch.present.regions import edges_of, regions_of, sample_order, shares
+from sdsearch.present.regions import edges_of, flow_note, regions_of, sample_order, shares
 from sdsearch.results.diagnostics import ChannelYields, FitResult, Yields
 
 MOST_REGION_LABELS = 60
@@ -70,6 +70,8 @@ def plot_yields(result: FitResult, postfit: bool = True, channel: str | None = N
     if physical:
         axis = known.axis_of(regions[0].name)
         ratio.set_xlabel(style.axis_label(axis) if axis else "Observable")
+        if flow := flow_note([regions[0].name], known):
+            style.entitle(top, f"{style.heading(result)}. {flow}")
     elif len(regions) == 1:
         ratio.xaxis.set_minor_locator(NullLocator())
         ratio.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

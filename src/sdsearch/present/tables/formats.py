@@ -106,7 +106,9 @@ def _with_mathematics(label: str) -> str:
     if len(parts) % 2 == 0:
         return _escaped(label)
     return "$".join(
-        part if index % 2 else _escaped(part.replace(r"\$", "$"))
+        re.sub(r"(?<!\\)[%#&]", r"\\\g<0>", part)
+        if index % 2
+        else _escaped(part.replace(r"\$", "$"))
         for index, part in enumerate(parts)
     )
 

@@ -118,6 +118,8 @@ def limit_tables(results: Sequence[UpperLimit], unit: str | None) -> list[Table]
     if chains := [result.chain for result in results if isinstance(result, BayesResult)]:
         columns += _beside("Autocorr. time", [Number(c.autocorrelation_time) for c in chains])
         columns += _beside("Eff. samples", [Number(c.effective_samples) for c in chains])
+        columns += _beside("R-hat", [Number(c.r_hat, decimals=3) for c in chains])
+        columns += _beside("Modes", [Number(c.modes, decimals=0) for c in chains])
     title = limit_title(first, wording.poi(results))
     tables = [summary(first.command, title, results, columns, unit)]
     if events := six_columns(results, [limit_cells(r, r.signal_yield) for r in results]):
@@ -139,6 +141,8 @@ def single_limit_table(result: UpperLimit) -> Table:
             f"Autocorrelation time {result.chain.autocorrelation_time:.3g} steps, "
             f"{result.chain.effective_samples:,.0f} effective samples."
         )
+        if result.chain.r_hat is not None:
+            notes.append(f"R-hat {result.chain.r_hat:.3f}, over {result.chain.modes} mode(s).")
     title = f"{wording.name(result)}: {limit_title(result, result.poi)} ({wording.about(result)})"
     return Table(result.command, title, columns, notes)
 

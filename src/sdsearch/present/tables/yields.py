@@ -7,7 +7,7 @@ from typing import Literal
 from sdsearch.present import wording
 from sdsearch.present.built import built
 from sdsearch.present.labels import Labelled
-from sdsearch.present.regions import edges_of, regions_of, sample_order
+from sdsearch.present.regions import edges_of, flow_note, regions_of, sample_order
 from sdsearch.present.tables.detail import names_column, table_about
 from sdsearch.present.tables.model import Cell, Column, Number, Table
 from sdsearch.present.tables.summary import count_cell
@@ -125,7 +125,9 @@ def _by_bin(result: FitResult, regions: Sequence[ChannelYields]) -> Table:
             what = " background" if background else " with signal" * has_signal
             columns.append(Column(label + what, cells, error_label="error"))
     table = table_about(result, "fit_yields", "yields in each bin", columns)
-    return replace(table, notes=_notes(result, regions))
+    known = built(result)
+    flow = flow_note([region.name for region in regions if edges_of(region, known)], known)
+    return replace(table, notes=_notes(result, regions) + [flow] * bool(flow))
 
 
 def _by_bin_and_sample(result: FitResult, regions: Sequence[ChannelYields]) -> Table:
