@@ -1,6 +1,7 @@
 """The background-only fit, the numbers behind the tables, and discovery regions."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -137,3 +138,17 @@ def test_the_discovery_command_prints_an_entry_for_each_region(tmp_path):
     done = run("discovery", "w.json", *regions, *options, cwd=tmp_path)
     entries = json.loads(done.stdout)["results"]
     assert [(entry["region"], entry["events"]) for entry in entries] == [("SR", 13), ("SR[1]", 4)]
+
+
+def test_a_validation_region_is_predicted_and_never_fitted():
+    loaded = sdsearch.load(search())
+    roles = {"SR": "validation", "CR": "control"}
+    channels = tuple(replace(c, role=roles[c.name]) for c in loaded.model.channels)
+    whole = replace(loaded.model, channels=channels)
+    model = replace(loaded, full_model=whole, model=whole.restricted(["CR"]))
+    for options in ({"fix": {"mu": 0}}, {"background_only": True, "blind": True}):
+        region = sdsearch.fit(model, toys=0, **options).channels["SR"]
+        assert (region.fitted, region.data) == (False, [9, 4])
+        assert region.postfit.total == pytest.approx([7, 3])
+    with pytest.raises(sdsearch.InputError, match="never fitted"):
+        sdsearch.fit(model, background_only=True, fit_regions="SR")

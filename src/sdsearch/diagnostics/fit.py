@@ -157,7 +157,7 @@ def _profile(fit: BestFit, poi: int) -> Profile:
     reach = SIDES * np.minimum(PROFILE_REACH * sides, minimum.room(index)[0])
     moves = np.unique(np.outer(reach, np.linspace(0, 1, PROFILE_POINTS + 1)))
     held = index.repeat(len(moves))
-    rises, _ = minimum.refit(held, moves, linear_paths(fit.parabola, held), "thorough")
+    rises, _ = minimum.refit(held, moves, linear_paths(fit.parabola, held), minimum.poi_effort)
     points = np.tile(fit.point, (len(moves), 1))
     points[:, poi] = (fit.point[poi] + moves).clip(*fit.engine.bounds[poi])
     projection = (fit.engine.nll(points, minimum.data) - minimum.nll).clip(0)

@@ -28,6 +28,8 @@ FARTHEST = 1e5
 NARROWEST = 1e-4
 """A bracket of this relative width holds a jump, such as the edge of what the data allow."""
 ROUNDS = 60
+MOST_THOROUGH = 500
+"""With up to this many parameters, each point of the POI's profile is fitted from many starts."""
 LOWER = 1e-3
 """A refit that lowers the NLL by this much shows that the best fit was only a local minimum."""
 
@@ -45,6 +47,10 @@ class Minimum:
     data: Floats
     point: Floats
     nll: float
+
+    @property
+    def poi_effort(self) -> Effort:
+        return "thorough" if self.engine.free.sum() <= MOST_THOROUGH else "tight"
 
     def room(self, indices: Integers) -> Floats:
         """How far each parameter is from its upper and its lower bound."""
@@ -98,7 +104,7 @@ def _search(
 
     def rises(rows: Integers, distances: Floats) -> Floats:
         moves = signs[rows] * distances
-        effort: Effort = "thorough" if only_poi else "tight"
+        effort = minimum.poi_effort if only_poi else "tight"
         rise, points = minimum.refit(held[rows], moves, paths[rows], effort)
         good = np.isfinite(rise)
         paths[rows[good]] = (points[good] - minimum.point) / moves[good, None]
