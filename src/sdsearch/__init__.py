@@ -1,4 +1,4 @@
-"""Fast toy-based limits on pyhf workspaces.
+"""Fast toy-based limits on pyhf workspaces and Combine datacards.
 
     import sdsearch
     result = sdsearch.limits("workspace.json")
@@ -7,13 +7,15 @@
 Names are imported on first use, so that `import sdsearch` and `sdsearch --help` are instant.
 """
 
+# ruff: noqa: F401
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sdsearch.errors import InputError, NoResultError, SdsearchError, UsageError
 from sdsearch.version import __version__
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Editors follow these to the docstrings.
     from sdsearch import plots
     from sdsearch.api.bayesian import bayes
     from sdsearch.api.check import check
@@ -74,13 +76,8 @@ _HOMES = {
     "load": "api.load",
     "p0": "api.frequentist",
 }
-__all__ = [
-    "BayesResult", "Build", "CLsResult", "Combination", "CoverageResult", "DiscoveryResult",
-    "Failure", "FitResult", "GlobalP0Result", "InputError", "IntervalResult", "LimitResult",
-    "NoResultError", "P0Result", "Result", "SdsearchError", "Summary", "UsageError", "Workspace",
-    "__version__", "bayes", "build_workspaces", "check", "cls", "combine", "coverage", "discovery",
-    "each", "fit", "global_p0", "hypotest", "interval", "limits", "load", "p0", "plots",
-]  # fmt: skip
+__all__ = ["InputError", "NoResultError", "SdsearchError", "UsageError", "__version__", "plots"]
+__all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:

@@ -9,9 +9,11 @@ from typing import Any, Literal, Union
 import pyhf
 
 from sdsearch import plots as plots, results as results
+from sdsearch.api.combine import combine as combine
 from sdsearch.api.compat import hypotest as hypotest
 from sdsearch.api.sources import each as each
 from sdsearch.errors import InputError as InputError, NoResultError as NoResultError, SdsearchError as SdsearchError, UsageError as UsageError
+from sdsearch.formats.combination.combine import Combination as Combination
 from sdsearch.formats.load import Failure as Failure
 from sdsearch.formats.loaded import Workspace as Workspace
 from sdsearch.formats.summary import Summary as Summary
@@ -19,6 +21,7 @@ from sdsearch.generate.build import Build as Build, build_workspaces as build_wo
 from sdsearch.results.base import Result as Result
 from sdsearch.results.bayes import BayesResult as BayesResult
 from sdsearch.results.diagnostics import CoverageResult as CoverageResult, FitResult as FitResult
+from sdsearch.results.discovery import DiscoveryResult as DiscoveryResult
 from sdsearch.results.frequentist import CLsResult as CLsResult, GlobalP0Result as GlobalP0Result, IntervalResult as IntervalResult, LimitResult as LimitResult, P0Result as P0Result
 from sdsearch.version import __version__ as __version__
 
@@ -70,6 +73,20 @@ def coverage(
     control_regions: Sequence[str] = (), jobs: int | None = None, scheduler: Any = None,
     store: str | Path | None = None, progress: bool = False, session: Any = None
 ) -> CoverageResult: ...
+def discovery(
+    source: Union[str, PathLike[str], dict[str, Any], Workspace, pyhf.Model, None] = None,
+    data: Any = None, *, regions: Sequence[str] = (), luminosity: float | None = None,
+    fit_regions: Sequence[str] = (), cl: float = 0.95,
+    calctype: Literal['toybased', 'asymptotics'] = 'toybased', toys_b: int | None = None,
+    sampling: Literal['weighted', 'plain'] = 'weighted', max_toys: int = 20000000,
+    precision: float = 0.01, toys: int | None = None, seed: int = 1, fix: Mapping[str, float] = {},
+    inject: float = 0.0, mass: float | Sequence[float] | None = None,
+    workspace_dir: str | PathLike[str] = 'workspaces', patches: Sequence[Any] = (),
+    patchset: Any = None, points: Sequence[str] = (), measurement: str | None = None,
+    poi: str | None = None, keyword_values: Mapping[str, str | int] = {}, asimov: bool = False,
+    control_regions: Sequence[str] = (), jobs: int | None = None, scheduler: Any = None,
+    store: str | Path | None = None, progress: bool = False, session: Any = None
+) -> list[DiscoveryResult]: ...
 def fit(
     source: Union[str, PathLike[str], dict[str, Any], Workspace, pyhf.Model, None] = None,
     data: Any = None, *, background_only: bool = False, blind: bool = False,

@@ -57,7 +57,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="sdsearch")
 def cli() -> None:
-    """Set limits on pyhf workspaces, with toys that take seconds."""
+    """Set limits on pyhf workspaces and Combine datacards, with toys that take seconds."""
 
 
 def main() -> None:
