@@ -116,7 +116,7 @@ def test_wrong_arguments_are_named():
         (lambda: sdsearch.limits(model), "needs data"),
         (lambda: sdsearch.limits(SPEC, data), "goes with a pyhf.Model"),
         (lambda: sdsearch.limits(SPEC, ntoys=5), "no option 'ntoys'"),
-        (lambda: sdsearch.hypotest(1, data, model, test_stat="q"), "test_stat='q'"),
+        (lambda: sdsearch.hypotest(1, data, model, test_stat="tmu"), "test_stat='tmu'"),
     ]:
         with pytest.raises(sdsearch.UsageError, match=message):
             call()

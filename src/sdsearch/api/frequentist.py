@@ -113,7 +113,17 @@ def cls(chosen: CLsOptions) -> CLsResult:
 
 
 @options
-class P0Options(HypothesisTest, OneSource):
+class BackgroundTest(HypothesisTest):
+    """What the local and the global p0 share."""
+
+    def check(self) -> None:
+        super().check()
+        if self.toys_b:  # All the toys of the tail are background toys.
+            self.refuse_changed(self.replaced_by_toys, "on p0 beside --toys-b")
+
+
+@options
+class P0Options(BackgroundTest, OneSource):
     pass
 
 
@@ -137,7 +147,7 @@ def p0(chosen: P0Options) -> P0Result:
 
 
 @options
-class GlobalP0Options(HypothesisTest, ManySources):
+class GlobalP0Options(BackgroundTest, ManySources):
     def check(self) -> None:
         super().check()
         refuse_if(

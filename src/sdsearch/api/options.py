@@ -174,22 +174,26 @@ class Sharding:
     ] = None
 
 
+_FOR_TOYS = "toys", "toys_b", "precision", "max_toys", "sampling", "seed", "shard", "scheduler"
+
+
 @options
 class Analysis(Toys, Held, Injection, Inputs, Resources):
     """What every analysis takes."""
 
     toys_are_optional: ClassVar[bool] = False
     """Whether toys only add to the result, so that there may be none."""
+    replaced_by_toys: ClassVar[tuple[str, ...]] = ("precision", "max_toys")
+    """The options that a fixed number of toys leaves with nothing to do."""
 
     def check(self) -> None:
         super().check()
         refuse_if(self.inject and not self.asimov, "--inject needs --asimov.")
         if self.settings.calctype == "asymptotics":
-            for_toys = "toys_b", "precision", "max_toys", "sampling", "shard", "scheduler"
-            self.refuse_changed(for_toys, "with --calctype asymptotics")
+            self.refuse_changed(_FOR_TOYS, "with --calctype asymptotics")
         elif self.toys is not None and not self.toys_are_optional:
             refuse_if(self.toys == 0, "--toys must be at least 1.")
-            self.refuse_changed(("precision", "max_toys"), "with a fixed number of --toys")
+            self.refuse_changed(self.replaced_by_toys, "with a fixed number of --toys")
         if isinstance(self, Sharding) and self.shard:
             refuse_if(not 1 <= self.shard[0] <= self.shard[1], "--shard needs K from 1 to N.")
             refuse_if(
