@@ -49,7 +49,6 @@ class FitOptions(FitRegions, Analysis, OneSource):
         ToyCount, Option("Toys for the goodness of fit: 2000 by default, and 0 skips it.", "N")
     ] = None
 
-    needs_poi = False
     toys_are_optional = True
     needs_poi = False
 
@@ -66,6 +65,10 @@ class FitOptions(FitRegions, Analysis, OneSource):
         refuse_if(
             self.blind and not self.background_only,
             "--blind needs --background-only. For a blind fit of all regions, use --asimov.",
+        )
+        refuse_if(
+            self.asimov and self.toys,
+            "--toys has no effect with --asimov, whose data need no goodness of fit. Leave it out.",
         )
         super().check()
 
