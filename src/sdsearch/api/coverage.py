@@ -12,6 +12,8 @@ from sdsearch.settings import Level, Sampling, ToyCount
 
 @options
 class CoverageOptions(Level, Sampling, Analysis, OneSource):
+    replaced_by_toys = ("precision",)
+
     true_poi: Annotated[
         Sequence[PoiValue] | float,
         ONE_OR_MORE,

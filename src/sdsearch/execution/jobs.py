@@ -75,7 +75,7 @@ def generator(seed: int, stream: str, index: int = 0) -> np.random.Generator:
 
 def digest_of(*arrays: NDArray[np.float64]) -> str:
     """Names some numbers, for a job's key."""
-    return sha256(b"".join(array.astype(np.float32).tobytes() for array in arrays))[:32]
+    return sha256(b"".join(array.tobytes() for array in arrays))[:32]
 
 
 def chunk_sizes(largest: int) -> Iterator[int]:

@@ -47,11 +47,12 @@ class Probability:
         return cls(float(-np.expm1(np.log(0.05) / toys)), None, q)
 
     def as_p0(self) -> P0Fields:
-        """The significance's error is half of its range as p0 moves by its own error."""
+        """The significance's error is how far it moves as p0 moves by its own error."""
         spread = None
         if self.error is not None:
             lower = max(self.p - self.error, self.p**2 / (self.p + self.error))
-            spread = (significance(lower) - significance(min(self.p + self.error, 1))) / 2
+            highest, lowest = significance(lower), significance(min(self.p + self.error, 1))
+            spread = (highest - lowest) / 2 if lowest else highest - significance(self.p)
         return P0Fields(
             p0=self.p,
             p0_error=self.error,

@@ -83,7 +83,7 @@ class Design:
         effects = (
             np.abs(self.factors @ weights) + CANCELLATION_GUARD * np.abs(self.factors) @ weights
         )
-        return np.sqrt((effects**2 * chances * (1 - chances)).sum(axis=0))
+        return np.hypot.reduce(effects * np.sqrt(chances * (1 - chances)), axis=0)
 
 
 def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
@@ -107,7 +107,7 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
         hypotheses,
         _edges(pilot.predicted, boundaries.ravel(), float(np.sqrt(np.mean(scatters**2)))),
         boundaries,
-        np.array([tail.factors for tail in tails]) / tolerances[:, None],
+        np.array([_factors(tail, toys) for tail in tails]) / tolerances[:, None],
         # A normal distribution as wide as each residual, so that an outlier leaves a long tail.
         ndtr(-_DISTANCES[:, None] / scatters).mean(axis=1),
     )
@@ -115,6 +115,11 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
         return replace(design, edges=np.empty(0), pool_per_fit=COPIES_PER_FIT, fits_all=True)
     pool_error = np.linalg.norm([tail.error for tail in tails] / tolerances)
     return _with_rates(design, pilot, float(pool_error))
+
+
+def _factors(tail: WeightedTail, toys: WeightedToys) -> Floats:
+    """A forecast tail that is all but empty is no guide, so each hypothesis counts alike then."""
+    return tail.factors if tail.effective_toys >= 1 else np.ones(len(toys.weights))
 
 
 def distinct_rows(data: Floats) -> tuple[Integers, Integers]:
@@ -132,7 +137,7 @@ def _centre_of_tail(pilot: Pilot, toys: WeightedToys, tail: WeightedTail) -> Flo
     finds a tail that bends away from the tilt. With many data the mean is noisy, so it is shrunk
     towards that of the pool, in the manner of James and Stein.
     """
-    weights = np.abs(tail.factors) @ toys.calibrated * (toys.q >= tail.q) + 1e-300
+    weights = np.abs(_factors(tail, toys)) @ toys.calibrated * (toys.q >= tail.q) + 1e-300
     weights /= weights.sum()
     base = pilot.tilts.mean(axis=0)
     shift = weights @ pilot.pool - base

@@ -109,13 +109,15 @@ class Pilot:
 def run_pilot(question: Question, mu: float, name: str) -> Steps[Pilot]:
     """`name` gives it random numbers of its own."""
     problem = question.problem
+    if question.has_hypotheses_apart(mu):
+        raise PoorWeights
     tilts = question.tilts(mu)
     mixture = Mixture.of(
         question.family,
         (1 - TILTED_SHARE, question.hypotheses(mu)),
         (TILTED_SHARE, tilts),
     )
-    job = _Training(f"{name} pilot", mixture, problem.best.parameters[0], question.direction(mu))
+    job = _Training(f"{name} pilot", mixture, problem.generating_point(mu), question.direction(mu))
     (chunk,) = yield [Request(job, mu, 1)]
     if not np.isfinite(chunk.values).all():
         raise PoorWeights

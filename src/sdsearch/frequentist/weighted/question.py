@@ -16,6 +16,8 @@ from sdsearch.quantiles import BAND_LEVELS
 
 TESTED, BACKGROUND = 0, 1
 """Places among the hypotheses. Only CLs has the background there, as its denominator."""
+APART = 5.0
+"""Hypotheses within this many standard deviations of each other always share toys."""
 
 
 class Quantile(NamedTuple):
@@ -72,6 +74,21 @@ class Question:
 
     def observed(self, mu: float) -> float:
         return float(self.problem.statistic(self.statistic, mu)[0])
+
+    def has_hypotheses_apart(self, mu: float) -> bool:
+        """Whether s+b and b are fitted to the data in unrelated minima.
+
+        Then their likelihood ratio says nothing about the statistic, and no toy serves both. It
+        shows in a distance between them that is far above the root of the Asimov data's q.
+        """
+        if self.statistic != "qtilde":
+            return False
+        problem, background = self.problem, self._means(0.0)
+        distance = np.sqrt(2 * self.family.divergence(background, self._means(mu)))
+        if distance < APART or not np.all(self._means(mu)[background > 0] > 0):
+            return False
+        asimov = problem.conditional(background, problem.generating_point(0), np.array([mu]))
+        return bool(distance > APART + 2 * np.sqrt(2 * asimov.nll[0]))
 
     def direction(self, mu: float) -> Floats:
         """The tilt from the tested hypothesis towards the one that it is best told from."""

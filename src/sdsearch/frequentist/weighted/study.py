@@ -129,7 +129,7 @@ class Sampler:
         return run_pilot(question, mu, name)
 
     def study(self, pilot: Pilot, mus: Sequence[float], tolerances: Floats, name: str) -> "Study":
-        self._studies.append(Study(self.runner, pilot.question, plan(pilot, mus, tolerances), name))
+        self._studies.append(Study(self.runner, pilot, plan(pilot, mus, tolerances), name))
         return self._studies[-1]
 
     def counts(self) -> ToyCounts:
@@ -145,8 +145,9 @@ class Sampler:
 class Study:
     """All POI values are tested on the same toys, so that results vary smoothly with the POI."""
 
-    def __init__(self, runner: Runner, question: Question, design: Design, name: str) -> None:
-        self._runner, self.question, self._design, self._name = runner, question, design, name
+    def __init__(self, runner: Runner, pilot: Pilot, design: Design, name: str) -> None:
+        self._runner, self.question, self._design, self._name = runner, pilot.question, design, name
+        self._start = self.question.problem.generating_point(pilot.mu)
         self.count = self.first_count = runner.round_up(design.first_count)
         """About how many toys are fitted at each POI value."""
         self.measured: dict[float, tuple[WeightedToys, int]] = {}
@@ -155,8 +156,7 @@ class Study:
     def measure(self, mus: Sequence[float]) -> Steps[list[WeightedToys]]:
         question, design = self.question, self._design
         hypotheses = {mu: question.hypotheses(mu) for mu in mus}
-        start = question.problem.best.parameters[0]
-        job = _FittedPool(self._name, question.statistic, design, hypotheses, start)
+        job = _FittedPool(self._name, question.statistic, design, hypotheses, self._start)
         chunks = yield [Request(job, mu, self.count) for mu in mus]
         for mu, chunk in zip(mus, chunks, strict=True):
             self.measured[mu] = _toys_of(chunk, question.statistic, design), chunk.retried
