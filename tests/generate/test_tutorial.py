@@ -15,27 +15,32 @@ from sdsearch.manifest import read_manifest
 ROOT = Path(__file__).parents[2]
 
 
-def blocks(language):
-    text = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+PARTS = (ROOT / "docs" / "tutorial.md").read_text("utf-8").split("\n## ")[1:]
+SEARCHES = dict(zip(("histograms", "grid"), PARTS, strict=True))
 
 
-def test_the_excerpts_are_from_the_starter_config():
-    starter = re.sub(r" *#.*", "", packaged_config("histograms"))
-    excerpts = [table for block in blocks("toml") for table in block.split("\n\n")]
+def blocks(language, template):
+    return re.findall(rf"^```{language}\n(.*?)^```", SEARCHES[template], re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("template", SEARCHES)
+def test_the_excerpts_are_from_the_starter_config(template):
+    starter = re.sub(r" *#.*", "", packaged_config(template))
+    excerpts = [table for block in blocks("toml", template) for table in block.split("\n\n")]
     assert excerpts
     for excerpt in excerpts:
         assert excerpt in starter
 
 
-def test_the_commands_end_in_a_valid_hepdata_submission(tmp_path):
+@pytest.mark.parametrize("template", SEARCHES)
+def test_the_commands_end_in_a_valid_hepdata_submission(tmp_path, template):
     pytest.importorskip("uproot")
     pytest.importorskip("hepdata_lib")
     validator = pytest.importorskip("hepdata_validator.full_submission_validator")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     run = subprocess.run(
-        ["bash", "-exc", "".join(blocks("sh"))],
+        ["bash", "-exc", "".join(blocks("sh", template))],
         cwd=tmp_path,
         env=os.environ | {"PATH": path},
         capture_output=True,
@@ -43,7 +48,8 @@ def test_the_commands_end_in_a_valid_hepdata_submission(tmp_path):
         timeout=600,
     )
     assert run.returncode == 0, run.stderr
-    assert not read_manifest(tmp_path / "tutorial" / "workspaces").blind
-    submission = tmp_path / "tutorial/results/export/hepdata/submission.tar.gz"
+    (folder,) = (path.parent for path in tmp_path.glob("*/search.toml"))
+    assert not read_manifest(folder / "workspaces").blind
+    submission = folder / "results/export/hepdata/submission.tar.gz"
     checker = validator.FullSubmissionValidator()
     assert checker.validate(archive=str(submission)), checker.get_messages()
