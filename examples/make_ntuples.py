@@ -25,7 +25,7 @@ BACKGROUNDS = {
 TRUE_FACTORS = {"ttbar": 0.9, "wjets": 1.15}
 """The data differ from the simulation by these, for the control regions to find."""
 POINTS = [(m1, m2) for m1 in range(300, 1101, 100) for m2 in range(0, min(m1 - 199, 501), 100)]
-SIGNAL_EFFICIENCY = 0.03
+SIGNAL_EFFICIENCY = 0.07
 SHIFTS = {"JES_1": 0.02, "JES_2": 0.01, "JES_3": 0.005, "JER": 0.01, "MET": 0.015, "lepton": 0.002}
 """The relative shifts of met and mt, each with an up and a down tree."""
 SCALE_FACTORS = {
@@ -77,7 +77,7 @@ def simulate(path, rng, count, total, met_tail, mt_tail, tagged):
     write(path, trees)
 
 
-def main(events=5000, points=POINTS):
+def main(events=10_000, points=POINTS):
     rng, folder, observed = np.random.default_rng(1), Path("ntuples"), []
     for name, (expected, *form) in BACKGROUNDS.items():
         observed.append(draw(rng, rng.poisson(expected * TRUE_FACTORS.get(name, 1)), *form))
