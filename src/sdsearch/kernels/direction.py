@@ -5,10 +5,13 @@ models with large counts converge slowly. It is the two-loop recursion of Noceda
 Numerical Optimization (2006), algorithm 7.4, with the Gauss-Newton matrix as its first guess.
 """
 
+import numpy as np
+
+from sdsearch.kernels import kinks
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, bits, larger, smaller, splat, where
 from sdsearch.kernels.layout import Floats, Layout
-from sdsearch.kernels.newton import solve
+from sdsearch.kernels.newton import solve, solve_again
 from sdsearch.kernels.scratch import Work
 
 
@@ -79,20 +82,16 @@ def descend(
         x, slope = w.x[p], w.gradient[p]
         stuck = ((x <= bounds[p, 0]) & (slope >= 0.0)) | ((x >= bounds[p, 1]) & (slope <= 0.0))
         w.held[p] = where(stuck | (w.pinned[p] > 0.0), 1.0, 0.0)
+    kinks.weigh_kinks(m, w)
     while True:
         for p in range(m.n_parameters):
             w.solution[p] = where((w.held[p] > 0.0) | correcting, 0.0, -w.gradient[p])
-        for age in range(memory):
-            i = (newest - age) & (memory - 1)
-            if bits(w.rho[i] > 0.0):
-                w.alpha[i] = w.rho[i] * _dot(m, w, w.steps, i)
-                _add(m, w, w.changes, i, -w.alpha[i])
-        solve(m, w, least, correcting)
-        for age in range(memory - 1, -1, -1):
-            i = (newest - age) & (memory - 1)
-            if bits(w.rho[i] > 0.0):
-                factor = w.alpha[i] - w.rho[i] * _dot(m, w, w.changes, i)
-                _add(m, w, w.steps, i, where(correcting, 0.0, factor))
+        listed = np.int64(0)
+        while True:
+            _apply_inverse(m, w, least, correcting, memory, newest, listed > 0)
+            if not (len(m.kinks) and kinks.extend_list(m, w, listed, wanted & ~correcting)):
+                break
+            listed += 1
         decrease, newly_held = splat(0.0), splat(0.0)
         for p in range(m.n_parameters):
             x, step = w.x[p], where(w.held[p] > 0.0, 0.0, w.solution[p])
@@ -102,7 +101,31 @@ def descend(
             w.held[p] = where(leaves, 1.0, w.held[p])
             newly_held = where(leaves, 1.0, newly_held)
         if not bits(wanted & (newly_held > 0.0)):
-            return decrease
+            break
+    if len(m.kinks):
+        decrease += kinks.keep_multipliers(m, w, listed, wanted & ~correcting)
+    return decrease
+
+
+@inlined
+def _apply_inverse(
+    m: Layout, w: Work, least: Lanes, correcting: Lanes, memory: int, newest: int, again: bool
+) -> None:
+    """Multiply `w.solution` by the inverse Hessian. `again` reuses the last factorisation."""
+    for age in range(memory):
+        i = (newest - age) & (memory - 1)
+        if bits(w.rho[i] > 0.0):
+            w.alpha[i] = w.rho[i] * _dot(m, w, w.steps, i)
+            _add(m, w, w.changes, i, -w.alpha[i])
+    if again:
+        solve_again(m, w)
+    else:
+        solve(m, w, least, correcting)
+    for age in range(memory - 1, -1, -1):
+        i = (newest - age) & (memory - 1)
+        if bits(w.rho[i] > 0.0):
+            factor = w.alpha[i] - w.rho[i] * _dot(m, w, w.changes, i)
+            _add(m, w, w.steps, i, where(correcting, 0.0, factor))
 
 
 @inlined

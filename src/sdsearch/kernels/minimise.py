@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sdsearch.kernels import corner, correction, feasibility, linesearch, logarithms
+from sdsearch.kernels import corner, correction, feasibility, kinks, linesearch, logarithms
 from sdsearch.kernels.direction import descend, remember, update_duals, weigh
 from sdsearch.kernels.jit import inlined, kernel
 from sdsearch.kernels.lanes import WIDTH, Lanes, bits, larger, scalars, smaller, splat, where
@@ -195,6 +195,7 @@ def _load(m: Layout, w: Work, lane: int, job: int, jobs: Jobs, strategy: Strateg
     state[PASSES * WIDTH + lane] = 0.0
     for b in range(m.n_bins):
         scalars(w.multiplier)[b * WIDTH + lane] = 1.0
+    kinks.forget(m, w, lane)
     scatter(jobs.data, jobs.rows[job], w.data, lane)
     scatter(jobs.points, job, w.x, lane)
     if len(jobs.held) > 1:

@@ -34,6 +34,36 @@ def solve(m: Layout, w: Work, least: Lanes, correcting: Lanes) -> None:
         w.solution[m.n_parameters + b] = w.shortfall[b]
     _eliminate(m, w)
     _solve_core(m, w)
+    _substitute_back(m, w)
+
+
+@inlined
+def solve_again(m: Layout, w: Work) -> None:
+    """After `solve`: the same for another r, with the factors that it left."""
+    for b in range(m.n_bins):
+        w.solution[m.n_parameters + b] = 0.0
+    for e in range(len(m.system.outer)):
+        value = w.solution[m.system.outer[e]] * w.pivot[m.system.outer[e]]
+        for s in range(m.system.outer_start[e], m.system.outer_start[e + 1]):
+            w.solution[m.system.slot_node[s]] -= w.jacobian[s] * value
+    for i in range(len(m.system.core)):
+        row, value = _row(i), w.solution[m.system.core[i]]
+        for j in range(i):
+            value -= w.matrix[row + j] * w.solution[m.system.core[j]]
+        w.solution[m.system.core[i]] = value
+    _substitute_back(m, w)
+
+
+@inlined
+def _substitute_back(m: Layout, w: Work) -> None:
+    size = len(m.system.core)
+    for i in range(size):
+        w.scaled[i] = w.solution[m.system.core[i]] * w.matrix[_row(i) + i]
+    for i in range(size - 1, -1, -1):
+        row, value = _row(i), w.scaled[i]
+        w.solution[m.system.core[i]] = value
+        for j in range(i):
+            w.scaled[j] -= w.matrix[row + j] * value
     for e in range(len(m.system.outer) - 1, -1, -1):
         node = m.system.outer[e]
         value = w.solution[node]
@@ -69,7 +99,7 @@ def _row(i: int) -> np.int64:
 
 @inlined
 def _solve_core(m: Layout, w: Work) -> None:
-    """Dense LDL' row by row, with the inverse of D on the diagonal, and both substitutions."""
+    """Dense LDL' row by row, with the inverse of D on the diagonal, and forward substitution."""
     size = len(m.system.core)
     for i in range(size):
         row = _row(i)
@@ -90,10 +120,3 @@ def _solve_core(m: Layout, w: Work) -> None:
             value -= factor * w.solution[m.system.core[j]]
         w.matrix[row + i] = 1.0 / pivot
         w.solution[m.system.core[i]] = value
-    for i in range(size):
-        w.scaled[i] = w.solution[m.system.core[i]] * w.matrix[_row(i) + i]
-    for i in range(size - 1, -1, -1):
-        row, value = _row(i), w.scaled[i]
-        w.solution[m.system.core[i]] = value
-        for j in range(i):
-            w.scaled[j] -= w.matrix[row + j] * value
