@@ -77,9 +77,9 @@ def test_the_global_minimum_is_found_where_the_nll_has_several_or_a_corner(shift
     grid = np.tile(start, (20_001, 1))
     grid[:, 1 - engine.poi] = np.linspace(-5, 5, len(grid))
     lowest = np.array([engine.nll(grid, row).min() for row in data])
-    fits = engine.fit(data, start, engine.poi)
+    fits = engine.for_toys(start, 3.0).fit(data, start, engine.poi)
     assert fits.converged.all()
-    assert (fits.nll > lowest + 1e-3).mean() <= 0.005
+    assert (fits.nll < lowest + 1e-3).all()
     assert (fits.nll > lowest - 5e-3).all()
 
 

@@ -1,9 +1,9 @@
 """What an engine must do, and the toys and test statistics that follow from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -64,6 +64,15 @@ class Engine(ABC):
 
         There is one start for all rows, or one for each. It is first clipped to the bounds.
         """
+
+    def profiler(self, data: Floats, start: Floats) -> Callable[[Floats], Fits]:
+        """A function that fits one row of data thoroughly, at each of some values of the POI."""
+        return partial(self._profile, data, start)
+
+    def _profile(self, data: Floats, start: Floats, mus: Floats) -> Fits:
+        rows, starts = np.tile(data, (len(mus), 1)), np.tile(start, (len(mus), 1))
+        starts[:, self.poi] = mus
+        return self.fit(rows, starts, self.poi, effort="thorough")
 
     @property
     def free(self) -> Flags:

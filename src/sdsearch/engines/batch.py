@@ -44,8 +44,22 @@ class Batch:
         self.start = np.broadcast_to(as_rows(start, len(bounds), "start"), shape)
         self.held = held_mask(held, *shape)
         self.rows = np.arange(len(self.data))
-        self.strategy = TIGHT if strategy.tolerance < TOY.tolerance else TOY
+        self.strategy = TOY
+        self.record: list[tuple[Integers, Fits]] | None = None
+        """If a list, it collects the rows and the outcome of each restart."""
         self.fits = self._descend(self.rows, self.start.copy(), strategy)
+
+    def polished(self) -> Fits:
+        """The fits with their parameters made right too, where rounding allows."""
+        fits, rows = self.fits, np.flatnonzero(self.fits.converged)
+        tight = self.part(rows)
+        tight.strategy = TIGHT
+        tight.fits = tight._descend(tight.rows, tight.fits.parameters, TIGHT)
+        tight._persist(tight.rows, islice(tight._other_methods(), QUICK_METHODS))
+        better = tight.fits.nll < fits.nll[rows] + np.where(tight.fits.converged, UNSETTLED, 0)
+        fits.parameters[rows[better]] = tight.fits.parameters[better]
+        fits.nll[rows[better]] = tight.fits.nll[better]
+        return fits
 
     def part(self, rows: Integers) -> Self:
         """A copy that has only these rows."""
@@ -66,6 +80,8 @@ class Batch:
             which = np.flatnonzero(fits.impossible)
             moved = self._descend(rows[which], starts[which], TOY._replace(target=target))
             fits.improve(which, self._descend_safely(rows[which], moved.parameters))
+        if self.record is not None:
+            self.record.append((rows, fits))
         had_minimum = self.fits.converged.copy()
         gained = self.fits.improve(rows, fits)
         self._persist(gained, islice(self._other_methods(), QUICK_METHODS))
@@ -132,13 +148,11 @@ class Batch:
     def _other_methods(self) -> Iterator[Method]:
         objective = self.objective
         products, factors = map(self._logarithmic, (objective.multiplied, objective.factors))
-        # Rounding can keep a tight fit from converging, and then its NLL is all that can be had.
-        for tolerance in sorted({self.strategy.tolerance, TOY.tolerance}):
-            usual = self.strategy._replace(tolerance=tolerance)
-            yield usual._replace(corrections=2), products
-            yield usual._replace(memory=64, kinks=True), products
-            # Where large yields cancel in an empty bin, its corner needs smoothing on their scale.
-            largest = float(np.abs(objective.layout.cell_nominal).max(initial=1))
-            yield usual._replace(softness=usual.softness * largest**2), products
-            if factors is not None:
-                yield usual._replace(corrections=2), factors
+        usual = self.strategy
+        yield usual._replace(corrections=2), products
+        yield usual._replace(memory=64, kinks=True), products
+        # Where large yields cancel in an empty bin, its corner needs smoothing on their scale.
+        largest = float(np.abs(objective.layout.cell_nominal).max(initial=1))
+        yield usual._replace(softness=usual.softness * largest**2), products
+        if factors is not None:
+            yield usual._replace(corrections=2), factors

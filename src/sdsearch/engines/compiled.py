@@ -1,6 +1,6 @@
 """The default engine: the Numba kernels, with retries and a search for lower minima."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -10,15 +10,16 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.engines.audit import audit
 from sdsearch.engines.base import Engine
-from sdsearch.engines.batch import TIGHT, TOY, Batch
+from sdsearch.engines.batch import TOY, Batch
 from sdsearch.engines.covariance import invert
 from sdsearch.engines.fits import NOTHING, Effort, Fits, Held, as_rows
 from sdsearch.engines.lowering import lower
-from sdsearch.engines.minima import DIPS_ONLY, FULL_SEARCH, NO_SEARCH, search
+from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH, search
 from sdsearch.engines.objective import Objective
 from sdsearch.engines.pilot import MISS, choose_search
 from sdsearch.engines.starts import PREDICTOR_TOYS, LinearStarts, Starts
 from sdsearch.engines.statistics import Statistic, Statistics
+from sdsearch.engines.thorough import LARGE, AnchoredProfile, search_thoroughly
 from sdsearch.kernels.evaluate import evaluate
 from sdsearch.kernels.layout import count_terms
 from sdsearch.kernels.scratch import allocate
@@ -30,6 +31,8 @@ SMALL_TOY = TOY._replace(passes=30, memory=0)
 """On small models remembering steps costs more than it saves; a slow fit is just retried."""
 CHEAP = 600
 """Up to this cost a toy can afford the full search, so no missed minimum is tolerated."""
+NO_EVENTS = 1e-7
+"""An Asimov count below this is zero but for rounding. As a count, it would wall off its bin."""
 GROSS_MISS = 3.0
 """Costly models have shallow minima that only a long search finds. An audit lets those pass."""
 
@@ -90,11 +93,16 @@ class CompiledEngine(Engine):
         batch = self.batch(data, start, held, effort)
         batch.rescue()
         if effort == "thorough":
-            search(batch, FULL_SEARCH)
-        else:
-            search(batch, self.search)
-            audit(batch, self.search, MISS if self.is_cheap else GROSS_MISS)
-        return batch.fits
+            search_thoroughly(batch, self.cost)
+            return batch.polished()
+        search(batch, self.search)
+        audit(batch, self.search, MISS if self.is_cheap else GROSS_MISS)
+        return batch.polished() if effort == "tight" else batch.fits
+
+    def profiler(self, data: Floats, start: Floats) -> Callable[[Floats], Fits]:
+        if self.cost > LARGE:
+            return super().profiler(data, start)
+        return AnchoredProfile(self, data, start)
 
     def statistics(
         self,
@@ -116,17 +124,19 @@ class CompiledEngine(Engine):
 
     def local_fit(self, data: Floats, start: Floats, held: Held = NOTHING) -> Fits:
         """The minimum that each start leads down to, with no search for a lower one."""
-        return Batch(self._objective, data, start, held, TOY).fits
+        return Batch(self.objective, data, start, held, TOY).fits
 
     def batch(self, data: Floats, start: Floats, held: Held, effort: Effort = "toy") -> Batch:
         """A first attempt at each fit."""
-        strategy = TIGHT
-        if effort in ("warm", "toy"):
-            strategy = (SMALL_TOY if self.cost < SMALL else TOY)._replace(warm=effort == "warm")
-        return Batch(self._objective, data, start, held, strategy)
+        strategy = (SMALL_TOY if self.cost < SMALL else TOY)._replace(warm=effort == "warm")
+        if effort in ("tight", "thorough"):
+            data = as_rows(data, len(self.model.data), "data").copy()
+            counts = data[:, : self.model.n_bins]
+            counts[counts < NO_EVENTS] = 0
+        return Batch(self.objective, data, start, held, strategy)
 
     @cached_property
-    def _objective(self) -> Objective:
+    def objective(self) -> Objective:
         typical = self.model.nominal.copy()
         if self.has_poi:
             typical[self.poi] = 3 * self.poi_scale
@@ -134,7 +144,7 @@ class CompiledEngine(Engine):
 
     def within(self, bounds: Floats) -> Self:
         engine = super().within(bounds)
-        vars(engine).pop("_objective", None)
+        vars(engine).pop("objective", None)
         return engine
 
     def hessian(self, data: Floats, point: Floats, poi_scale: float) -> Floats:

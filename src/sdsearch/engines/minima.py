@@ -16,8 +16,10 @@ DIPS, REPEATS = 3, 4
 """How many of a fit's suspect parameters get a restart, and how often that is repeated."""
 LOOSE = 0.85
 """A parameter whose margin is below this bends the NLL enough to take part in another minimum."""
-ROUNDS = 5
-"""Of other starts. See `_other_starts`."""
+SAFE_MARGIN = 0.4
+"""A costly fit whose margin is at least this counts as having no other minimum."""
+SHORT_ROUNDS, ROUNDS = 3, 5
+"""The first of `OTHER_STARTS`, which make 8 starts, and all, which make 48 or more."""
 
 
 class Search(NamedTuple):
@@ -67,13 +69,13 @@ def check_multimodality(batch: Batch) -> Floats:
     return margins.min(axis=1, initial=1)
 
 
-def restart_elsewhere(batch: Batch, rows: Integers, rounds: range) -> None:
+def restart_elsewhere(batch: Batch, rows: Integers, rounds: range, seed: int = 0) -> None:
     """Rounds of other starts. They reach minima that need several parameters to move at once."""
     if not rounds or not len(rows):
         return
     rows = rows[~batch.fits.impossible[rows]]
     for part in np.array_split(rows, (len(rows) << rounds.stop) // JOBS_AT_ONCE + 1):
-        starts = np.concatenate([_other_starts(batch, part, number) for number in rounds])
+        starts = np.concatenate([OTHER_STARTS[number](batch, part, seed) for number in rounds])
         gained = batch.restart(np.tile(part, len(starts)), np.concatenate(starts))
         if len(gained):
             _restart_in_dips(batch, gained, *_probe(batch, gained))
@@ -107,23 +109,52 @@ def _restart_in_dips(batch: Batch, rows: Integers, margins: Floats, places: Floa
         margins, places = _probe(batch, rows)
 
 
-def _other_starts(batch: Batch, rows: Integers, number: int) -> Floats:
-    """One round's starts, by start and row. Early rounds are the most fruitful."""
-    objective, model = batch.objective, batch.objective.model
-    first, best = batch.start[rows], batch.fits.parameters[rows]
-    if number < 2:
-        measured, constraints = first.copy(), model.constraints
-        measured[:, constraints.parameters] = batch.data[rows, model.n_bins :] / constraints.factors
-        typical = np.broadcast_to(objective.typical, first.shape)
-        return np.array([measured, typical] if number else [(measured + first) / 2])
-    if number == 2:
-        shifted, loose = objective.layout.interpolated, _probe(batch, rows)[0] < LOOSE
-        starts = np.tile(np.where(objective.per_bin, model.nominal, best), (5, 1, 1))
-        starts[0], noise = 2 * best - first, 0.7 * normal_noise(3, len(shifted))
-        for start, values in zip(starts[1:], (-best[:, shifted], *noise), strict=True):
-            start[:, shifted] = np.where(loose, values, best[:, shifted])
-        return starts
-    points = objective.scattered(2**number)
+def _halfway(batch: Batch, rows: Integers, seed: int) -> Floats:
+    """Between the first start and the auxiliary measurements."""
+    return (_plain(batch, rows, seed)[:1] + batch.start[rows]) / 2
+
+
+def _plain(batch: Batch, rows: Integers, seed: int) -> Floats:
+    """Each constrained parameter at its auxiliary measurement, and then the typical point."""
+    model, constraints = batch.objective.model, batch.objective.model.constraints
+    measured = batch.start[rows]
+    measured[:, constraints.parameters] = batch.data[rows, model.n_bins :] / constraints.factors
+    return np.array([measured, np.broadcast_to(batch.objective.typical, measured.shape)])
+
+
+def _reflected(batch: Batch, rows: Integers, seed: int) -> Floats:
+    """Twice as far from the first start; the loose parameters mirrored; and those at random."""
+    best, shifted = batch.fits.parameters[rows], batch.objective.layout.interpolated
+    starts, loose = _around_the_fit(batch, rows, 5), _probe(batch, rows)[0] < LOOSE
+    starts[0], noise = 2 * best - batch.start[rows], 0.7 * normal_noise(3, len(shifted), seed)
+    for start, values in zip(starts[1:], (-best[:, shifted], *noise), strict=True):
+        start[:, shifted] = np.where(loose, values, best[:, shifted])
+    return starts
+
+
+def _nudged(batch: Batch, rows: Integers, seed: int) -> Floats:
+    """The interpolated parameters moved both ways by 0.2 to 1.2, over a nearby ridge."""
+    shifted = batch.objective.layout.interpolated
+    noise = normal_noise(8, len(shifted), seed) * np.linspace(0.2, 1.2, 8)[:, None]
+    starts = _around_the_fit(batch, rows, 2 * len(noise))
+    starts[..., shifted] += np.concatenate([noise, -noise])[:, None]
+    return starts if len(shifted) else starts[:0]
+
+
+def _scattered(batch: Batch, rows: Integers, seed: int) -> Floats:
+    """Anywhere, and the same for all rows."""
+    objective = batch.objective
+    points = objective.scattered(24, seed)
     if objective.multiplied.any():
-        points = np.concatenate([points, objective.scattered(2**number + 1, wide=True)])
+        points = np.concatenate([points, objective.scattered(25, seed, wide=True)])
     return points[:, None].repeat(len(rows), axis=1)
+
+
+def _around_the_fit(batch: Batch, rows: Integers, count: int) -> Floats:
+    """Copies of the lowest fits, with the per-bin parameters back at their nominal values."""
+    objective, best = batch.objective, batch.fits.parameters[rows]
+    return np.tile(np.where(objective.per_bin, objective.model.nominal, best), (count, 1, 1))
+
+
+OTHER_STARTS = (_halfway, _plain, _reflected, _nudged, _scattered)
+"""The rounds, with the most fruitful per start first. Each gives an array by start and row."""

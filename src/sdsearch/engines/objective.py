@@ -10,10 +10,10 @@ from sdsearch.kernels.layout import Layout
 from sdsearch.model.model import Model
 
 
-@lru_cache(16)
-def normal_noise(rows: int, columns: int) -> Floats:
+@lru_cache(64)
+def normal_noise(rows: int, columns: int, seed: int) -> Floats:
     """Always the same numbers, so that a fit does not depend on the batch that it is in."""
-    return np.random.default_rng(rows).standard_normal((rows, columns))
+    return np.random.default_rng([rows, seed]).standard_normal((rows, columns))
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,14 @@ class Objective:
     def per_bin(self) -> Flags:
         return self.model.parameters.per_bin
 
-    def scattered(self, count: int, wide: bool = False) -> Floats:
+    def scattered(self, count: int, seed: int = 0, wide: bool = False) -> Floats:
         """Random points around the typical one, with spreads from 0.5 to 2 prior widths.
 
         A factor is scattered in its logarithm, and a free one counts as having a width of 1.5.
         If `wide`, those in products count as having 4, since their other minima lie far out.
         """
         typical, widths = self.typical, self.model.widths
-        noise = normal_noise(count, len(typical)) * 2 ** np.linspace(-1, 1, count)[:, None]
+        noise = normal_noise(count, len(typical), seed) * 2 ** np.linspace(-1, 1, count)[:, None]
         spreads = widths.clip(0, 1.5)
         if wide:
             spreads[self.multiplied & (np.arange(len(widths)) != self.poi)] = 4

@@ -8,7 +8,17 @@ from sdsearch.arrays import Floats
 from sdsearch.engines import minima
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.fits import NOTHING
-from sdsearch.engines.minima import DIP, DIPS_ONLY, FULL_SEARCH, NO_SEARCH, ROUNDS, Search
+from sdsearch.engines.minima import (
+    DIP,
+    DIPS_ONLY,
+    FULL_SEARCH,
+    NO_SEARCH,
+    ROUNDS,
+    SAFE_MARGIN,
+    SHORT_ROUNDS,
+    Search,
+)
+from sdsearch.engines.objective import Objective
 from sdsearch.engines.starts import PREDICTOR_TOYS
 
 if TYPE_CHECKING:
@@ -22,16 +32,20 @@ SCREENED, SEARCHED = 1024, 96
 """Of so many toys of a cheap model, so many get the full search: the most suspect ones."""
 BUDGET, MOST_TOYS = 2**20, 128
 """A costly model gets `BUDGET / cost` pilot toys, up to the most."""
-MEAN_ERROR, COSTLY_ROUNDS = 0.005, 3
-"""What a costly model's fits may lose on average in the NLL, against so many rounds of starts."""
-SAFE_MARGIN = 0.4
-"""A costly model skips the probe if no pilot toy's margin is below this."""
+MEAN_ERROR = 0.005
+"""What a costly model's fits may lose on average in the NLL, against the short rounds of starts."""
+EMPTY = 1e-7
+"""A sample's bin counts as empty at this share of its nominal yield."""
+EMPTIED_TOYS = 0.005
+"""If a larger share of the pilot toys has such a bin, all toys get the full search."""
 CUSHION = 0.4
 """The margin that puts a fit in doubt lies this far above that of any pilot toy that missed."""
 
 
 def choose_search(engine: "CompiledEngine", point: Floats, mu: float) -> Search:
     """The cheapest search that finds the pilot toys' minima. `engine` makes no search itself."""
+    if _is_convex(engine, engine.objective):
+        return NO_SEARCH
     batches = _first_fits(engine, point, mu)
     for batch in batches:
         batch.rescue()
@@ -40,9 +54,9 @@ def choose_search(engine: "CompiledEngine", point: Floats, mu: float) -> Search:
 
 def _choose_strictly(engine: "CompiledEngine", batches: list[Batch]) -> Search:
     """No pilot toy may miss its minimum."""
-    if any(len(minima.degenerate_rows(batch)) for batch in batches):
+    if any(len(minima.degenerate_rows(b)) or _empties_a_sample(engine, b) for b in batches):
         return FULL_SEARCH
-    margins, errors = _try_search([_suspects(engine, batch) for batch in batches], [range(ROUNDS)])
+    margins, errors = _try_search([_suspects(batch) for batch in batches], [range(ROUNDS)])
     missed = errors > MISS
     if not missed.any():
         return NO_SEARCH
@@ -55,7 +69,7 @@ def _choose_thriftily(batches: list[Batch]) -> Search:
     is_smooth = all(minima.least_margins(batch).min() >= SAFE_MARGIN for batch in batches)
     if is_smooth and not batches[0].objective.multiplied.any():
         return NO_SEARCH
-    _, errors = _try_search(batches, [range(n, n + 1) for n in range(COSTLY_ROUNDS)])
+    _, errors = _try_search(batches, [range(n, n + 1) for n in range(SHORT_ROUNDS)])
     rounds = int(np.argmax(errors[1:].mean(axis=1) <= MEAN_ERROR))
     return Search(np.inf, rounds) if rounds else DIPS_ONLY
 
@@ -93,12 +107,24 @@ def _toys(engine: "CompiledEngine", point: Floats, count: int, rng: np.random.Ge
     return data
 
 
-def _suspects(engine: "CompiledEngine", batch: Batch) -> Batch:
-    """A second minimum needs a bent NLL or large residuals, unless a sample's yield is negative."""
-    fits = batch.fits
-    if (engine.evaluate(fits.parameters, batch.data, "cells").cells < 0).any():
-        return batch
-    ranked = np.argsort([minima.least_margins(batch), -fits.nll], axis=1)[:, : SEARCHED // 3]
+def _empties_a_sample(engine: "CompiledEngine", batch: Batch) -> bool:
+    """Whether shifts take a sample's bin to zero or its floor. The probe cannot see past that."""
+    typical = batch.objective.typical
+    points = np.vstack([typical, np.where(batch.objective.factors, typical, batch.fits.parameters)])
+    cells = engine.evaluate(points, engine.model.data, "cells").cells
+    return ((cells[0] > 0) & (cells < EMPTY * cells[0])).any(axis=1).mean() > EMPTIED_TOYS
+
+
+def _is_convex(engine: "CompiledEngine", objective: Objective) -> bool:
+    """The NLL is convex, and so has one minimum, if the rates are linear in the parameters."""
+    a, b = np.split(objective.scattered(8).clip(*objective.bounds.T), 2)
+    ends = (engine.rates(a) + engine.rates(b)) / 2
+    return np.allclose(engine.rates((a + b) / 2), ends, rtol=1e-7, atol=0)
+
+
+def _suspects(batch: Batch) -> Batch:
+    """A second minimum needs a bent NLL or large residuals. A third of these are at random."""
+    ranked = np.argsort([minima.least_margins(batch), -batch.fits.nll], axis=1)[:, : SEARCHED // 3]
     return batch.part(np.union1d(ranked, batch.rows[:: 3 * SCREENED // SEARCHED]))
 
 

@@ -1,6 +1,6 @@
 """The profile likelihood of one data set: the fits that every test starts from."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ class ProfileLikelihood:
     def __init__(self, engine: Engine, data: Floats, label: str) -> None:
         self.engine, self.model, self.data, self.label = engine, engine.model, data, label
         self._conditional: dict[float, Fits] = {}
+        self._profilers: dict[bytes, Callable[[Floats], Fits]] = {}
 
     @property
     def poi(self) -> int:
@@ -80,8 +81,9 @@ class ProfileLikelihood:
 
         The NLL is infinite where the data are impossible, and outside the POI's range.
         """
-        rows = np.tile(data, (len(mus), 1))
-        fits = self.engine.fit(rows, self.at(start, mus), self.poi, effort="thorough")
+        if (key := data.tobytes() + start.tobytes()) not in self._profilers:
+            self._profilers[key] = self.engine.profiler(data, start)
+        fits = self._profilers[key](mus)
         low, high = self.engine.bounds[self.poi]
         excluded = np.isnan(fits.nll) | (mus < low) | (mus > high)
         fits.nll[excluded], fits.converged[excluded] = np.inf, False

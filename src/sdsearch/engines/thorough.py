@@ -1,0 +1,93 @@
+"""Fits to the observed data, which get far more effort than those of toys."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sdsearch.arrays import Floats
+from sdsearch.engines import minima
+from sdsearch.engines.batch import Batch
+from sdsearch.engines.fits import Fits
+
+if TYPE_CHECKING:
+    from sdsearch.engines.compiled import CompiledEngine
+
+MODEST = 2000
+"""Up to this cost, a fit between two anchors gets a full search of its own."""
+LARGE = 100_000
+"""Above this cost, a fit searches only as long as there are signs of other minima."""
+QUIET_BUDGET, MOST_QUIET = 2**13, 6
+"""A search ends after `QUIET_BUDGET / cost` generations with no gain: one, or up to the most."""
+MOST_GENERATIONS = 12
+KEPT = 4
+"""The minima that an anchor passes on."""
+DISTINCT = 1e-3
+"""Minima whose NLLs differ by more than this are different ones."""
+
+
+def search_thoroughly(batch: Batch, cost: float) -> None:
+    """Restart each row in generations of new starts, for as long as that finds lower minima."""
+    batch.record = []
+    margins, rows = minima.check_multimodality(batch), batch.rows
+    if cost > LARGE:
+        rows = rows[(margins < minima.SAFE_MARGIN) | batch.objective.multiplied.any()]
+        minima.restart_elsewhere(batch, rows, range(minima.SHORT_ROUNDS))
+        rows = rows[[len(lowest_minima(batch, row)) > 1 for row in rows.tolist()]]
+    quiet, enough = np.zeros(len(batch.rows)), np.clip(QUIET_BUDGET // cost, 1, MOST_QUIET)
+    for generation in range(MOST_GENERATIONS):
+        before = batch.fits.nll.copy()
+        minima.restart_elsewhere(batch, rows, range(minima.ROUNDS), generation)
+        quiet = np.where(batch.fits.nll < before - DISTINCT, 0, quiet + 1)
+        if not generation:  # Where every start has led to one minimum, no more are needed.
+            rows = rows[[len(lowest_minima(batch, row)) > 1 for row in rows.tolist()]]
+        if not len(rows := rows[quiet[rows] < enough]):
+            return
+
+
+def lowest_minima(batch: Batch, row: int) -> Floats:
+    """After `search_thoroughly`: up to `KEPT` different minima of a row, from the lowest up."""
+    assert batch.record is not None
+    found = [batch.fits[row : row + 1]]
+    found += [fits[np.flatnonzero((rows == row) & fits.converged)] for rows, fits in batch.record]
+    nll = np.concatenate([fits.nll for fits in found])
+    order = np.argsort(nll, kind="stable")
+    with np.errstate(invalid="ignore"):
+        distinct = order[np.concatenate([[True], np.diff(nll[order]) > DISTINCT])]
+    return np.concatenate([fits.parameters for fits in found])[distinct[:KEPT]]
+
+
+class AnchoredProfile:
+    """Conditional fits to one data set, which start from the minima found at anchors.
+
+    The anchors are the POI values 0 and +-2**k times its scale, and each gets the thorough search
+    once. A fit
+    starts from the lowest minima of the anchors around it. So the profile follows the lowest
+    branch where minima cross, and does not depend on which values are asked for, or in what order.
+    """
+
+    def __init__(self, engine: "CompiledEngine", data: Floats, start: Floats) -> None:
+        self._engine, self._data, self._start = engine, data, start
+        self._minima: dict[float, Floats] = {}
+
+    def __call__(self, mus: Floats) -> Fits:
+        engine = self._engine
+        powers = np.floor(np.log2(np.abs(mus) / engine.poi_scale + (mus == 0)))
+        anchors = engine.poi_scale * np.sign(mus)[:, None] * 2 ** (powers[:, None] + [0, 1])
+        anchors = anchors.clip(*engine.bounds[engine.poi])
+        if new := sorted(set(anchors.ravel().tolist()) - self._minima.keys()):
+            batch = self._first_fits(np.array(new))
+            search_thoroughly(batch, engine.cost)
+            self._minima |= {mu: lowest_minima(batch, row) for row, mu in enumerate(new)}
+        starts = [np.concatenate([self._minima[mu] for mu in pair]) for pair in anchors.tolist()]
+        batch = self._first_fits(mus, np.array([points[0] for points in starts]))
+        batch.restart(batch.rows.repeat(list(map(len, starts))), np.concatenate(starts))
+        minima.search(batch, minima.FULL_SEARCH if engine.cost < MODEST else minima.DIPS_ONLY)
+        return batch.polished()
+
+    def _first_fits(self, mus: Floats, starts: Floats | None = None) -> Batch:
+        engine = self._engine
+        starts = np.tile(self._start, (len(mus), 1)) if starts is None else starts
+        starts[:, engine.poi] = mus
+        batch = engine.batch(np.tile(self._data, (len(mus), 1)), starts, engine.poi, "thorough")
+        batch.rescue()
+        return batch

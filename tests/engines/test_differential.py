@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+from differential.compare import FAMILIES, Trial
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_toy_agrees_with_the_slow_fitter(family, seed):
+    assert Trial(family, seed).disagreements(500) == (0, 0)
+
+
+@pytest.mark.parametrize("family", ["products", "same_sided", "huge"])
+def test_these_families_would_expose_a_fitter_that_does_not_search(family):
+    """The comparison is only worth something if a plain local fit fails it."""
+    differing = 0
+    for seed in range(3):
+        trial, rows = Trial(family, seed), np.arange(300)
+        local = trial.case.engine.local_fit(trial.data[rows], trial.point).nll
+        differing += (local > trial.slow_minima(rows, 8, (0, np.inf))[0] + 1e-3).sum()
+    assert differing > 0

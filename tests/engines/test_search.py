@@ -1,0 +1,103 @@
+"""The pilot and the audit: each alone must keep a shortcut from changing an answer."""
+
+import numpy as np
+import pytest
+from builders import EXAMPLE, counting, histosys, modifier, problem, sample, workspace
+
+from sdsearch.engines import compiled
+from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH
+from sdsearch.engines.starts import PREDICTOR_TOYS
+
+
+def abcd(counts, upper=None):
+    regions = {"A": (1, "n"), "B": (0.1, "nb"), "C": (0.15, "nc"), "D": (0.01, "nbc")}
+    channels = {
+        region: [
+            sample("signal", leak, modifier("mu", "normfactor")),
+            sample("qcd", 1.0, *(modifier(name, "normfactor") for name in names)),
+        ]
+        for region, (leak, names) in regions.items()
+    }
+    bounds = [{"name": name, "bounds": [[0, upper]]} for name in "bc" if upper]
+    return workspace(channels, dict(zip(regions, counts, strict=True)), bounds)
+
+
+def thorough(engine, data, point, mu):
+    free = engine.fit(data, point, effort="thorough")
+    starts = free.parameters.copy()
+    starts[:, engine.poi] = mu
+    fixed = engine.fit(data, starts, engine.poi, effort="thorough")
+    return 2 * (fixed.nll - free.nll) * (free.parameters[:, engine.poi] < mu)
+
+
+def test_all_factors_at_zero_do_not_pass_for_a_minimum():
+    engine = problem(abcd([4, 6, 5, 11])).engine
+    data, start = np.array([3.0, 8, 6, 8]), np.where(np.arange(4) == engine.poi, 20.0, 0.0)
+    assert engine.local_fit(data, start).nll[0] > 30
+    # With no signal, the fit of independent rows and columns is known.
+    rates = np.outer([3 + 8, 6 + 8], [3 + 6, 8 + 8]).ravel() / data.sum()
+    assert engine.fit(data, start).nll[0] == pytest.approx(data @ np.log(data / rates), abs=1e-5)
+
+
+@pytest.mark.parametrize("upper", [None, 1e6])
+def test_an_infimum_at_the_end_of_a_valley_is_reached(upper):
+    """With B empty, the background leaves A and B, and fits C and D exactly."""
+    engine = problem(abcd([1, 0, 6, 25], upper)).engine
+    start, mu = np.where(np.arange(4) == engine.poi, 3.0, 1.0), 3.0
+    for effort in ("toy", "thorough"):
+        fit = engine.fit(engine.model.data, start, engine.poi, effort=effort)
+        assert fit.converged[0]
+        assert fit.nll[0] == pytest.approx(mu - 1 - np.log(mu) + 0.1 * mu, abs=1e-4)
+
+
+def test_the_pilot_finds_minima_that_the_probe_cannot_see(monkeypatch):
+    monkeypatch.setattr(compiled, "audit", lambda *arguments: None)
+    case = problem(abcd([2, 3, 1, 9]))
+    point = case.generating_point(6.0)
+    data = case.engine.sample(point, 1000, np.random.default_rng(0))
+    right = thorough(case.engine, data, point, 6.0)
+    unprepared, prepared = (
+        engine.statistics("qtilde", [6.0], data, point)[0].values
+        for engine in (case.engine, case.toy_engine)
+    )
+    assert np.abs(unprepared - right).max() > 0.01
+    np.testing.assert_allclose(prepared, right, atol=1e-3, rtol=0)
+
+
+def test_the_pilot_keeps_the_shortcuts_where_they_are_safe():
+    case = problem(EXAMPLE)
+    assert case.engine.search == DIPS_ONLY
+    assert case.toy_engine.search == NO_SEARCH
+    assert case.toy_engine.starts(case.generating_point(0), PREDICTOR_TOYS).effort == "warm"
+
+
+@pytest.fixture
+def misled():
+    """An engine that was told not to search, for a model with two minima. Its toys, and a start."""
+    engine = problem(counting(5.0, 8, histosys("a", [11.0], [10.0]), signal=0.5)).engine
+    engine.search, rng = NO_SEARCH, np.random.default_rng(0)
+    data = np.column_stack([rng.integers(0, 14, 32768), rng.normal(size=32768)])
+    return engine, data, np.where(np.arange(2) == engine.poi, 1.0, 1.5)
+
+
+def lowest(engine, data, start):
+    return engine.fit(data, start, engine.poi, effort="thorough").nll
+
+
+def test_the_audit_sends_a_batch_down_the_slow_path(misled):
+    engine, data, start = misled
+    right = lowest(engine, data[:1000], start)
+    assert (engine.local_fit(data[:1000], start, engine.poi).nll > right + 0.01).mean() > 0.1
+    np.testing.assert_allclose(engine.fit(data, start, engine.poi).nll[:1000], right, atol=1e-4)
+
+
+def test_small_batches_are_audited_in_proportion_and_in_any_order(misled, monkeypatch):
+    monkeypatch.setattr("sdsearch.engines.audit.TOYS_PER_AUDIT", 64)
+    engine, data, start = misled
+    batches = np.split(data[: 32 * 200], 200)
+    forwards = [engine.fit(batch, start, engine.poi).nll for batch in batches]
+    backwards = [engine.fit(batch, start, engine.poi).nll for batch in batches[::-1]]
+    np.testing.assert_array_equal(forwards, backwards[::-1])
+    local = engine.local_fit(data[: 32 * 200], start, engine.poi).nll.reshape(200, 32)
+    # Four audits at a time, one for each 64 toys, reach one in eight batches of 32.
+    assert 10 < (np.array(forwards) < local - 0.01).any(axis=1).sum() < 45
