@@ -107,6 +107,15 @@ class Output:
     shows: Digests
 
 
+@dataclass(frozen=True)
+class Written:
+    """A file as it was once written."""
+
+    name: str
+    receipt: Path
+    shows: Digests
+
+
 class OutputDirectory:
     """The results, figures, chains and exports under one root. Names are paths from that root.
 
@@ -181,13 +190,18 @@ class OutputDirectory:
         """Delete those of the files that are unedited."""
         return self._apply(self._replacement({}, names), {})
 
-    def withdraw(self, names: Iterable[str]) -> None:
-        self.withdrawn += self.remove(names)
+    def withdraw(self, outdated: Iterable[Written]) -> None:
+        """Delete these outputs, unless they have been edited or written anew since."""
+        for output in outdated:
+            if self._receipt(output.name, digest_of(self.root / output.name) or "") == output.receipt:
+                self.withdrawn += self.remove([output.name])
+            with suppress(OSError):
+                output.receipt.unlink()
 
-    def showing(self, *places: str) -> list[tuple[str, Digests]]:
-        """Each output that has a receipt, of these names or in these folders, and what it shows."""
+    def written(self, *places: str) -> list[Written]:
+        """The outputs of these names, or in these folders, that have receipts."""
         receipts = [receipt for place in places for receipt in self._receipts(place)]
-        return [(name, _read_receipt(path).shows) for name, path in receipts]
+        return [Written(name, path, _read_receipt(path).shows) for name, path in receipts]
 
     def is_unedited(self, name: str) -> bool:
         return bool(self._replacement({}, [name]).ours)

@@ -37,11 +37,11 @@ def chunks(folder):
 
 
 def test_a_second_run_computes_nothing_and_gives_the_same_numbers(tmp_path, computed):
-    first = sdsearch.limits(SPEC, store=tmp_path)
+    first = sdsearch.limits(SPEC, store=tmp_path, sampling="plain")
     assert computed() == first.toys
-    assert sdsearch.limits(SPEC, store=tmp_path) == first
+    assert sdsearch.limits(SPEC, store=tmp_path, sampling="plain") == first
     assert computed() == 0
-    assert sdsearch.limits(SPEC) == first
+    assert sdsearch.limits(SPEC, sampling="plain") == first
     assert ToyStore(tmp_path).usage().bytes < 4.1 * first.toys
 
 
@@ -51,6 +51,13 @@ def test_more_precision_reuses_what_is_there(tmp_path, computed):
     fine = sdsearch.limits(SPEC, store=tmp_path)
     assert computed() < fine.toys - 0.8 * rough.toys
     assert fine == sdsearch.limits(SPEC)
+
+
+def test_weighted_toys_resume_from_any_part_of_the_store_on_any_number_of_threads(tmp_path):
+    whole = sdsearch.limits(SPEC, store=tmp_path, jobs=1)
+    for path in chunks(tmp_path)[::2]:
+        path.unlink()
+    assert sdsearch.limits(SPEC, store=tmp_path, jobs=3) == whole
 
 
 def test_stale_toys_are_never_reused(tmp_path, computed, monkeypatch):

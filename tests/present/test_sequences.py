@@ -88,6 +88,10 @@ class Analysis:
             self.mine[path] = path.read_bytes() + b" "
             path.write_bytes(self.mine[path])
 
+    def delete_figures(self):
+        for path in set(self.output.glob("plots/*")) - self.mine.keys():
+            path.unlink()
+
     def add_foreign_file(self):
         name = self.rng.choice(
             [
@@ -143,6 +147,7 @@ def test_nothing_is_lost_or_mislabelled(seed, tmp_path, monkeypatch):
     user = Analysis(seed)
     steps = [user.compute] * 4 + [user.publish] * 3
     steps += [user.edit_input] * 2 + [user.edit_output, user.add_foreign_file, user.rename_briefly]
+    steps.append(user.delete_figures)
     for _ in range(30):
         user.rng.choice(steps)()
         user.check()
@@ -173,3 +178,15 @@ def test_a_cross_section_figure_goes_when_its_limits_are_renewed(tmp_path, monke
     user.write_workspace(Path("workspaces/mass_100.json"))
     assert "Deleted" in user.run("limits", "--mass", "100", *quick).output
     assert not figure.exists()
+
+
+def test_a_figure_drawn_anew_outlives_the_receipt_of_a_deleted_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(gallery, "_files", written_down)
+    user, limits = Analysis(0), ("limits", "--calctype", "asymptotics")
+    user.run(*limits, "--jobs", "1")
+    user.delete_figures()
+    user.write_workspace(Path("workspaces/mass_100.json"))
+    user.run(*limits, "--jobs", "1")
+    user.run(*limits, "--no-plots")
+    assert (user.output / "plots/limit_vs_mass.asymptotics.pdf").exists()

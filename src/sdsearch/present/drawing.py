@@ -140,6 +140,6 @@ def remove_outdated_figures(current: CurrentResults) -> None:
     digest = cache(lambda name: None if name in stale else digest_of(store.path / name))
     store.outputs.withdraw(
         figure
-        for figure, shows in store.outputs.showing(FOLDER)
-        if any(digest(name) != seen for name, seen in shows.items())
+        for figure in store.outputs.written(FOLDER)
+        if any(digest(name) != seen for name, seen in figure.shows.items())
     )

@@ -21,7 +21,7 @@ from sdsearch.results import migration
 from sdsearch.results.base import InputFile, Result
 from sdsearch.results.identity import BUILD_FOLDER, Identity, identity
 from sdsearch.versioned import NewerFormatError, read_versioned
-from sdsearch.writer import RECEIPTS, Output, OutputDirectory, digest_of
+from sdsearch.writer import RECEIPTS, Output, OutputDirectory, Written, digest_of
 
 SCHEMA_VERSION = 1
 DERIVED = ("plots", "export", "report.html")
@@ -177,17 +177,17 @@ class ResultStore:
         digest = files.text_digest(content)
         for replaced in {self.name_of(self.path / name), self.name_of(path)}:
             shown = self._shown_in.pop(replaced, [])
-            self.outputs.withdraw(output for output, seen in shown if seen != digest)
-            self._shown_in[replaced] = [(output, seen) for output, seen in shown if seen == digest]
+            self.outputs.withdraw(each for each in shown if each.shows[replaced] != digest)
+            self._shown_in[replaced] = [each for each in shown if each.shows[replaced] == digest]
         return path
 
     @cached_property
-    def _shown_in(self) -> dict[str, list[tuple[str, str]]]:
-        """For each result's file, the outputs that show it, and its digest when they were made."""
+    def _shown_in(self) -> dict[str, list[Written]]:
+        """For each result's file, the outputs that show it."""
         found = defaultdict(list)
-        for output, shows in self.outputs.showing(*DERIVED):
-            for name, digest in shows.items():
-                found[name].append((output, digest))
+        for output in self.outputs.written(*DERIVED):
+            for name in output.shows:
+                found[name].append(output)
         return found
 
     def load(self, commands: Iterable[str] = ()) -> Stored:
