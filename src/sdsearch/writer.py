@@ -193,7 +193,10 @@ class OutputDirectory:
     def withdraw(self, outdated: Iterable[Written]) -> None:
         """Delete these outputs, unless they have been edited or written anew since."""
         for output in outdated:
-            if self._receipt(output.name, digest_of(self.root / output.name) or "") == output.receipt:
+            if (
+                self._receipt(output.name, digest_of(self.root / output.name) or "")
+                == output.receipt
+            ):
                 self.withdrawn += self.remove([output.name])
             with suppress(OSError):
                 output.receipt.unlink()

@@ -13,6 +13,7 @@ import yaml
 from click.testing import CliRunner
 from hepdata_validator.full_submission_validator import FullSubmissionValidator
 from matplotlib.text import Text
+from PIL import Image
 from present import made
 
 from sdsearch.cli.main import cli
@@ -28,6 +29,15 @@ ARCHIVE = Path("results/export/hepdata/submission.tar.gz")
 def scan(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return saved(made.mass_scan(made.limit, directory=Path("workspaces")))
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """For tests of an export that do not look at its figures."""
+    dot = io.BytesIO()
+    Image.new("1", (1, 1)).save(dot, "png")
+    monkeypatch.setattr(gallery, "_files", lambda entry, formats, dpi: [dot.getvalue()])
+    monkeypatch.setattr(gallery, "available_cores", lambda: 1)
 
 
 def saved(results, directory="results"):
@@ -97,7 +107,7 @@ def test_plot_deletes_the_figures_of_stale_results():
     assert [path.name for path in Path("results/plots").iterdir()] == ["mine.png"]
 
 
-def test_the_submission_is_valid_and_holds_the_numbers_and_workspaces(scan):
+def test_the_submission_is_valid_and_holds_the_numbers_and_workspaces(scan, undrawn):
     odd = ["100-200", "<b>$x$", "x" * 200, "1", ""]
     saved([made.p0(name=name, upper_bound=True) for name in odd])
     saved([made.fit(odd, odd, odd, name=odd[2]), made.bayes(expected=None), made.cls()])
@@ -119,10 +129,10 @@ def test_the_submission_is_valid_and_holds_the_numbers_and_workspaces(scan):
     assert not Path("submission.tar.gz").exists()
 
 
-def test_a_blind_result_keeps_the_data_out():
+def test_a_blind_result_keeps_the_data_out(undrawn):
     saved(made.mass_scan(made.limit, directory=Path("workspaces"), settings={"asimov": True}))
     assert "No workspace is attached" in run("export")
-    assert all(name.endswith(".yaml") for name in members())
+    assert all(name.endswith((".yaml", ".png")) for name in members())
     run("export", "--asimov", "--format", "csv")
     assert {path.name for path in Path("results/export/csv").glob("*.csv")} == {
         "limits.asimov.csv",
@@ -145,7 +155,7 @@ def test_blind_templates_do_not_depend_on_the_data():
 
 
 @pytest.mark.parametrize("edited", [Path("results/export/latex/limits.tex"), ARCHIVE])
-def test_export_keeps_an_edited_file_unless_forced(edited):
+def test_export_keeps_an_edited_file_unless_forced(edited, undrawn):
     run("export")
     original = edited.read_bytes()
     edited.write_text("mine")
@@ -155,7 +165,7 @@ def test_export_keeps_an_edited_file_unless_forced(edited):
     assert edited.read_bytes() == original
 
 
-def test_pyhf_downloads_the_likelihoods(monkeypatch):
+def test_pyhf_downloads_the_likelihoods(monkeypatch, undrawn):
     from pyhf.contrib import utils
 
     run("export", "--format", "hepdata")
@@ -168,7 +178,7 @@ def test_pyhf_downloads_the_likelihoods(monkeypatch):
     )
 
 
-def test_likelihoods_past_the_upload_limit_go_beside_the_submission(monkeypatch):
+def test_likelihoods_past_the_upload_limit_go_beside_the_submission(monkeypatch, undrawn):
     saved(
         [
             made.limit(
@@ -183,7 +193,7 @@ def test_likelihoods_past_the_upload_limit_go_beside_the_submission(monkeypatch)
 
 
 @pytest.mark.parametrize("kind", ["built-blind", "sampled", "patched"])
-def test_pseudo_data_are_never_called_observed(kind, capsys):
+def test_pseudo_data_are_never_called_observed(kind, capsys, undrawn):
     shutil.rmtree("results")
     results = [
         *(
@@ -197,7 +207,8 @@ def test_pseudo_data_are_never_called_observed(kind, capsys):
     Path("xs.toml").write_text('unit = "fb"\ntheory = [[500, 9], [1500, 1]]')
     texts = [capsys.readouterr().out, run("export", "--cross-sections", "xs.toml")]
     texts += [path.read_text() for path in Path("results/export").glob("[cl]*/*")]
-    texts += [*map(bytes.decode, members().values()), *map(repr, results)]
+    texts += [content.decode() for name, content in members().items() if name.endswith(".yaml")]
+    texts += map(repr, results)
     entries = catalogue.of_scans(results) + catalogue.of_result(results[3])
     for entry in entries if kind == "built-blind" else entries[:1]:
         texts += [entry.caption, *(text.get_text() for text in entry.draw().findobj(Text))]
