@@ -89,9 +89,12 @@ def jump_of_fit(problem: Problem, low: float, high: float) -> Jump | None:
 
     widths = problem.model.data_widths
     scales = np.where(widths > 0, widths, np.sqrt(np.abs(means(low)) + 1))
+    # Without a jump, the means move about in proportion to the POI.
+    usual = (1 - low / high) * np.linalg.norm((means(high) - means(0.0)) / scales)
+    least = max(FIT_JUMP, 1.25 * min(float(usual), 0.5))
     while True:
         middle = (low + high) / 2
-        if np.linalg.norm((means(high) - means(low)) / scales) < FIT_JUMP:
+        if np.linalg.norm((means(high) - means(low)) / scales) < least:
             return None
         first, second = np.diff([means(mu) / scales for mu in (low, middle, high)], axis=0)
         if np.linalg.norm(first - second) < 0.5 * np.linalg.norm(first + second):
@@ -100,3 +103,4 @@ def jump_of_fit(problem: Problem, low: float, high: float) -> Jump | None:
             return Jump(low, high, np.inf)
         is_below = np.linalg.norm(first) > np.linalg.norm(second)
         low, high = (low, middle) if is_below else (middle, high)
+        least = FIT_JUMP

@@ -10,6 +10,7 @@ from sdsearch.engines.problem import Problem
 from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH, Limit, linearised, z_per_log
 from sdsearch.frequentist.jumps import NARROW, Margins, jump_of_fit, jump_of_toys
 from sdsearch.frequentist.toys import is_possible
+from sdsearch.frequentist.weighted.design import USUAL_PRECISION
 from sdsearch.frequentist.weighted.estimator import WeightedTail
 from sdsearch.frequentist.weighted.pilot import LEAST_OVERLAP, Pilot, PoorWeights
 from sdsearch.frequentist.weighted.question import TESTED, Question
@@ -67,6 +68,10 @@ class CurveSearch:
                 return None
         raise PoorWeights
 
+    def _possible(self, mus: list[float]) -> list[float]:
+        self._problem.profile(mus)  # Fitted together, they share the lanes.
+        return [mu for mu in mus if is_possible(self._problem, mu)]
+
     def _pilot(self, mu: float, name: str) -> Steps[Pilot]:
         return self._sampler.pilot(self._question, mu, name)
 
@@ -113,11 +118,13 @@ class CurveSearch:
     def _refine(self, pilot: Pilot, centre: float, name: str) -> Steps[Found | float]:
         """The limit, or a better guess if it lies beyond what this pilot's toys can tell."""
         mus = self._bracket(centre)
-        ends = [mu for mu in mus if is_possible(self._problem, mu)] or [pilot.mu]
-        study = self._sampler.study(pilot, ends, np.ones(1), name)
+        planned = USUAL_PRECISION * LOOSENESS[[self._curve]] * self._steepness(centre)
+        ends = self._possible(mus) or [pilot.mu]
+        study = self._sampler.study(pilot, ends, planned / z_per_log(self._level), name)
         recentred = False
         for _ in range(MOST_ROUNDS):
-            possible = [mu for mu in mus if is_possible(self._problem, mu)]
+            if not (possible := self._possible(mus)):
+                return 0.9 * mus[0]
             toys = yield from study.measure(possible)
             tails = {mu: study.tails(mu)[0] for mu in possible}
             curve = _Curve(mus, tails, self._level, self._steepness(centre))

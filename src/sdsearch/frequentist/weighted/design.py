@@ -21,13 +21,15 @@ from sdsearch.frequentist.weighted.predictor import Predictor
 from sdsearch.frequentist.weighted.proposal import Mixture
 from sdsearch.frequentist.weighted.question import sides
 
+USUAL_PRECISION = 0.01
+"""Designs are made for this, whatever is asked, so that more precision only adds toys."""
 LEAST_SCATTER = 0.05
 """Added to the predictor's residuals, as the pilot locates a threshold only this well."""
-NEAR_EDGES = np.array([-3.5, -2.2, -1.4, -0.8, -0.35, 0, 0.35, 0.8, 1.4, 2.2, 3.5])
+NEAR_EDGES = np.array([-3.2, -2, -1.15, -0.5, 0, 0.5, 1.15, 2, 3.2])
 """The edges of the strata around a threshold, in units of the predictor's scatter."""
-FAR_WIDTH = 0.6
+FAR_WIDTH = 0.7
 """The width of the other strata, in the root of the statistic."""
-TOYS_PER_STRATUM, LEAST_PER_STRATUM = 16, 4
+TOYS_PER_STRATUM, LEAST_PER_STRATUM = 12, 4
 """How many toys a first round fits in a stratum, on average and at the least."""
 LEAST_TOYS = 256
 DISTINCT_SHARE, COPIES_PER_FIT = 0.4, 32.0
@@ -35,6 +37,8 @@ DISTINCT_SHARE, COPIES_PER_FIT = 0.4, 32.0
 CANCELLATION_GUARD = 0.25
 """A toy's effects on CLs+b and on CLb may cancel, but it is trusted to keep this share of them."""
 MOST_POOL_PER_FIT = 64
+POOL_ERROR = 0.5
+"""No first pool is larger than it takes for its own error to be this share of the tolerance."""
 DRAWING_COST, EVALUATIONS_PER_TOY = 12, 30
 """The nanoseconds that one datum of a pool takes, and the evaluations of one fitted toy."""
 _DISTANCES = np.concatenate([[0], np.geomspace(0.01, 20, 63)])
@@ -87,7 +91,7 @@ class Design:
 
 
 def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
-    """A design for tests at these POI values. `tolerances` weigh the thresholds, relatively."""
+    """A design for tests at these POI values. `tolerances` are the relative errors to plan for."""
     question = pilot.question
     each = np.array([question.hypotheses(mu) for mu in mus])
     hypotheses = each.mean(axis=0)
@@ -171,13 +175,15 @@ def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
     cost_ratio = DRAWING_COST * len(problem.data) / (EVALUATIONS_PER_TOY * problem.compiled.cost)
     importance = design.importance(pilot.predicted, weights)
     best = np.sqrt(cost_ratio / size) / max(pool_error, 1e-30)
-    rate = max(best, 1 / (MOST_POOL_PER_FIT * max(float(shares @ importance), 1e-30)))
+    enough = size * (pool_error / POOL_ERROR) ** 2
+    most_per_fit = float(np.clip(enough / design.first_count, 4, MOST_POOL_PER_FIT))
+    rate = max(best, 1 / (most_per_fit * max(float(shares @ importance), 1e-30)))
     strata = np.searchsorted(design.edges, pilot.predicted)
     sizes = np.bincount(strata, shares, len(design.edges) + 1)
     design = replace(design, rate=float(rate))
     for _ in range(3):  # The floors depend on the size of the pool, and add to its fitted share.
         fitted = float(shares @ design.choose(pilot.predicted, weights)[1])
-        fitted = max(fitted, 1 / MOST_POOL_PER_FIT)
+        fitted = max(fitted, 1 / most_per_fit)
         floors = LEAST_PER_STRATUM * fitted / (design.first_count * sizes.clip(1e-30))
         design = replace(design, floors=floors.clip(max=1), pool_per_fit=1 / fitted)
     return design

@@ -121,7 +121,8 @@ class Sampler:
     def __init__(self, problem: Problem, session: Session) -> None:
         runner = runner_for(problem, session)
         # A study needs far fewer toys than plain sampling does, so it adds them in smaller steps.
-        self.runner: Runner = replace(runner, chunk=int(np.clip(runner.chunk // 2, 16, 4096)))
+        chunk = max(int(np.clip(runner.chunk // 2, 16, 1024)), runner.chunk // 8)
+        self.runner: Runner = replace(runner, chunk=chunk)
         self._pilots, self._studies = 0, list[Study]()
 
     def pilot(self, question: Question, mu: float, name: str) -> Steps[Pilot]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sdsearch.arrays import Floats
+from sdsearch.frequentist.weighted.design import USUAL_PRECISION
 from sdsearch.frequentist.weighted.estimator import WeightedTail
 from sdsearch.frequentist.weighted.question import Question
 from sdsearch.frequentist.weighted.steps import Steps
@@ -21,8 +22,8 @@ def begin_study(
     pilot = yield from sampler.pilot(question, mu, name)
     forecast = pilot.forecast(pilot.toys(question.hypotheses(mu)))
     allowed = tolerance(np.array([tail.value for tail in forecast]))
-    # Rounded and relative, so that a run that asks for more precision fits the same toys.
-    return sampler.study(pilot, [mu], (allowed / allowed.min()).round(2), name)
+    # Planned for the usual precision, so that a run that asks for more fits the same toys.
+    return sampler.study(pilot, [mu], USUAL_PRECISION * (allowed / allowed.min()).round(2), name)
 
 
 def sharpen(study: Study, mu: float, tolerance: Tolerance, what: str) -> Steps[list[WeightedTail]]:
