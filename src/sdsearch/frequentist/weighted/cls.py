@@ -9,19 +9,17 @@ from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.curves import CURVES, MEDIAN, OPEN, Limit, ToyLimits
-from sdsearch.frequentist.toys import ToyCounts, histogram_edges, impossible_point, is_possible
+from sdsearch.frequentist.toys import ToyCounts, impossible_point, is_possible
 from sdsearch.frequentist.weighted.crossing import CurveSearch, Found
-from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
-from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Question
+from sdsearch.frequentist.weighted.question import Question
+from sdsearch.frequentist.weighted.scan import scan_point
 from sdsearch.frequentist.weighted.steps import Steps, run_together
 from sdsearch.frequentist.weighted.study import Sampler
 from sdsearch.frequentist.weighted.tails import Tolerance, begin_study, precise_tails
-from sdsearch.results.base import Histogram, Limits
+from sdsearch.results.base import Limits
 from sdsearch.results.frequentist import ScanPoint
 
 ALL = range(len(CURVES))
-LEAST_SHOWN = 10
-"""A scan shows the observed CLs where the pool's tail is worth this many toys."""
 
 
 def weighted_limits(
@@ -36,11 +34,15 @@ def weighted_limits(
     limits = _in_order(_with_ties_shared({c: own for c, own in found.items() if own}))
     if is_median and MEDIAN in limits:
         limits[0] = limits[MEDIAN]
-    everything = Question.of(problem, "qtilde", ALL)
     if grid is None:
-        tested = {mu: own.study for own in found.values() if own for mu in own.bracket}
-        scan = [_scan_point(everything, mu, study.measured.get(mu)) for mu, study in tested.items()]
+        scan = [
+            _bracket_end(own, mu, curve)
+            for curve, own in found.items()
+            if own
+            for mu in own.bracket
+        ]
     else:
+        everything = Question.of(problem, "qtilde", ALL)
         scan = run_together(sampler.runner, [_rough_point(sampler, everything, mu) for mu in grid])
     return ToyLimits(
         [limits.get(curve, OPEN.format(CURVES[curve])) for curve in ALL],
@@ -57,7 +59,7 @@ def weighted_cls(
     steps = precise_tails(sampler, question, mu, tolerance, "CLs")
     ((study, tails),) = run_together(sampler.runner, [steps])
     errors = np.array([tail.value * tail.error for tail in tails])
-    return _summary(mu, study.measured[mu][0], tails), errors, sampler.counts()
+    return scan_point(study, mu, dict(enumerate(tails))), errors, sampler.counts()
 
 
 def _with_ties_shared(found: dict[int, Found]) -> dict[int, Limit]:
@@ -117,46 +119,10 @@ def _rough_point(sampler: Sampler, question: Question, mu: float) -> Steps[ScanP
     if not is_possible(question.problem, mu):
         return impossible_point(mu)
     study = yield from begin_study(sampler, question, mu, np.ones_like)
-    (toys,) = yield from study.measure([mu])
-    return _summary(mu, toys, study.tails(mu))
+    yield from study.measure([mu])
+    return scan_point(study, mu, dict(enumerate(study.tails(mu))))
 
 
-def _scan_point(
-    question: Question, mu: float, measured: tuple[WeightedToys, int] | None
-) -> ScanPoint:
-    """All six curves from the toys of one curve's search, which are precise for that one alone."""
-    if measured is None:
-        return impossible_point(mu)
-    toys = measured[0]
-    # Only the search for the first curve has its toys weighted to an injected signal.
-    thresholds = [
-        t if t is None or t.hypothesis < len(toys.weights) else None for t in question.thresholds
-    ]
-    return _summary(mu, toys, [toys.tail(t or question.observed(mu)) for t in thresholds])
-
-
-def _summary(mu: float, toys: WeightedToys, tails: Sequence[WeightedTail]) -> ScanPoint:
-    first, size = tails[0], len(toys.roots)
-    order = np.argsort(toys.q)
-    last = np.searchsorted(toys.calibrated[BACKGROUND, order].cumsum(), 0.999).clip(max=size - 1)
-    edges = histogram_edges(float(toys.q[order[last]]), first.q)
-    histograms = [
-        Histogram(
-            edges=edges.tolist(), values=(size * toys.distribution(h, edges)).round(4).tolist()
-        )
-        for h in (TESTED, BACKGROUND)
-    ]
-    is_reached = first.effective_toys >= LEAST_SHOWN
-    return ScanPoint(
-        mu=mu,
-        q_obs=first.q,
-        CLs_obs=first.value if is_reached else None,
-        CLs_obs_error=first.value * first.error if is_reached else None,
-        CLs_exp=sorted(tail.value for tail in tails[1:]),
-        CLsb=first.tails[TESTED],
-        CLb=first.tails[BACKGROUND],
-        toys_sb=size // 2,
-        toys_b=size - size // 2,
-        q_sb=histograms[0],
-        q_b=histograms[1],
-    )
+def _bracket_end(found: Found, mu: float, curve: int) -> ScanPoint:
+    study = found.study
+    return scan_point(study, mu, {curve: study.tails(mu)[0]} if mu in study.measured else {})

@@ -84,6 +84,7 @@ class WeightedToys:
     statistic: Statistic
     roots: Floats
     """Each toy's signed root of the statistic, or NaN if its fit failed."""
+    predicted: Floats
     strata: Integers
     inclusion: Floats
     """pi: the probability with which each toy was chosen to be fitted."""
@@ -123,11 +124,6 @@ class WeightedToys:
         effects = tail.factors @ self.calibrated
         scatters = effects * np.sqrt(self.inclusion) if self.is_complete else effects
         return Margins.of(mu, self.q, tail.q, effects, scatters)
-
-    def distribution(self, hypothesis: int, edges: Floats) -> Floats:
-        """The probability of each bin of the statistic, with the overflow in the last."""
-        places = np.searchsorted(edges[1:-1], self.q, "right")
-        return np.bincount(places, self.calibrated[hypothesis], len(edges) - 1).astype(float)
 
     def effective_pool(self, hypothesis: int) -> float:
         """The share of the pool that its toys are worth under a hypothesis (Kish's formula)."""

@@ -93,6 +93,7 @@ class Pilot:
         return WeightedToys(
             self.question.statistic,
             self.simulated,
+            self.predicted,
             np.zeros(count, np.intp),
             np.ones(count),
             weights,

@@ -28,7 +28,7 @@ PATIENCE = 2**14
 """From this many fitted toys on, weights have to do at least as well as plain toys would."""
 _BLOCK = 2**17
 """A pool is drawn this many numbers at a time, which keeps it in the processor's cache."""
-_STRATUM, _INCLUSION, _SIGNED, _LOG_WEIGHTS = range(4)
+_STRATUM, _INCLUSION, _SIGNED, _PREDICTED, _LOG_WEIGHTS = range(5)
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class _FittedPool:
     """The job that draws a pool, and fits the toys that the design chooses.
 
     It gives a row for each of these toys: its stratum, its probability of being fitted, its
-    statistic with the sign of its root, and its log weights. A row for each stratum follows, with
-    a probability of zero and the logarithms of the pool's summed weights.
+    statistic with the sign of its root, its prediction, and its log weights. A row for each stratum
+    follows, with a probability of zero and the logarithms of the pool's summed weights.
     """
 
     stream: str
@@ -62,14 +62,15 @@ class _FittedPool:
         mus = list(self.hypotheses) if self.is_pair else variants
         means = np.vstack([self.design.hypotheses, *(self.hypotheses[mu] for mu in mus)])
         data, columns, pool_weights = self._draw(means, count, rng)
+        predicted = self.design.predictor(data)
         results = context.statistics(self.statistic, mus, data, self.start, chained=self.is_pair)
         size, strata, chunks = len(self.design.hypotheses), np.arange(pool_weights.shape[1]), {}
         for place, (mu, result) in enumerate(zip(mus, results, strict=True), 1):
             own = slice(place * size, (place + 1) * size)
             signed = np.copysign(result.values, mu - result.mu_hat)
-            fitted = np.vstack([columns[:2], signed, columns[2:][own]])
+            fitted = np.vstack([columns[:2], signed, predicted, columns[2:][own]])
             logs = np.log(pool_weights[own] + 1e-300)
-            totals = np.vstack([strata, np.zeros((2, len(strata))), logs])
+            totals = np.vstack([strata, np.zeros((3, len(strata))), logs])
             chunks[mu] = Chunk.of(np.hstack([fitted, totals]).T, result.retried)
         return [chunks[mu] for mu in variants]
 
@@ -107,6 +108,7 @@ def _toys_of(chunk: Chunk, statistic: Statistic, design: Design) -> WeightedToys
     return WeightedToys(
         statistic,
         np.sign(fitted[_SIGNED]) * np.sqrt(np.abs(fitted[_SIGNED])),
+        fitted[_PREDICTED],
         fitted[_STRATUM].astype(np.intp),
         fitted[_INCLUSION],
         np.exp(fitted[_LOG_WEIGHTS:]),
@@ -148,6 +150,7 @@ class Study:
 
     def __init__(self, runner: Runner, pilot: Pilot, design: Design, name: str) -> None:
         self._runner, self.question, self._design, self._name = runner, pilot.question, design, name
+        self.pilot = pilot
         self._start = self.question.problem.generating_point(pilot.mu)
         self.count = self.first_count = runner.round_up(design.first_count)
         """About how many toys are fitted at each POI value."""
