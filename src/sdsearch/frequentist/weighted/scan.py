@@ -72,7 +72,7 @@ def _smoothed(study: Study, mu: float) -> WeightedToys:
 def _histograms(toys: WeightedToys, q_obs: float) -> list[Histogram]:
     order, size = np.argsort(toys.q), (1 / toys.inclusion).sum()
     last = np.searchsorted(toys.calibrated[BACKGROUND, order].cumsum(), 0.999)
-    edges = histogram_edges(float(toys.q[order[min(last, len(order) - 1)]]), q_obs)
+    edges = histogram_edges(float(toys.q[order[min(int(last), len(order) - 1)]]), q_obs)
     places = np.searchsorted(edges[1:-1], toys.q, "right")
     counts = (
         np.bincount(places, size * toys.calibrated[h], len(edges) - 1) for h in (TESTED, BACKGROUND)
