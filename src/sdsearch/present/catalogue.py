@@ -13,7 +13,7 @@ import numpy as np
 from sdsearch.files import safe_name
 from sdsearch.present import wording
 from sdsearch.present.cross_sections import CrossSections, as_built, point_scales
-from sdsearch.present.regions import regions_of
+from sdsearch.present.regions import leading_systematics, regions_of
 from sdsearch.present.series import toy_points
 from sdsearch.present.slices import Slice, require_axes, scans
 from sdsearch.present.tables.fit import pulled
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 COMPARED, CROSS_SECTION = "compared_", "cross_section_"
 """The prefixes of overlays with other results, and of limits on cross sections."""
+MOST_FIGURES = 200
+"""Of one fit's regions, and of its systematics."""
 CURVES = {
     "limits": ("limit", "CLs limits", "plot_limits"),
     "bayes": ("bayes_limit", "Bayesian limits", "plot_limits"),
@@ -114,12 +116,15 @@ def of_result(
             "plot_regions",
             postfit=False,
         )
-        for name in [region.name for region in regions] if detail >= Detail.REGIONS else []:
+        for name in (
+            [region.name for region in regions[:MOST_FIGURES]] if detail >= Detail.REGIONS else []
+        ):
             for stage in ("prefit", "postfit"):
                 kind, what = f"region_{safe_name(name)}_{stage}", f"{name}, {stage[:-3]}-fit"
                 add(True, kind, what, "plot_yields", postfit=stage == "postfit", channel=name)
-        names = dict.fromkeys(each.name for region in regions for each in region.variations)
-        for name in names if detail >= Detail.SYSTEMATICS else []:
+        for name in (
+            leading_systematics(result)[:MOST_FIGURES] if detail >= Detail.SYSTEMATICS else []
+        ):
             add(
                 True,
                 f"systematic_{safe_name(name)}",

@@ -45,6 +45,21 @@ def shares(result: FitResult) -> dict[str, float]:
     return found
 
 
+def leading_systematics(result: FitResult) -> list[str]:
+    """Those that have templates, first those that change some region's yield most."""
+    changes: dict[str, float] = defaultdict(float)
+    for region in regions_of(result):
+        for variation in region.variations:
+            moved = sum(
+                abs(up - down)
+                for name, ups in variation.up.items()
+                for up, down in zip(ups, variation.down[name], strict=True)
+            )
+            share = moved / (sum(region.prefit.total) or 1)
+            changes[variation.name] = max(changes[variation.name], share)
+    return sorted(changes, key=lambda name: -changes[name])
+
+
 def sample_order(result: FitResult) -> list[str]:
     """From the bottom of a stack up: as in the config, and otherwise the smallest first.
 

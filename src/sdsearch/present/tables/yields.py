@@ -131,13 +131,12 @@ def _by_bin(result: FitResult, regions: Sequence[ChannelYields]) -> Table:
 
 
 def _by_bin_and_sample(result: FitResult, regions: Sequence[ChannelYields]) -> Table:
-    order, name = sample_order(result)[::-1], _name(result)
+    places, name = {s: -place for place, s in enumerate(sample_order(result))}, _name(result)
     rows = [
         (region, i, sample)
         for region in regions
         for i in range(len(region.prefit.total))
-        for sample in order
-        if sample in region.prefit.samples
+        for sample in sorted(region.prefit.samples, key=places.__getitem__)
     ]
     columns = _bin_columns(result, [(region, i) for region, i, _ in rows])[:2]
     columns.append(names_column("Sample", [name(sample) for _, _, sample in rows]))
