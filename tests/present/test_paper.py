@@ -18,6 +18,7 @@ import sdsearch
 from sdsearch.manifest import Axis, Manifest, ManifestEntry, Presentation, Region
 from sdsearch.present import catalogue, plots, publish, terminal
 from sdsearch.present.catalogue import Detail
+from sdsearch.present.current import current_results
 from sdsearch.present.figures.style import rendered
 from sdsearch.present.tables.build import tables_of
 from sdsearch.present.tables.formats import to_latex
@@ -152,12 +153,16 @@ def test_the_tables_of_a_background_only_fit(fits, capsys):
     assert all(title in printed for title in ("in each region", "in each bin", "by systematic"))
 
 
-def test_hidden_counts_are_in_no_table_or_figure(fits):
+def test_hidden_counts_are_in_no_table_figure_or_attachment(fits, tmp_path):
     path = fits[0].provenance.inputs[0].path
     blind = sdsearch.fit(path, toys=0, background_only=True, blind=True)
     assert blind.tables()["fit_region_yields"]["SR"][0] is None
     assert plots.plot_regions(blind).axes[0].containers[0].lines[0].get_ydata().tolist() == [140]
     assert not plots.plot_yields(blind, channel="SR").axes[0].containers
+    store.save(blind, tmp_path)
+    current = current_results(store.ResultStore(tmp_path), asimov=True)
+    assert len(current.results) == 1
+    assert current_results(store.ResultStore(tmp_path)).blind
 
 
 def test_latex_takes_checked_mathematics_from_labels_only(fits):

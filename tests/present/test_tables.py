@@ -56,6 +56,12 @@ def test_names_stay_text_on_the_terminal(capsys):
     assert "\x1b" not in captured.out + captured.err
 
 
+def test_a_significance_has_an_error(capsys):
+    terminal.show([made.p0(pull=2, p0_error=0.0054), made.p0(pull=3, significance_error=0.4)])
+    printed = capsys.readouterr().out
+    assert "2.00 ± 0.10" in printed and "3.00 ± 0.40" in printed
+
+
 def test_a_large_fit_is_short_and_leads_with_the_poi(capsys):
     terminal.show([made.fit(names=[f"p{i}" for i in range(200)])])
     lines = capsys.readouterr().out.splitlines()

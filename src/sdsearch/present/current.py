@@ -51,13 +51,18 @@ def current_results(
 ) -> CurrentResults:
     """With `asimov`, the results that could reveal the data are left out too."""
     stored = store.load(commands)
-    hides_data = ("asimov", "built-blind")
-    results = [r for r in stored.current if wording.data_kind(r) in hides_data or not asimov]
+    results = [
+        result
+        for result in stored.current
+        if not asimov
+        or wording.withholds_counts(result)
+        or result.provenance.observations == "built-blind"
+    ]
     messages = [*stored.skipped, *_stale_messages(stored.stale, store.path)]
     if hidden := len(stored.current) - len(results):
         messages.append(f"Left out {hidden} result(s) that are not blind, because of --asimov.")
     everything = [*stored.current, *(stale.result for stale in stored.stale)]
-    blind = asimov or any(map(wording.is_blind, everything))
+    blind = asimov or any(map(wording.withholds_counts, everything))
     return CurrentResults(store, stored, results, blind, messages)
 
 

@@ -48,6 +48,12 @@ def is_blind(result: Result) -> bool:
     return data_kind(result) == "asimov"
 
 
+def withholds_counts(result: Result) -> bool:
+    """Whether its workspace holds counts that the user has chosen not to see."""
+    hidden = isinstance(result, FitResult) and any(c.data is None for c in result.channels)
+    return is_blind(result) or (hidden and result.provenance.observations != "built-blind")
+
+
 def is_median(result: Result) -> bool:
     """Whether the value in place of the observed one is the median over toys.
 

@@ -23,6 +23,7 @@ ACCURACY = frozenset({"toys", "toys_b", "precision", "max_toys", "seed", "sampli
 """The fields of `Settings` that change only a result's Monte Carlo error. All others name it."""
 ARGUMENTS = (
     "prior", "prior_min", "test_poi", "true_poi", "groups", "background_only", "fit_regions",
+    "blind",
 )  # fmt: skip
 """The fields in which a result records the arguments of its own command."""
 BUILD_FOLDER = "workspaces"

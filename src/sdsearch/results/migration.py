@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from statistics import NormalDist
 from typing import Any
 
 from sdsearch.writer import OutputDirectory, digest_of
@@ -26,10 +25,6 @@ def migrated(entry: dict[str, Any]) -> dict[str, Any]:
     if entry.get("command") == "coverage":
         with suppress(KeyError, TypeError):
             entry = {"true_poi": sorted({point["mu"] for point in entry["points"]})} | entry
-    with suppress(KeyError, TypeError, ArithmeticError):
-        if entry["significance"] > 0:
-            error = entry["p0_error"] / NormalDist().pdf(entry["significance"])
-            entry = {"significance_error": error} | entry
     return entry | {"provenance": provenance}
 
 

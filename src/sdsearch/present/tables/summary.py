@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import NormalDist
 
 from sdsearch.present import wording
 from sdsearch.present.built import built
@@ -152,9 +153,13 @@ def toy_note(result: Result) -> str:
 
 
 def significance_cell(result: PValue, upper_bound: bool) -> Number:
+    """A result that stores no error of its significance gets that of p0, propagated."""
     if upper_bound:
         return Number(result.significance, bound=">")
-    return Number(result.significance, getattr(result, "significance_error", None))
+    error = getattr(result, "significance_error", None)
+    if error is None and result.significance > 0 and (spread := getattr(result, "p0_error", None)):
+        error = spread / NormalDist().pdf(result.significance)
+    return Number(result.significance, error)
 
 
 def tail_cell(value: float, error: float | None, upper_bound: bool) -> Number:
