@@ -51,7 +51,7 @@ def test_yields_are_extrapolated_with_their_correlations():
 def test_counts_outside_the_fitted_regions_change_nothing_and_can_be_hidden():
     first, second = (background_fit(search(counts), blind=True) for counts in ([9, 4], [70, 0]))
     assert first.channels == second.channels and first.channels["SR"].data is None
-    assert first.channels["SR"].postfit.summed.significance is None
+    assert first.blind and first.channels["SR"].postfit.summed.significance is None
 
 
 def test_the_two_fits_to_control_regions_cannot_be_confused():

@@ -72,6 +72,7 @@ def _result(plan: FitPlan, fit: BestFit, session: Session, groups: Groups | None
         retried_toys=tail.retried,
         background_only=bool(plan.fit_regions),
         fit_regions=list(plan.fit_regions),
+        blind=plan.blind,
         groups={name: list(patterns) for name, patterns in (groups or {}).items()},
         nll=fit.minimum.nll,
         parameters=_parameters(fit),

@@ -28,6 +28,8 @@ class FitPlan:
     """The data that may be shown, by channel."""
     fit_regions: tuple[str, ...] = ()
     """The channels of a background-only fit. Any other fit has none."""
+    blind: bool = False
+    """Whether such a fit was asked to hide the counts of the signal regions."""
 
     @property
     def poi(self) -> int | None:
@@ -72,7 +74,7 @@ def background_fit(
         validation = [channel.name for channel in whole.channels if channel.role == "validation"]
         counts = {name: counts[name] for name in (*validation, *model.bins) if name in counts}
     counts |= {channel.name: channel.observed for channel in model.channels}
-    return FitPlan(problem, whole, workspace.poi or "", signal, counts, regions)
+    return FitPlan(problem, whole, workspace.poi or "", signal, counts, regions, blind)
 
 
 def without_signal(workspace: Workspace, settings: Settings) -> Model:

@@ -144,6 +144,8 @@ class FitResult(Result):
     """The signal was held at zero, and only the channels marked `fitted` were in the fit."""
     fit_regions: list[str] = []
     """The channels of a background-only fit, apart from auxiliary ones."""
+    blind: bool = False
+    """A background-only fit was asked to show only the counts of control and validation regions."""
     groups: dict[str, list[str]] = {}
     """The patterns of parameters that were asked for, by group."""
     nll: float
