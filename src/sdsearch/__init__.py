@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # Editors follow these to the docstrings.
     from sdsearch.api.fit import fit
     from sdsearch.api.frequentist import cls, global_p0, interval, limits, p0
     from sdsearch.api.load import load
-    from sdsearch.api.sources import each
+    from sdsearch.api.scan import each
     from sdsearch.formats.combination.combine import Combination
     from sdsearch.formats.load import Failure
     from sdsearch.formats.loaded import Workspace
@@ -67,7 +67,7 @@ _HOMES = {
     "combine": "api.combine",
     "coverage": "api.coverage",
     "discovery": "api.discovery",
-    "each": "api.sources",
+    "each": "api.scan",
     "fit": "api.fit",
     "global_p0": "api.frequentist",
     "hypotest": "api.compat",

@@ -11,7 +11,7 @@ import pyhf
 from sdsearch import plots as plots, results as results
 from sdsearch.api.combine import combine as combine
 from sdsearch.api.compat import hypotest as hypotest
-from sdsearch.api.sources import each as each
+from sdsearch.api.scan import each as each
 from sdsearch.errors import InputError as InputError, NoResultError as NoResultError, SdsearchError as SdsearchError, UsageError as UsageError
 from sdsearch.formats.combination.combine import Combination as Combination
 from sdsearch.formats.load import Failure as Failure

@@ -21,14 +21,18 @@ _on_command_line = False
 
 
 @contextmanager
-def command_line() -> Iterator[None]:
+def command_line(active: bool = True) -> Iterator[None]:
     """Within this, messages keep their flags."""
     global _on_command_line
-    _on_command_line = True
+    _on_command_line = active
     try:
         yield
     finally:
         _on_command_line = False
+
+
+def on_command_line() -> bool:
+    return _on_command_line
 
 
 def _as_keyword(match: re.Match[str]) -> str:

@@ -152,7 +152,7 @@ class Resources:
     """How and where toys run. None of these changes a number."""
 
     jobs: Annotated[
-        int | None, Field(ge=1), Option("How many threads. The default is every core.", "N")
+        int | None, Field(ge=1), Option("How many cores to use. The default is all.", "N")
     ] = None
     scheduler: Annotated[Any, Option("Run the toys on this Dask cluster.", "ADDRESS")] = None
     store: Annotated[

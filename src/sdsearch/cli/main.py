@@ -64,6 +64,8 @@ def main() -> None:
     """Run the command in a thread, so that Ctrl-C is answered even inside compiled code."""
     # Our threads already fill the cores; BLAS's would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # After Ctrl-C, joblib's helper process would warn of each thing that it tidies away.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     # Imports make many lasting objects, which the collector would search again and again.
     gc.set_threshold(100_000)
     outcome: list[BaseException] = []

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from sdsearch.api.sources import each
+from sdsearch.api.scan import each
 from sdsearch.errors import SdsearchError
 from sdsearch.execution.runner import ShardDone
 from sdsearch.formats.load import Failure
