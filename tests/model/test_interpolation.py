@@ -91,3 +91,16 @@ def test_each_of_pyhfs_codes(histosys, normsys):
     theirs = np.array([-pdf.logpdf(point, model.data)[0] for point in points])
     for ours in (slow_nll(model, points), unbounded(model).nll(points, model.data)):
         np.testing.assert_allclose(ours - ours[0], theirs - theirs[0], atol=1e-8)
+
+
+def test_fits_end_on_the_kinks_of_piecewise_interpolations():
+    model = build_model(random_workspace(4, size=0.4))
+    model, rng = interpolated(model, HISTOSYS["code0"], NORMSYS["code1"]), np.random.default_rng(0)
+    engine = CompiledEngine(model)
+    data = engine.sample(model.nominal, 200, rng)
+    fits = engine.local_fit(data, model.nominal)
+    assert fits.converged.all()
+    assert (np.abs(fits.parameters[:, engine.layout.interpolated]) < 1e-7).any(axis=1).sum() > 3
+    for step in np.concatenate([np.eye(len(model.names)), -np.eye(len(model.names))]):
+        near = (fits.parameters + 1e-3 * step).clip(*engine.bounds.T)
+        assert (engine.nll(near, data) > fits.nll - 1e-5).all()

@@ -33,6 +33,7 @@ def lower(model: Model) -> Layout:
     for channel in model.channels:
         tables.add_channel(channel, model.bins[channel.name].start)
     fields = tables.fields(model.n_bins) | _constraints(model)
+    fields |= _additive(fields)
     arrays = {name: np.ascontiguousarray(fields[name], kind) for name, kind in _TYPES.items()}
     fields.update(arrays)
     return Layout(**fields)
@@ -50,6 +51,24 @@ def _constraints(model: Model) -> dict[str, Any]:
         "two_sided_weight": weights - two_sided.wider[:, None] ** -2,
         "poisson": datum[is_poisson],
         "poisson_tau": constraints.scale[is_poisson],
+    }
+
+
+def _additive(fields: dict[str, Any]) -> dict[str, Any]:
+    """The parameters that have a standard normal constraint and only add to one bin."""
+    slots = np.concatenate([fields["own"][:, 2], fields["pooled"][:, 1]])
+    adds = np.concatenate([fields["own_terms"][:, 1] == 0, np.ones(len(fields["pooled"]), bool)])
+    bins, parameters = fields["slot_bin"][slots], fields["slot_parameter"][slots]
+    datum = np.zeros(fields["n_parameters"], np.intp)
+    standard = fields["normal"][fields["normal_weight"] == 1]
+    datum[standard[:, 0]] = standard[:, 1]
+    alone = np.bincount(fields["slot_parameter"], minlength=len(datum)) == 1
+    rows = np.flatnonzero(adds & alone[parameters] & (datum[parameters] > 0))
+    rows = rows[np.argsort(bins[rows], kind="stable")]
+    distinct, first, count = np.unique(bins[rows], return_index=True, return_counts=True)
+    return {
+        "additive": np.column_stack([parameters[rows], datum[parameters[rows]], rows]),
+        "additive_bins": np.column_stack([distinct, first, first + count]),
     }
 
 

@@ -6,6 +6,7 @@ Each step changes `cell_base`, so the slopes by normalisations and factors need 
 
 import numpy as np
 
+from sdsearch.kernels import barlow_beeston
 from sdsearch.kernels.elementary import exp
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, larger, splat, square_root, where
@@ -13,29 +14,41 @@ from sdsearch.kernels.layout import Layout, Terms
 
 
 @inlined
-def adjust(m: Layout, w: Terms) -> None:
+def adjust(m: Layout, w: Terms, solving: bool) -> None:
     """Takes the scale and base of each cell, and works out the rates again."""
     for c in range(len(m.cell_bin)):
         w.cell_gain[c] = w.kink_slope[c] = splat(1.0)
     for k in range(len(m.reshaped)):
         _reshape(m, w, k)
     for k in range(len(m.own)):
-        c, x = m.own[k, 0], w.x[m.own[k, 1]]
-        base, factor = w.cell_base[c], m.own_terms[k, 0] + m.own_terms[k, 1] * x
+        c = m.own[k, 0]
+        base, factor = w.cell_base[c], m.own_terms[k, 0] + m.own_terms[k, 1] * w.x[m.own[k, 1]]
         w.own_slope[k] = w.cell_scale[c] * (base * m.own_terms[k, 1] + m.own_terms[k, 2])
-        w.cell_base[c] = base * factor + m.own_terms[k, 2] * x
+        w.cell_base[c] = base * factor
         w.cell_gain[c] *= factor
         w.cell_renormalised[c] *= factor
     for k in range(len(m.pooled)):
-        _pool(m, w, k)
+        w.own_slope[len(m.own) + k] = _pooled_error(m, w, k)
+    if solving and len(m.additive):
+        _sum_cells(m, w)
+        barlow_beeston.solve(m, w)
+    for k in range(len(m.own)):
+        w.cell_base[m.own[k, 0]] += m.own_terms[k, 2] * w.x[m.own[k, 1]]
+    for k in range(len(m.pooled)):
+        _share_out(m, w, k)
+    _sum_cells(m, w)
+    for c in range(len(m.cell_bin)):
+        w.cell_gain[c] *= w.cell_scale[c]
+        w.cell_scale[c] = w.cell_gain[c] * w.kink_slope[c]
+
+
+@inlined
+def _sum_cells(m: Layout, w: Terms) -> None:
     for b in range(m.n_bins):
         w.rate[b] = 0.0
     for c in range(len(m.cell_bin)):
-        scale = w.cell_scale[c]
-        w.cell_rate[c] = scale * w.cell_base[c]
-        w.rate[m.cell_bin[c]] += scale * w.cell_base[c]
-        w.cell_gain[c] *= scale
-        w.cell_scale[c] = w.cell_gain[c] * w.kink_slope[c]
+        w.cell_rate[c] = w.cell_scale[c] * w.cell_base[c]
+        w.rate[m.cell_bin[c]] += w.cell_rate[c]
 
 
 @inlined
@@ -98,16 +111,21 @@ def mark_kink(w: Terms, i: int, excess: Lanes) -> Lanes:
 
 
 @inlined
-def _pool(m: Layout, w: Terms, k: int) -> None:
-    """Each cell takes (scale * error)**2 / sigma**2 of its bin's x * sigma.
-
-    That share is also the slope of x * sigma by the logarithm of the cell's scale.
-    """
+def _pooled_error(m: Layout, w: Terms, k: int) -> Lanes:
     variance = splat(0.0)
     for i in range(m.pooled[k, 2], m.pooled[k, 3]):
         error = w.cell_scale[m.pooled_cell[i]] * m.pooled_error[i]
         variance += error * error
-    w.sigma[k] = sigma = square_root(variance)
+    return square_root(variance)
+
+
+@inlined
+def _share_out(m: Layout, w: Terms, k: int) -> None:
+    """Each cell takes (scale * error)**2 / sigma**2 of its bin's x * sigma.
+
+    That share is also the slope of x * sigma by the logarithm of the cell's scale.
+    """
+    sigma = w.own_slope[len(m.own) + k]
     shift = where(sigma > 0.0, w.x[m.pooled[k, 0]] / sigma, 0.0)
     for i in range(m.pooled[k, 2], m.pooled[k, 3]):
         c, error = m.pooled_cell[i], m.pooled_error[i]
@@ -120,7 +138,7 @@ def differentiate(m: Layout, w: Terms) -> None:
     for k in range(len(m.own)):
         w.jacobian[m.own[k, 2]] += w.own_slope[k]
     for k in range(len(m.pooled)):
-        w.jacobian[m.pooled[k, 1]] += w.sigma[k]
+        w.jacobian[m.pooled[k, 1]] += w.own_slope[len(m.own) + k]
     for k in range(len(m.reshaped)):
         if m.reshaped_terms[k, 1]:
             _differentiate_renormalisation(m, w, m.reshaped[k, 0])

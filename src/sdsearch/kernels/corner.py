@@ -24,6 +24,7 @@ def soften(m: Layout, w: Work, softness: Lanes) -> Lanes:
         rate, multiplier = w.rate[b], w.multiplier[b]
         smooth = ((rate <= 0.0) | (multiplier < 1.0)) & (w.data[b] == 0.0)
         if bits(smooth):
+            smooth = smooth & (w.solved_variance[b] == 0.0)  # See `kernels.barlow_beeston`.
             slope = smaller(larger(multiplier + rate / softness, 0.0), 1.0)
             term = slope * rate - 0.5 * softness * (slope - multiplier) * (slope - multiplier)
             gap += where(smooth, larger(rate, 0.0) - term, 0.0)

@@ -77,6 +77,12 @@ class Layout(NamedTuple):
     n_fit_floors: int
     """How many of those bins, which come first, have no additive term."""
 
+    # See `kernels.barlow_beeston`.
+    additive: Indices
+    """The parameter, its auxiliary datum, and its row of `Terms.own_slope`."""
+    additive_bins: Indices
+    """The bin, and its range of `additive`."""
+
     # See `kernels.kinks`.
     kinks: Indices
     """A cell that may reach its floor, and its sample. Or for a curve with a kink, the number of
@@ -153,7 +159,10 @@ class Terms:
     displaced: Annotated[Lanes, "samples"]
     """How much the NLL falls, through the renormalisation, as that sum grows."""
     own_slope: Annotated[Lanes, "own"]
-    sigma: Annotated[Lanes, "pooled"]
+    """The slope of a rate by each parameter of `own`, and then by each of `pooled`."""
+    is_solved: Annotated[Lanes, "additive"]
+    solved_variance: PerBin
+    solved_slope: PerBin
     partial: Annotated[Lanes, "partials"]
     """The slope of each step of the formulae by each of its two operands."""
     rate: PerBin
@@ -209,8 +218,8 @@ def term_sizes(layout: Layout) -> dict[str, int]:
         "data": layout.n_bins + len(layout.normal) + len(layout.poisson),
         "factors": len(layout.factor_value),
         "cells": len(layout.cell_bin),
-        "own": len(layout.own),
-        "pooled": len(layout.pooled),
+        "own": len(layout.own) + len(layout.pooled),
+        "additive": len(layout.additive),
         "partials": 2 * len(layout.steps),
         "slots": layout.n_slots,
         "powers": 5 * layout.n_parameters,

@@ -14,17 +14,17 @@ LEAST_RATE = 1e-150
 
 
 @inlined
-def nll(m: Layout, w: Terms, fitting: bool = True) -> Lanes:
+def nll(m: Layout, w: Terms, fitting: bool = True, solving: bool = False) -> Lanes:
     """The value at `w.x` for `w.data`. Leaves in `w` what `differentiate` needs.
 
     A rate at or below zero counts as zero: impossible where events were seen, and free of
     reward where none were. Where a bin has a floor, `fitting` says how far it is heeded: see
-    `adjustments.lift`.
+    `adjustments.lift`. If `solving`, `kernels.barlow_beeston` first changes `w.x`.
     """
     total = formulae.evaluate(m, w)
     _rates(m, w)
     if not m.is_plain:
-        adjustments.adjust(m, w)
+        adjustments.adjust(m, w, solving)
         adjustments.lift(m, w, fitting)
     for b in range(m.n_bins):
         total += _poisson(w, b, w.data[b], w.rate[b])

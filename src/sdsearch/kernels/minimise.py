@@ -9,7 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sdsearch.kernels import corner, correction, feasibility, kinks, linesearch, logarithms
+from sdsearch.kernels import (
+    barlow_beeston,
+    corner,
+    correction,
+    feasibility,
+    kinks,
+    linesearch,
+    logarithms,
+)
 from sdsearch.kernels.direction import descend, remember, update_duals, weigh
 from sdsearch.kernels.jit import inlined, kernel
 from sdsearch.kernels.lanes import WIDTH, Lanes, bits, larger, scalars, smaller, splat, where
@@ -94,6 +102,7 @@ def minimise(
                         busy += 1
             if not busy:
                 return
+            barlow_beeston.choose_solved(m, w, bounds, w.pinned)
             for p in range(m.n_parameters):
                 w.x[p] = smaller(larger(w.x[p], bounds[p, 0]), bounds[p, 1])
         active, fresh = w.state[JOB] >= 0.0, w.state[PASSES] == 0.0
@@ -167,12 +176,13 @@ def _evaluate(
 ) -> tuple[Lanes, Lanes]:
     """The smoothed objective at `w.x`, and how far it lies below the NLL."""
     logarithms.exponentiate(w, logarithmic)
-    value, gap = nll(m, w), splat(0.0)
+    value, gap = nll(m, w, True, strategy.target == 0.0), splat(0.0)
     weigh(m, w, fresh, strategy.warm)
     if strategy.target:
         value += feasibility.penalise(m, w)
     else:
         gap = corner.soften(m, w, softness)
+        barlow_beeston.weigh_empty_bins(m, w)
     return value - gap, gap
 
 
