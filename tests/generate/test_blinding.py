@@ -94,6 +94,17 @@ def test_histograms_of_sliding_regions_are_hidden_unless_vouched_for(make):
     assert not built(0, blind=False).manifest.workspaces["mass_800.json"].regions[0].blind
 
 
+def test_a_validation_region_that_no_simulation_can_test_is_hidden(make):
+    settings, outputs = config(LAYOUTS["an inclusive validation region"]), []
+    settings["backgrounds"]["b"]["file"] = "{region}.npz"
+    for name in settings["regions"]:
+        np.savez(f"{name}.npz", **events(3000, 1))
+    for peak in (0, 40):
+        save_data(peak)
+        outputs.append(everything(make(settings)[0]))
+    assert outputs[0] == outputs[1]
+
+
 def test_progress_does_not_count_the_data(make, monkeypatch, capsys):
     monkeypatch.setattr(progress, "BAR_AFTER", 0)
     monkeypatch.setattr(progress, "LINE_EVERY", 0)

@@ -169,3 +169,21 @@ def test_companions_in_empty_bins(build, tmp_path):
     assert CliRunner().invoke(check, [str(tmp_path / "out" / "workspace.json")]).exit_code == 0
     assert build(text, uniform="s")[None]["channels"][0]["samples"][1]["data"] == [3, 2, 6]
     assert CliRunner().invoke(check, [str(tmp_path / "out" / "workspace.json")]).exit_code == 0
+
+
+def test_a_column_named_like_the_mass(build, tmp_path):
+    text = save(tmp_path / "e.npz", EVENTS | {"M": EVENTS["m"]}) + "masses = [10, 20]\n"
+    for cut in ("M >= M", "m >= M", "1 * m - {mass} >= 0"):
+        assert (
+            build(f'{text}signal.cuts = "{cut}"')[20]["channels"][0]["samples"][1]["data"][1] == 0
+        )
+    with pytest.raises(InputError, match="could be the signal mass or the column"):
+        build(text + 'signal.cuts = "5 < M < 50"')
+
+
+@pytest.mark.parametrize("name", ["e.npz", "e.csv", "e.root"])
+def test_a_region_may_count_all_the_events_of_a_file(make, tmp_path, name):
+    save(tmp_path / name, EVENTS)
+    whole = {"file": name}
+    config = {"regions": {"SR": {"role": "signal"}}, "backgrounds": {"b": whole}, "data": whole}
+    assert make(config)[1].observed("SR") == [8]

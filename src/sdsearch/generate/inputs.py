@@ -80,7 +80,10 @@ class Input(NamedTuple):
     cuts: tuple[str, ...] = ()
     within: frozenset[tuple[str, ...]] = frozenset()
     """If there are any, an event must also pass one of these lists of cuts."""
+    doubtful_mass: str | None = None
+    """An expression whose M was taken for the signal mass, but could be a column of that name."""
 
     def selection(self) -> "Input":
         """Equal for inputs that are one distribution of events, however the cuts are listed."""
-        return self._replace(cuts=tuple(sorted({"".join(cut.split()) for cut in self.cuts})))
+        cuts = tuple(sorted({"".join(cut.split()) for cut in self.cuts}))
+        return self._replace(cuts=cuts, doubtful_mass=None)

@@ -6,7 +6,7 @@ asked, since the answer would itself say something about them.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -45,7 +45,7 @@ class Overlaps:
         config = search.config
         self._sought = [n for n, r in config.regions.items() if r.is_sought_in and config.blind]
         self._witnesses = cache(self._find_witnesses)
-        self._may_share = cache(self._may_share_across_points)
+        self._may_share = cache(self._find_whether_they_may_share)
         self._own_edges = cache(lambda r: FineEdges(tuple(np.array(b.edges) for b in r.axes)))
         self.requests: Requests = {}
         self._twice: list[tuple[Request, BinnedRegion, str]] = []
@@ -78,10 +78,16 @@ class Overlaps:
                 hidden |= _bins_in(region, list(sought)) if alike else True
         return hidden
 
-    def _may_share_across_points(self, name: str, sought: str) -> bool:
-        """Regions are taken to be disjoint at each point. If both move, that is not enough."""
-        regions = self._regions
-        if not (regions.varies(name) and regions.varies(sought)) or self._witnesses(name, sought):
+    def _find_whether_they_may_share(self, name: str, sought: str) -> bool:
+        """Whether regions that no simulated events can test must be feared to share some."""
+        regions, config = self._regions, self._search.config
+        if self._witnesses(name, sought):
+            return False
+        is_validation = config.regions[name].role == "validation"
+        if is_validation and config.data and _are_one_table(self._inputs(None, name, sought)):
+            return True
+        # Other regions are taken to be disjoint at each point. If both move, that is not enough.
+        if not (regions.varies(name) and regions.varies(sought)):
             return False
         if regions.spectra[name] is None or regions.spectra[sought] is None:
             return True
@@ -136,14 +142,13 @@ class Overlaps:
         )
         return (*found.cuts, *limits)
 
+    def _inputs(self, process: str | None, first: str, second: str) -> Iterator[Input]:
+        for point in (self._search.points[0], self._search.points[-1]):
+            yield from (self._search.input(process, name, point) for name in (first, second))
+
     def _find_witnesses(self, first: str, second: str) -> list[str]:
         """The backgrounds that two regions select, in different ways, from one table of events."""
-        search, config = self._search, self._search.config
-
-        def inputs(process: str | None) -> Iterator[Input]:
-            for point in (search.points[0], search.points[-1]):
-                yield from (search.input(process, name, point) for name in (first, second))
-
+        config, inputs = self._search.config, partial(self._inputs, first=first, second=second)
         if config.data and not _are_one_table(inputs(None)):
             return []
         return [

@@ -18,8 +18,8 @@ COUNTING_EDGES, _COUNTING_COLUMN = (0.0, 1.0), "0.5"
 """A region of events that has no edges is one bin, into which every selected event falls."""
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _MASS = re.compile(r"(?<![\w.])M(?![\w.])")
-_COLUMN_NAMED_M = re.compile(r"\s*(M|abs\(\s*M\s*\))\s*($|[<>=!]=?[-+*\d.eEM\s]+$)")
-"""M alone, or compared with a number, is a column: it cannot be meant as the signal mass."""
+_PLAIN = re.compile(r"\s*(?P<left>[^<>=!]*?)\s*($|[<>=!]=?[-+*\d.eEM\s]+$)")
+"""A term alone, or compared with a formula in M. A left side of M is then a column of the file."""
 
 
 def place(key: str, region: str, point: Point) -> str:
@@ -42,6 +42,7 @@ class Placeholders:
     def __init__(self, point: Point, **fixed: str) -> None:
         self.point, self.fixed = point, fixed
         self.used_point = False
+        self.doubtful_mass: str | None = None
 
     def text(self, text: str, bracketed: bool = False) -> str:
         """Braces round any other word stay, as in a histogram named m_{ll}."""
@@ -65,8 +66,10 @@ class Placeholders:
         text = self.text(text, bracketed=True)
         if self.point.mass is None or "M" not in text:
             return text
-        column = _COLUMN_NAMED_M.match(text)
-        start = column.end(1) if column else 0
+        plain = _PLAIN.match(text)
+        start = plain.end("left") if plain and plain["left"] in ("M", "abs(M)") else 0
+        if _MASS.search(text[start : plain.end("left") if plain else None]):
+            self.doubtful_mass = text
         rest, count = _MASS.subn(f"({number_text(self.point.mass)})", text[start:])
         self.used_point |= count > 0
         return text[:start] + rest
@@ -176,6 +179,7 @@ class Search:
             columns=expressions(*columns),
             weights=expressions(*keys.get("weight", ())),
             cuts=expressions(*keys.get("cuts", ()), *table.cuts),
+            doubtful_mass=fill.doubtful_mass,
         )
 
     def _columns(self, keys: Keys, region: RegionConfig) -> list[str]:

@@ -40,7 +40,10 @@ def _plain(name: str) -> str:
 
 
 class CsvFile:
-    """The header is the last row above the numbers that holds one of the `expected` names."""
+    """The header is the last row above the numbers that holds one of the `expected` names.
+
+    If none is expected, any name will do.
+    """
 
     def __init__(
         self, location: Location, stream: IO[bytes], expected: list[str], decimal: str | None
@@ -63,8 +66,9 @@ class CsvFile:
 
     def pieces(self, names: list[str], events: int) -> Iterator[dict[str, np.ndarray]]:
         # Every column is parsed, so a piece is kept to as many cells as its caller allowed.
-        for frame in self.frames(max(events * len(names) // len(self.columns), 1)):
-            yield {name: self.numbers(name, frame[self._position(name)]) for name in names}
+        for frame in self.frames(max(events * max(len(names), 1) // len(self.columns), 1)):
+            found = {name: self.numbers(name, frame[self._position(name)]) for name in names}
+            yield found or {"": np.zeros(len(frame))}
 
     def frames(self, rows: int, as_text: bool = False) -> Iterator[Any]:
         """The rows that hold entries, indexed by their lines."""
@@ -133,14 +137,17 @@ class CsvFile:
                     )
                 row = [" ".join(cell.split()) for cell in row]
                 seen += [cell for cell in row if re.fullmatch(r"[^\W\d][^,;|]*", cell)]
-                if {*map(_plain, expected)} & {*map(_plain, row)}:
+                if {*map(_plain, expected or seen)} & {*map(_plain, row)}:
                     found = (number, delimiter, row)
                     break
+        if not found and not seen:
+            raise InputError(
+                f"{self.label}: it has no header. Start it with a row of column names."
+            )
         if not found:
             raise InputError(
                 f"{self.label}: no header in the first {HEADER_WITHIN} lines names a column "
-                f"{expected[0]!r}. "
-                + (suggest(expected[0], seen) if seen else "Start it with a row of column names.")
+                f"{expected[0]!r}. {suggest(expected[0], seen)}"
             )
         return found
 

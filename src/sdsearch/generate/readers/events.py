@@ -35,7 +35,10 @@ class EventTable(Protocol):
         """Raise an InputError if there is no such column."""
 
     def pieces(self, names: list[str], events: int) -> Iterator[Piece]:
-        """The named columns, for about so many events at a time."""
+        """The named columns, for about so many events at a time.
+
+        With no names, any one array stands in, so that the events can be counted.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,12 @@ def fill(
     for request, subject in requests.items():
         wanted = request.input
         by_selection.setdefault((wanted.cuts, wanted.within), []).append(request)
+        if wanted.doubtful_mass and "M" in table.columns:
+            raise InputError(
+                f"{subject}: in {wanted.doubtful_mass!r}, M could be the signal mass or the column "
+                f"of {table.label}. Write {{mass}} for the mass, and put the column alone on the "
+                'left, as in ["M > 60", "M < 120"].'
+            )
         further = (cut for cuts in wanted.within for cut in cuts)
         for text in (*wanted.columns, *wanted.weights, *wanted.cuts, *further):
             if text not in expressions:
@@ -74,8 +83,7 @@ def fill(
                     for name in expressions[text].columns:
                         table.check(name)
     names = list(dict.fromkeys(n for e in expressions.values() for n in e.columns))
-    names = names or [table.columns[0]]  # only to count the events
-    size = min(max(CELLS_PER_PIECE // len(names), LEAST_EVENTS), MOST_EVENTS)
+    size = min(max(CELLS_PER_PIECE // max(len(names), 1), LEAST_EVENTS), MOST_EVENTS)
     sums = {request: np.zeros((2, math.prod(_shape(request)))) for request in requests}
     start = 0
     for columns in _explained(table.pieces(names, size), next(iter(requests.values()))):

@@ -30,6 +30,7 @@ class NpzFile:
             raise InputError(f"{self.label}: there is no array {name!r}. {hint}")
 
     def pieces(self, names: list[str], events: int) -> Iterator[dict[str, np.ndarray]]:
+        names = names or self.columns[:1]
         # numpy.load would read each array whole.
         with reading(self._location, _DAMAGED), ExitStack() as stack:
             members = {n: stack.enter_context(self._archive.open(self._members[n])) for n in names}

@@ -131,4 +131,4 @@ def _names(wanted: Input) -> list[str]:
     """Names that the header of a CSV file may hold: whole texts, and the words of expressions."""
     texts = [*wanted.columns, *wanted.cuts, *wanted.weights]
     texts = [text for text in texts if any(map(str.isalpha, text))]
-    return [*texts, *(word for text in texts for word in re.findall(r"[^\W\d]\w*", text))] or [""]
+    return [*texts, *(word for text in texts for word in re.findall(r"[^\W\d]\w*", text))]

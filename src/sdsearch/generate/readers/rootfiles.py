@@ -108,6 +108,10 @@ class Tree:
             raise InputError(f"{self.label}: there is no branch {branch!r}. {hint}")
 
     def pieces(self, names: list[str], events: int) -> Iterator[dict[str, np.ndarray]]:
+        if not names:
+            starts = range(0, self.events, events)
+            yield from ({"": np.zeros(min(events, self.events - start))} for start in starts)
+            return
         parts = {name: self._branch_and_index(name) for name in names}
         with _reading(self._location):
             branches = {branch: self._tree[branch] for branch, _ in parts.values()}
