@@ -147,7 +147,7 @@ class Presentation(Stored):
     colours: dict[str, str] = {}
     """By sample: any colour that Matplotlib knows."""
     order: list[str] = []
-    """The samples, from the bottom of a stack up."""
+    """The samples that the config puts in order, from the bottom of a stack up."""
     experiment: str = ""
     status: str = ""
     """Such as Preliminary."""

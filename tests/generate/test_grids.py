@@ -162,7 +162,7 @@ def test_labels_groups_and_metadata_reach_the_manifest(make):
     assert manifest.presentation.model_dump(exclude_defaults=True) == {
         "labels": {"CR": "$W$ CR", "isr": "ISR", "top": r"$t\bar{t}$"},
         "colours": {"w": "gold"},
-        "order": ["top", "w"],
+        "order": ["top"],
         "experiment": "Demo",
         "energy": 13.6,
         "luminosity": 139,

@@ -92,7 +92,7 @@ def presentation(config: Config) -> Presentation:
     return Presentation(
         labels={name: label for name, label in labels.items() if label},
         colours={name: p.colour for name, p in config.processes.items() if p.colour},
-        order=list(dict.fromkeys([*config.order, *config.backgrounds])),
+        order=list(config.order),
         experiment=experiment.name,
         status=experiment.status,
         energy=experiment.energy,
