@@ -9,7 +9,8 @@ from present import made
 from sdsearch.errors import InputError, UsageError
 from sdsearch.manifest import Axis
 from sdsearch.present import catalogue, plots
-from sdsearch.present.figures.style import poisson_errors, rendered
+from sdsearch.present.figures.canvas import rendered
+from sdsearch.present.figures.style import poisson_errors
 from sdsearch.present.gallery import draw_new
 from sdsearch.results.store import ResultStore
 from sdsearch.templates import Curve, SignalValues, Spectrum

@@ -19,7 +19,7 @@ from sdsearch.manifest import Axis, Manifest, ManifestEntry, Presentation, Regio
 from sdsearch.present import catalogue, plots, publish, terminal
 from sdsearch.present.catalogue import Detail
 from sdsearch.present.current import current_results
-from sdsearch.present.figures.style import rendered
+from sdsearch.present.figures.canvas import rendered
 from sdsearch.present.tables.build import tables_of
 from sdsearch.present.tables.formats import to_latex
 from sdsearch.present.tables.model import Number, text

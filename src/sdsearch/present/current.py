@@ -89,8 +89,9 @@ def _rerun(result: Result, directory: Path) -> list[str]:
             words += [f"--{source.role}", _as_typed(source)]
     chosen = {"measurement": result.provenance.measurement, "poi": result.poi}
     given: dict[str, Any] = {k: v for k, v in chosen.items() if v in identity(result).own.changes}
-    if any(source.role == "datacard" for source in inputs) and result.mass is not None:
-        given["mass"] = result.mass
+    if any(source.role == "datacard" for source in inputs):
+        given |= {} if result.mass is None else {"mass": result.mass}
+        given["keyword_values"] = [word for word in identity(result).own.changes if "=" in word]
     given |= changed_fields(result.provenance.settings)
     if given.get("toys") is not None or result.provenance.from_first_release:
         given.pop("sampling", None)

@@ -90,7 +90,7 @@ def render(
 
 
 def _files(entry: Entry, formats: Sequence[str], dpi: int) -> list[bytes]:
-    from sdsearch.present.figures.style import rendered
+    from sdsearch.present.figures.canvas import rendered
 
     figure, images = entry.draw(), []
     for suffix in formats:

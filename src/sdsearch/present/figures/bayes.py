@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 
 from sdsearch.errors import UsageError
 from sdsearch.present import wording
-from sdsearch.present.figures import style
-from sdsearch.present.figures.style import BLUE, GREEN, YELLOW, styled
+from sdsearch.present.figures import canvas, style
+from sdsearch.present.figures.canvas import styled
+from sdsearch.present.figures.style import BLUE, GREEN, YELLOW
 from sdsearch.results.base import Histogram
 from sdsearch.results.bayes import BayesResult
 
@@ -81,7 +82,7 @@ def plot_corner(result: BayesResult) -> Figure:
     draws = np.array(result.corner.samples).T
     edges = [np.histogram_bin_edges(row, 24) for row in draws]
     size = max(6.5, 1.4 + 1.7 * len(names))
-    figure = style.new_figure(result, figsize=(size, size))
+    figure = canvas.new_figure(result, figsize=(size, size))
     margins = {"left": 1.05 / size, "bottom": 0.9 / size, "right": 0.98}
     grid = figure.add_gridspec(len(names), len(names), wspace=0.07, hspace=0.07, **margins)
     labels = [style.poi_label([result]) if n == result.poi else style.plain(n, 22) for n in names]
@@ -99,7 +100,7 @@ def plot_corner(result: BayesResult) -> Figure:
         axes.tick_params(labelsize=11, length=4, labelbottom=bottom, labelleft=left)
         axes.set_xlabel(labels[column] if bottom else "", fontsize=12, loc="center")
         axes.set_ylabel(labels[row] if left else "", fontsize=12, loc="center")
-    style.entitle_figure(figure, style.heading(result))
+    canvas.entitle_figure(figure, style.heading(result))
     if len(names) > 1:
         figure.text(0.97, 0.86, "Regions hold 68% and 95%", ha="right", va="top")
     figure.align_ylabels()

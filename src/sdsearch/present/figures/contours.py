@@ -16,9 +16,10 @@ from sdsearch.errors import UsageError
 from sdsearch.present import wording
 from sdsearch.present.contours import ScanResult, Surface, boundary_line, surface
 from sdsearch.present.cross_sections import CrossSections, limit_curves, point_scales
-from sdsearch.present.figures import style
+from sdsearch.present.figures import canvas, style
+from sdsearch.present.figures.canvas import styled
 from sdsearch.present.figures.curves import caption, compared_title
-from sdsearch.present.figures.style import GREEN, GREY, YELLOW, Entries, line, styled
+from sdsearch.present.figures.style import GREEN, GREY, YELLOW, Entries, line
 from sdsearch.present.series import UpperLimit, gathered
 from sdsearch.results.frequentist import CLsResult
 
@@ -68,7 +69,7 @@ def plot_contour(
             if not np.isnan(other.limits[row]).all():
                 look = {"color": style.OVERLAY, "linestyle": dashes}
                 entries[f"{name}, {what}"] = _draw(axes, other, other.limits[row], **look)
-        style.entitle(axes, compared_title(axes, name, others, plane.labels))
+        canvas.entitle(axes, compared_title(axes, name, others, plane.labels))
     _finish(axes, results, plane, entries | _points(axes, plane), boundary)
     return figure
 

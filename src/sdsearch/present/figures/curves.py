@@ -11,8 +11,9 @@ from sdsearch.errors import UsageError
 from sdsearch.present import wording
 from sdsearch.present.built import built
 from sdsearch.present.cross_sections import CrossSections, limit_curves
-from sdsearch.present.figures import style
-from sdsearch.present.figures.style import BLUE, GREY, RED, Entries, line, plain, styled
+from sdsearch.present.figures import canvas, style
+from sdsearch.present.figures.canvas import styled
+from sdsearch.present.figures.style import BLUE, GREY, RED, Entries, line, plain
 from sdsearch.present.series import UpperLimit, along, coordinates, difference, gathered, varying
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
@@ -103,7 +104,7 @@ def plot_limits(
         drawn.append(curves_of(others))
         name = plain(compare_label or _kind(others[0]), 28)
         entries |= _overlay(axes, other_x, drawn[1], name, others)
-        style.entitle(axes, compared_title(axes, name, others, [label]))
+        canvas.entitle(axes, compared_title(axes, name, others, [label]))
     everything = np.hstack(drawn)
     style.make_room(axes, everything, log=np.nanmax(everything) > 30 * np.nanmin(everything))
     style.legend(axes, entries, ncols=2 if others else 1, columnspacing=1.2)

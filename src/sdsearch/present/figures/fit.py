@@ -11,8 +11,9 @@ from matplotlib.transforms import Bbox, TransformedBbox
 
 from sdsearch.errors import UsageError
 from sdsearch.present.built import built
-from sdsearch.present.figures import style
-from sdsearch.present.figures.style import BLUE, GREEN, GREY, YELLOW, line, styled
+from sdsearch.present.figures import canvas, style
+from sdsearch.present.figures.canvas import styled
+from sdsearch.present.figures.style import BLUE, GREEN, GREY, YELLOW, line
 from sdsearch.present.tables.fit import movement, pulled
 from sdsearch.results.diagnostics import FitResult, FittedParameter
 
@@ -54,9 +55,9 @@ def _rows(result: FitResult, names: Sequence[str], total: int, xlabel: str) -> t
     """Axes with one row per name, the first on top."""
     if not names:
         raise UsageError(f"{result.name}: the fit has no parameters of this kind to draw.")
-    figure = style.new_figure(result, figsize=(9, 3.1 + 0.26 * len(names)), layout="constrained")
+    figure = canvas.new_figure(result, figsize=(9, 3.1 + 0.26 * len(names)), layout="constrained")
     shown = f", leading {len(names)} of {total}" if len(names) < total else ""
-    style.entitle_figure(figure, style.heading(result) + shown)
+    canvas.entitle_figure(figure, style.heading(result) + shown)
     axes = figure.add_subplot(xlabel=xlabel, ylim=(len(names) - 0.4, -0.6))
     axes.set_yticks(
         range(len(names)),
@@ -176,9 +177,9 @@ def plot_correlations(result: FitResult, most: int = 20) -> Figure:
     matrix, presentation = matrix[np.ix_(kept, kept)], built(result).presentation
     labels = [style.label_of(result.correlated[i], presentation, 30) for i in kept]
     size = max(6.5, 2.2 + 0.07 * max(map(len, labels)) + 0.38 * len(kept))
-    figure = style.new_figure(result, figsize=(size + 1, size), layout="constrained")
+    figure = canvas.new_figure(result, figsize=(size + 1, size), layout="constrained")
     shown = f", {len(kept)} of {total} parameters" if len(kept) < total else ""
-    style.entitle_figure(figure, style.heading(result) + shown)
+    canvas.entitle_figure(figure, style.heading(result) + shown)
     axes, places = figure.add_subplot(), np.arange(len(kept))
     mesh = axes.pcolormesh(places, places, matrix, cmap="RdBu_r", vmin=-1, vmax=1)
     axes.invert_yaxis()

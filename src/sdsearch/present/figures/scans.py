@@ -9,8 +9,9 @@ from matplotlib.ticker import NullLocator
 
 from sdsearch.errors import UsageError
 from sdsearch.present import wording
-from sdsearch.present.figures import style
-from sdsearch.present.figures.style import BLUE, RED, Entries, line, styled
+from sdsearch.present.figures import canvas, style
+from sdsearch.present.figures.canvas import styled
+from sdsearch.present.figures.style import BLUE, RED, Entries, line
 from sdsearch.present.series import toy_points
 from sdsearch.present.tables.detail import METHODS
 from sdsearch.results.diagnostics import CoverageResult
@@ -80,7 +81,7 @@ def plot_test_statistics(result: LimitResult | CLsResult) -> Figure:
     columns = min(4, math.ceil(math.sqrt(len(points))))
     rows = math.ceil(len(points) / columns)
     width, height = max(9, 1.2 + 2.7 * columns), 1.6 + 2.2 * rows
-    figure = style.new_figure(result, figsize=(width, height))
+    figure = canvas.new_figure(result, figsize=(width, height))
     margins = {"left": 1 / width, "right": 0.98, "bottom": 0.8 / height}
     grid = figure.add_gridspec(rows, columns, wspace=0.06, hspace=0.2, **margins)
     for index, point in enumerate(points):
@@ -93,7 +94,7 @@ def plot_test_statistics(result: LimitResult | CLsResult) -> Figure:
         axes.xaxis.set_minor_locator(NullLocator())
         axes.locator_params("x", nbins=5, prune="upper")
     axes.yaxis.set_minor_locator(NullLocator())
-    style.entitle_figure(figure, title)
+    canvas.entitle_figure(figure, title)
     figure.headroom = 0.35
     above = {"bbox_to_anchor": (1, 1), "bbox_transform": figure.axes[columns - 1].transAxes}
     figure.legend(entries.values(), entries, loc="lower right", ncols=3, borderpad=0, **above)

@@ -12,7 +12,8 @@ from sdsearch.errors import UsageError
 from sdsearch.manifest import Presentation
 from sdsearch.present import wording
 from sdsearch.present.figures import style
-from sdsearch.present.figures.style import RED, Entries, line, plain, styled
+from sdsearch.present.figures.canvas import styled
+from sdsearch.present.figures.style import RED, Entries, line, plain
 from sdsearch.present.labels import checked_label
 from sdsearch.templates import SignalCurve, SignalValues, Spectrum
 
@@ -80,14 +81,7 @@ def plot_templates(
 ) -> Figure:
     """The stacked background templates, a signal, and the data unless `blind`.
 
-    Args:
-        spectrum: One of the `spectra` of `sdsearch.templates.read_templates`.
-        mass: Of the signal. The default is the middle one.
-        blind: Leave the data out.
-        unit: Of the mass. The default is GeV.
-        sampled: The build drew the data, so they are labelled as pseudo-data.
-        presentation: The labels, colours and order, from the manifest.
-        note: Added to the caption.
+    The arguments are those of `plot_densities`.
 
     Example:
         >>> from pathlib import Path

@@ -10,8 +10,9 @@ from matplotlib.ticker import MaxNLocator
 
 from sdsearch.errors import UsageError
 from sdsearch.present.built import Built, built
-from sdsearch.present.figures import style
-from sdsearch.present.figures.style import BLUE, RED, Entries, styled
+from sdsearch.present.figures import canvas, style
+from sdsearch.present.figures.canvas import styled
+from sdsearch.present.figures.style import BLUE, RED, Entries
 from sdsearch.present.regions import edges_of, regions_of
 from sdsearch.results.diagnostics import ChannelYields, FitResult, Variation
 from sdsearch.spelling import suggest
@@ -56,7 +57,7 @@ def plot_systematic(
     columns = min(COLUMNS, len(panels))
     lines = math.ceil(len(panels) / columns)
     width, height = max(7.5, 3.7 * columns), 1.3 + (3.5 if lines > 1 else 4.4) * lines
-    figure = style.new_figure(result, figsize=(width, height))
+    figure = canvas.new_figure(result, figsize=(width, height))
     figure.subplots_adjust(left=0.95 / width, right=0.98, bottom=0.65 / height)
     grid = figure.add_gridspec(lines, columns, wspace=0.3, hspace=0.27)
     for index, (region, what, rows) in enumerate(panels):
@@ -69,7 +70,7 @@ def plot_systematic(
             top.set_ylabel("Events per bin", fontsize=12)
             bottom.set_ylabel("Change [%]", fontsize=12, loc="center")
     shown = f", {len(panels)} of {total} regions" if len(panels) < total else ""
-    style.entitle_figure(figure, style.heading(result) + shown)
+    canvas.entitle_figure(figure, style.heading(result) + shown)
     figure.headroom = 0.4
     first, label = figure.axes[0], style.label_of(name, known.presentation, 40)
     first.text(0, 1.04, label, transform=first.transAxes, fontsize=15, va="bottom")

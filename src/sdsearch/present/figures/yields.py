@@ -14,9 +14,10 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from sdsearch.errors import UsageError
 from sdsearch.present import wording
 from sdsearch.present.built import built
-from sdsearch.present.figures import style
+from sdsearch.present.figures import canvas, style
+from sdsearch.present.figures.canvas import styled
 from sdsearch.present.figures.spectra import stack
-from sdsearch.present.figures.style import BLUE, GREY, PALETTE, RED, Entries, styled
+from sdsearch.present.figures.style import BLUE, GREY, PALETTE, RED, Entries
 from sdsearch.present.regions import edges_of, flow_note, regions_of, sample_order, shares
 from sdsearch.results.diagnostics import ChannelYields, FitResult, Yields
 
@@ -71,7 +72,7 @@ def plot_yields(result: FitResult, postfit: bool = True, channel: str | None = N
         axis = known.axis_of(regions[0].name)
         ratio.set_xlabel(style.axis_label(axis) if axis else "Observable")
         if flow := flow_note([regions[0].name], known):
-            style.entitle(top, f"{style.heading(result)}. {flow}")
+            canvas.entitle(top, f"{style.heading(result)}. {flow}")
     elif len(regions) == 1:
         ratio.xaxis.set_minor_locator(NullLocator())
         ratio.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -160,9 +161,9 @@ def _named_backgrounds(result: FitResult) -> list[str]:
 def _panels(
     result: FitResult, postfit: bool, width: float, region: str | None
 ) -> tuple[Figure, Axes, Axes]:
-    figure = style.new_figure(result, figsize=(min(16, max(8, width)), 7.5), layout="constrained")
+    figure = canvas.new_figure(result, figsize=(min(16, max(8, width)), 7.5), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
-    style.entitle(top, style.heading(result))
+    canvas.entitle(top, style.heading(result))
     stage = "Post-fit" if postfit else "Pre-fit"
     if region:
         predicted = postfit and not result.channels[region].fitted
