@@ -1,12 +1,10 @@
 """Figures as files, drawn in parallel where there are many."""
 
-import os
-import signal
-import threading
-import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
+from sdsearch.execution.processes import in_processes
 from sdsearch.execution.progress import Progress
 from sdsearch.execution.workers import available_cores
 from sdsearch.present import catalogue
@@ -77,15 +75,11 @@ def render(
 ) -> Iterator[list[bytes]]:
     """Each figure's files, in order. Matplotlib holds the GIL, so this takes processes."""
     processes = min(jobs or available_cores(), len(entries) // FIGURES_PER_PROCESS)
+    draw = partial(_files, formats=formats, dpi=dpi)
     if processes > 1:
-        from joblib import Parallel, delayed
-
-        pool = Parallel(
-            processes, return_as="generator", initializer=_follow, initargs=(os.getpid(),)
-        )
-        images = pool(delayed(_files)(entry, formats, dpi) for entry in entries)
+        images: Iterator[list[bytes]] = in_processes(draw, entries, processes)
     else:
-        images = (_files(entry, formats, dpi) for entry in entries)
+        images = map(draw, entries)
     return Progress(progress).over(images, "Drawing", len(entries), "figures")
 
 
@@ -97,15 +91,3 @@ def _files(entry: Entry, formats: Sequence[str], dpi: int) -> list[bytes]:
         images.append(rendered(figure, suffix, dpi))
         figure.set_layout_engine("none")
     return images
-
-
-def _follow(parent: int) -> None:
-    """Make a drawing process leave Ctrl-C to its parent, and end when that does."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(0)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
