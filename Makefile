@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SDSEARCH := $(BIN)/sdsearch
 PAPER := results/paper
+IN_PAPER := cd $(PAPER) && $(abspath $(SDSEARCH))
 PAPER_LIKELIHOOD := --mc-stat poisson --set systematics.III.modifier=normsys --set signal.mc_errors=shared
 PAPER_TOYS := --scan 20 --toys 100000 --toys-b 50000 --no-store --no-plots
 
@@ -22,15 +23,15 @@ lint: $(VENV)/.test  ## Check style, types and the import layers.
 	$(BIN)/lint-imports
 
 paper: $(VENV)/.run  ## Redo the whole study at the paper's toy counts, with its figures.
-	$(SDSEARCH) build-workspaces $(PAPER_LIKELIHOOD) --output-dir $(PAPER)/workspaces
-	$(SDSEARCH) build-workspaces $(PAPER_LIKELIHOOD) --output-dir $(PAPER)/uniform/workspaces --uniform IV
-	$(SDSEARCH) limits $(PAPER_TOYS) --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
-	$(SDSEARCH) limits $(PAPER_TOYS) --workspace-dir $(PAPER)/uniform/workspaces --output-dir $(PAPER)/uniform
-	$(SDSEARCH) p0 --toys 200000 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
-	$(SDSEARCH) bayes --toys 12500 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
-	$(SDSEARCH) fit --mass 1000 --no-store --no-plots --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER)
-	$(SDSEARCH) plot --mass 1000 --workspace-dir $(PAPER)/workspaces --output-dir $(PAPER) \
-		--compare $(PAPER)/uniform --compare-label "Uniform Source IV"
+	mkdir -p $(PAPER)
+	$(IN_PAPER) build-workspaces $(PAPER_LIKELIHOOD)
+	$(IN_PAPER) build-workspaces $(PAPER_LIKELIHOOD) --output-dir uniform/workspaces --uniform IV
+	$(IN_PAPER) limits $(PAPER_TOYS) --output-dir .
+	$(IN_PAPER) limits $(PAPER_TOYS) --workspace-dir uniform/workspaces --output-dir uniform
+	$(IN_PAPER) p0 --toys 200000 --no-store --no-plots --output-dir .
+	$(IN_PAPER) bayes --toys 12500 --no-store --no-plots --output-dir .
+	$(IN_PAPER) fit --mass 1000 --no-store --no-plots --output-dir .
+	$(IN_PAPER) plot --mass 1000 --output-dir . --compare uniform --compare-label "Uniform Source IV"
 	$(BIN)/python examples/paper_claims.py $(PAPER)
 
 figures:  ## Copy the figures of the last `make paper` into the docs.

@@ -6,8 +6,11 @@ import os
 import sys
 import warnings
 
-DEFAULT = ("toys", "asymptotics", "bayes", "ranking", "loading", "scaling", "chunks", "commands")
-OTHERS = ("roostats", "minima")
+DEFAULT = (
+    "limits", "toys", "asymptotics", "bayes", "ranking", "loading", "scaling", "building", "chunks",
+    "commands",
+)  # fmt: skip
+OTHERS = ("calibration", "differential", "mutations", "datacards", "minima", "roostats")
 
 if __name__ == "__main__":
     os.environ["OPENBLAS_NUM_THREADS"] = "1"

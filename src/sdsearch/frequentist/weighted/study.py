@@ -178,7 +178,9 @@ class Study:
         """
         factor = 0.0 if tail.on_step else excess**2
         smooth_variance = max(tail.error**2 - tail.step.error**2, 0)
-        if self.count < PATIENCE / 2 and tail.step.size > max(2 * smooth_variance**0.5, LEAST_STEP):
+        is_cheap = self._design.fits_all or self.count < PATIENCE / 2
+        is_step = tail.step.size > max(2 * smooth_variance**0.5, LEAST_STEP)
+        if is_cheap and is_step and not tail.step.is_final:
             factor = max(factor, 3)  # A few more toys may tell which side of the step is right.
         if tail.effective_toys < LEAST_EFFECTIVE:
             factor = max(factor, 1.2 * LEAST_EFFECTIVE / max(tail.effective_toys, 1))
