@@ -105,6 +105,11 @@ def test_a_bad_boundary_is_explained(equation):
         plots.plot_contour(scan(made.limit), boundary=equation)
 
 
+def test_a_boundary_parallel_to_the_plane_is_left_out():
+    results = made.grid(made.limit, "abc", [(*point, 60) for point in GRID])
+    assert boundary_line("c = 50", results, surface(results, "ab").mesh) is None
+
+
 def test_the_map_shows_the_limit_times_the_cross_section():
     results = scan(made.limit, cross_section=20.0)
     rows = CrossSections(theory=[(200, 40), (1300, 40)], unit="pb")

@@ -32,6 +32,8 @@ COMPARED, CROSS_SECTION = "compared_", "cross_section_"
 """The prefixes of overlays with other results, and of limits on cross sections."""
 MOST_FIGURES = 200
 """Of one fit's regions, and of its systematics."""
+LONGEST_NAME = 200
+"""File systems allow 255 characters, and a receipt's name is longer than its figure's."""
 CURVES = {
     "limits": ("limit", "CLs limits", "plot_limits"),
     "bayes": ("bayes_limit", "Bayesian limits", "plot_limits"),
@@ -85,6 +87,7 @@ def of_result(
     def add(wanted: object, kind: str, what: str, plot: str, /, **keywords: Any) -> None:
         if wanted:
             name = f"{kind}_{identity(result).stem}"
+            name = name if len(name) <= LONGEST_NAME else safe_name(name)
             caption = f"{wording.name(result)}: {what} ({wording.in_full(result)})"
             entries.append(Entry(name, caption, plot, (result,), keywords, [result]))
 

@@ -5,6 +5,7 @@ masses. That is interpolated linearly on a Delaunay triangulation, and a contour
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -117,12 +118,18 @@ def _from_cls(cls: Array, clb: Array, alpha: float) -> Array:
     return np.log(size(alpha) / size(cls))
 
 
-def boundary_line(equation: str, results: Sequence[ScanResult], mesh: Triangulation) -> Array:
-    """The a, b and c of a x + b y + c = 0, from an equation such as "m2 = m1 - 125"."""
+def boundary_line(
+    equation: str, results: Sequence[ScanResult], mesh: Triangulation
+) -> Array | None:
+    """The a, b and c of a x + b y + c = 0, from an equation such as "m2 = m1 - 125".
+
+    None if the boundary is parallel to this plane, as it can be with three coordinates.
+    """
     names = sorted((n for n in coordinates(results[0]) if spans(results[:1], [n])), key=len)[::-1]
     number, name = r"\d+\.?\d*(?:e[+-]?\d+)?", "|".join(map(re.escape, names))
     term = re.compile(rf"\s*([+-]?)\s*(?:(?:({number})\s*\*?\s*)?({name})|({number}))\s*")
-    sides, excess = re.split(r"[<>]=?|=", equation), np.zeros(len(results))
+    sides = re.split(r"[<>]=?|=", equation)
+    weights: dict[str | None, float] = defaultdict(float)
     valid = len(sides) == 2
     for sign, side in zip((1, -1), sides, strict=False):
         terms = list(term.finditer(side))
@@ -130,12 +137,15 @@ def boundary_line(equation: str, results: Sequence[ScanResult], mesh: Triangulat
             bool(terms) and "".join(t[0] for t in terms) == side and all(t[1] for t in terms[1:])
         )
         for each in terms:
-            factor = sign * float(each[1] + (each[2] or each[4] or "1"))
-            excess += factor * np.array(values(results, each[3]) if each[3] else 1.0)
-    if not valid or not np.ptp(excess):
+            weights[each[3]] += sign * float(each[1] + (each[2] or each[4] or "1"))
+    constant = weights.pop(None, 0.0)
+    if not (valid and any(weights.values())):
         raise UsageError(
-            f"--boundary: {equation!r} is not a line in this plane. Write a linear equation in "
+            f"--boundary: {equation!r} is not a line. Write a linear equation in "
             f"{', '.join(sorted(names))}, such as '{names[0]} = {names[-1]} - 125'."
         )
+    excess = constant + sum(w * np.array(values(results, str(n))) for n, w in weights.items())
+    if np.allclose(excess, np.mean(excess), rtol=1e-9):
+        return None
     design = np.column_stack([mesh.x, mesh.y, np.ones(len(results))])
     return np.asarray(np.linalg.lstsq(design, excess)[0])

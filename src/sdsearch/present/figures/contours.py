@@ -195,9 +195,9 @@ def _finish(
 ) -> None:
     """Draw the boundary, set the ranges, and put the legend above everything."""
     shown = np.array([plane.mesh.x, plane.mesh.y])
-    if boundary is not None:
+    if boundary and (equation := boundary_line(boundary, results, plane.mesh)) is not None:
         # In units of the points' range, the line is normal · point + c = 0.
-        (*slopes, c), size = boundary_line(boundary, results, plane.mesh), np.ptp(shown, axis=1)
+        (*slopes, c), size = equation, np.ptp(shown, axis=1)
         normal = slopes * size
         distances = (slopes @ shown + c) / np.hypot(*normal)
         normal, nearest = normal / np.hypot(*normal), np.abs(distances).argmin()
