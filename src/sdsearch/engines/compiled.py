@@ -12,6 +12,7 @@ from sdsearch.engines.audit import audit
 from sdsearch.engines.base import Engine
 from sdsearch.engines.batch import TOY, Batch
 from sdsearch.engines.covariance import invert
+from sdsearch.engines.elimination import factorisation_cost
 from sdsearch.engines.fits import NOTHING, Effort, Fits, Held, as_rows
 from sdsearch.engines.lowering import lower
 from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH, search
@@ -54,7 +55,8 @@ class CompiledEngine(Engine):
         super().__init__(model, poi)
         self.layout = layout = lower(model)
         system = layout.system
-        algebra = (np.diff(system.outer_start) ** 2.0).sum() / 8 + len(system.core) ** 3 / 24
+        first = np.arange(1, len(system.core) + 1) - np.diff(system.row_start)
+        algebra = ((np.diff(system.outer_start) ** 2.0).sum() + factorisation_cost(first)) / 8
         self.cost = count_terms(layout) + len(model.data) + algebra
         """Roughly the nanoseconds of one evaluation."""
         self.is_cheap = self.cost < CHEAP

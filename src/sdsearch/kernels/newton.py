@@ -47,8 +47,8 @@ def solve_again(m: Layout, w: Work) -> None:
         for s in range(m.system.outer_start[e], m.system.outer_start[e + 1]):
             w.solution[m.system.slot_node[s]] -= w.jacobian[s] * value
     for i in range(len(m.system.core)):
-        row, value = _row(i), w.solution[m.system.core[i]]
-        for j in range(i):
+        row, value = _row(m, i), w.solution[m.system.core[i]]
+        for j in range(_first(m, i), i):
             value -= w.matrix[row + j] * w.solution[m.system.core[j]]
         w.solution[m.system.core[i]] = value
     _substitute_back(m, w)
@@ -58,11 +58,11 @@ def solve_again(m: Layout, w: Work) -> None:
 def _substitute_back(m: Layout, w: Work) -> None:
     size = len(m.system.core)
     for i in range(size):
-        w.scaled[i] = w.solution[m.system.core[i]] * w.matrix[_row(i) + i]
+        w.scaled[i] = w.solution[m.system.core[i]] * w.matrix[_row(m, i) + i]
     for i in range(size - 1, -1, -1):
-        row, value = _row(i), w.scaled[i]
+        row, value = _row(m, i), w.scaled[i]
         w.solution[m.system.core[i]] = value
-        for j in range(i):
+        for j in range(_first(m, i), i):
             w.scaled[j] -= w.matrix[row + j] * value
     for e in range(len(m.system.outer) - 1, -1, -1):
         node = m.system.outer[e]
@@ -75,7 +75,7 @@ def _substitute_back(m: Layout, w: Work) -> None:
 @inlined
 def _eliminate(m: Layout, w: Work) -> None:
     """Fold the outer nodes into the core. Their pivots are left inverted."""
-    for i in range(len(m.system.core) * (len(m.system.core) + 1) // 2):
+    for i in range(m.system.row_start[len(m.system.core)]):
         w.matrix[i] = 0.0
     for e in range(len(m.system.outer)):
         node = m.system.outer[e]
@@ -86,31 +86,39 @@ def _eliminate(m: Layout, w: Work) -> None:
             factor = w.jacobian[s] * inverse
             w.pivot[m.system.slot_node[s]] -= factor * w.jacobian[s]
             w.solution[m.system.slot_node[s]] -= factor * value
-            row = _row(m.system.slot_row[s])
+            if s == m.system.outer_start[e]:  # Its other end may be an outer node, with no row.
+                continue
+            row = _row(m, m.system.slot_row[s])
             for t in range(m.system.outer_start[e], s):
                 w.matrix[row + m.system.slot_row[t]] -= factor * w.jacobian[t]
 
 
 @inlined
-def _row(i: int) -> np.int64:
-    """Where row i of a packed lower triangle begins."""
-    return (np.int64(i) * (np.int64(i) + 1)) >> 1
+def _row(m: Layout, i: int) -> np.int64:
+    """Entry (i, j) of the core is stored at this plus j."""
+    return np.int64(m.system.row_start[np.int64(i) + 1]) - 1 - np.int64(i)
+
+
+@inlined
+def _first(m: Layout, i: int) -> np.int64:
+    """The first stored column of row i. The factorisation leaves the zeros before it alone."""
+    return np.int64(m.system.row_start[i]) - _row(m, i)
 
 
 @inlined
 def _solve_core(m: Layout, w: Work) -> None:
-    """Dense LDL' row by row, with the inverse of D on the diagonal, and forward substitution."""
+    """LDL' row by row, with the inverse of D on the diagonal, and forward substitution."""
     size = len(m.system.core)
     for i in range(size):
-        row = _row(i)
+        row, first = _row(m, i), _first(m, i)
         pivot, value = w.pivot[m.system.core[i]], w.solution[m.system.core[i]]
-        for j in range(i):
-            other = _row(j)
+        for j in range(first, i):
+            other, common = _row(m, j), max(first, _first(m, j))
             entry, spare = w.matrix[row + j], splat(0.0)
-            for k in range(0, j - 1, 2):
+            for k in range(common, j - 1, 2):
                 entry -= w.scaled[k] * w.matrix[other + k]
                 spare -= w.scaled[k + 1] * w.matrix[other + k + 1]
-            if j & 1:
+            if (j - common) & 1:
                 spare -= w.scaled[j - 1] * w.matrix[other + j - 1]
             entry += spare
             factor = entry * w.matrix[other + j]

@@ -52,10 +52,9 @@ carve = carver(_Pointers)
 
 def allocate(layout: Layout, memory: int) -> NDArray[np.uintp]:
     """Zeroed scratch memory for one kernel call. It begins with the address of each `Work` row."""
-    core = len(layout.system.core)
     sizes = term_sizes(layout) | {
         "nodes": layout.n_parameters + layout.n_bins,
-        "triangle": core * (core + 1) // 2,
+        "triangle": int(layout.system.row_start[-1]),
         "history": memory * layout.n_parameters,
         "memory": memory,
         "state": 4,

@@ -18,4 +18,6 @@ class System(NamedTuple):
     slot_row: Indices
     """That node's place in `core`."""
     core: Indices
-    """The nodes left for a dense factorisation."""
+    """The nodes left for a factorisation in one piece."""
+    row_start: Indices
+    """Where each row of the core's lower triangle is stored. It omits the row's leading zeros."""
