@@ -13,7 +13,7 @@ from sdsearch.engines.minima import FULL_SEARCH, Search, search
 
 TOYS_PER_AUDIT = 8192
 """Two toys in this many are refitted: one at random, and the one with the highest NLL."""
-FEWEST = 4
+FEWEST = 8
 """Audits come at least this many at a time, in fewer batches, so that they fill the lanes."""
 
 

@@ -6,15 +6,17 @@ from itertools import islice
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.engines.fits import UNSETTLED, Fits, Held, as_rows, held_mask
 from sdsearch.engines.objective import Objective
+from sdsearch.kernels.lanes import WIDTH
 from sdsearch.kernels.minimise import CONVERGED, VALUE, Jobs, Strategy, minimise
-from sdsearch.kernels.scratch import allocate
+from sdsearch.kernels.scratch import allocate, matrix_of
 
 TOY = Strategy(tolerance=2e-6, passes=200, memory=4)
-TIGHT = Strategy(tolerance=1e-11, passes=500, memory=8)
+TIGHT_TOLERANCE = 1e-11
 Method = tuple[Strategy, Flags | None]
 """A strategy, and the parameters to fit in logarithms."""
 QUICK_METHODS = 2
@@ -23,6 +25,8 @@ PATIENCE = 10
 """A fit has failed if its NLL still falls after so many turns of all the methods."""
 TARGETS = (0.1, 1e-3, 1e-6)
 """The shares of each count that are sought as rates, in turn, before data count as impossible."""
+DISTINCT = 1e-3
+"""Minima whose NLLs differ by more than this are different ones."""
 SMALLEST_FACTOR = 1e-30
 """Stands for zero in a logarithm."""
 JOBS_AT_ONCE = 4096
@@ -44,17 +48,37 @@ class Batch:
         self.start = np.broadcast_to(as_rows(start, len(bounds), "start"), shape)
         self.held = held_mask(held, *shape)
         self.rows = np.arange(len(self.data))
-        self.strategy = TOY
+        self.strategy = strategy._replace(warm=False) if strategy.memory else TOY
         self.record: list[tuple[Integers, Fits]] | None = None
-        """If a list, it collects the rows and the outcome of each restart."""
+        """After `keep_record`: the rows and the outcome of each restart."""
         self.fits = self._descend(self.rows, self.start.copy(), strategy)
+
+    def minima(self, row: int) -> Floats:
+        """The different minima of a row that are on `record`, from the lowest up."""
+        found = [self.fits[row : row + 1]]
+        for rows, fits in self.record or []:
+            found.append(fits[np.flatnonzero((rows == row) & fits.converged)])
+        nll = np.concatenate([fits.nll for fits in found])
+        order = np.argsort(nll, kind="stable")
+        distinct = order[np.concatenate([[True], np.diff(nll[order]) > DISTINCT])]
+        return np.concatenate([fits.parameters for fits in found])[distinct]
+
+    def has_several_minima(self, rows: Integers) -> Flags:
+        """Whether any fit on `record` ended above the row's lowest."""
+        several = np.zeros(len(self.rows), bool)
+        for which, fits in self.record or []:
+            several[which[fits.converged & (fits.nll > self.fits.nll[which] + DISTINCT)]] = True
+        return several[rows]
+
+    def keep_record(self) -> None:
+        self.record = [(self.rows, self.fits[self.rows])]
 
     def polished(self) -> Fits:
         """The fits with their parameters made right too, where rounding allows."""
         fits, rows = self.fits, np.flatnonzero(self.fits.converged)
         tight = self.part(rows)
-        tight.strategy = TIGHT
-        tight.fits = tight._descend(tight.rows, tight.fits.parameters, TIGHT)
+        tight.strategy = self.strategy._replace(tolerance=TIGHT_TOLERANCE, memory=8, warm=True)
+        tight.fits = tight._descend(tight.rows, tight.fits.parameters, tight.strategy)
         tight._persist(tight.rows, islice(tight._other_methods(), QUICK_METHODS))
         better = tight.fits.nll < fits.nll[rows] + np.where(tight.fits.converged, UNSETTLED, 0)
         fits.parameters[rows[better]] = tight.fits.parameters[better]
@@ -135,10 +159,27 @@ class Batch:
         outcome = np.empty((len(rows), 2))
         if len(rows):
             jobs = Jobs(self.data, rows, self.held.astype(float), points, logarithmic)
-            minimise(layout, allocate(layout, strategy.memory), strategy, bounds, jobs, outcome)
+            scratch = allocate(layout, strategy.memory)
+            if strategy.frozen:
+                matrix_of(scratch)[:] = self._frozen_matrix()
+            minimise(layout, scratch, strategy, bounds, jobs, outcome)
         if factors is not None:
             points[:, factors] = np.exp(points[:, factors]).clip(*self.objective.bounds[factors].T)
         return Fits(points, outcome[:, VALUE], outcome[:, CONVERGED] > 0, np.zeros(len(rows), bool))
+
+    def _frozen_matrix(self) -> NDArray[np.uintp]:
+        """The factorised Newton matrix at the typical point, for data that it predicts exactly."""
+        objective, held = self.objective, self.held.all(axis=0)
+        if (key := held.tobytes()) not in objective.matrices:
+            # From a cold start the weights are Fisher's, which do not depend on the data.
+            points = np.tile(objective.typical, (WIDTH, 1))
+            data, rows = objective.model.data[None].copy(), np.zeros(WIDTH, np.intp)
+            jobs = Jobs(data, rows, held[None].astype(float), points, _NO_PARAMETERS)
+            unbounded = np.where(np.equal(*objective.bounds.T)[:, None], objective.bounds, [-np.inf, np.inf])
+            scratch, outcome = allocate(objective.layout, 0), np.empty((WIDTH, 2))
+            minimise(objective.layout, scratch, Strategy(0.0, 1, 0), unbounded, jobs, outcome)
+            objective.matrices[key] = matrix_of(scratch).copy()
+        return objective.matrices[key]
 
     def _persist(self, rows: Integers, methods: Iterator[Method]) -> None:
         """Take up the failed fits among `rows` again, with one method after another."""
@@ -148,7 +189,7 @@ class Batch:
     def _other_methods(self) -> Iterator[Method]:
         objective = self.objective
         products, factors = map(self._logarithmic, (objective.multiplied, objective.factors))
-        usual = self.strategy
+        usual = TOY._replace(tolerance=self.strategy.tolerance, warm=self.strategy.warm)
         yield usual._replace(corrections=2), products
         yield usual._replace(memory=64, kinks=True), products
         # Where large yields cancel in an empty bin, its corner needs smoothing on their scale.

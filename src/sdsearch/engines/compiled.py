@@ -20,7 +20,7 @@ from sdsearch.engines.objective import Objective
 from sdsearch.engines.pilot import MISS, choose_search
 from sdsearch.engines.starts import PREDICTOR_TOYS, LinearStarts, Starts
 from sdsearch.engines.statistics import Statistic, Statistics
-from sdsearch.engines.thorough import LARGE, AnchoredProfile, search_thoroughly
+from sdsearch.engines.thorough import AnchoredProfile, search_thoroughly
 from sdsearch.kernels.evaluate import evaluate
 from sdsearch.kernels.layout import count_terms
 from sdsearch.kernels.scratch import allocate
@@ -30,6 +30,9 @@ SMALL = 200
 """The greatest `CompiledEngine.cost` of a small model."""
 SMALL_TOY = TOY._replace(passes=30, memory=0)
 """On small models remembering steps costs more than it saves; a slow fit is just retried."""
+FROZEN = TOY._replace(passes=40, memory=8, frozen=True)
+FREEZING = 3
+"""Where the Newton matrix costs this many times the NLL, all fits share one, which L-BFGS mends."""
 CHEAP = 600
 """Up to this cost a toy can afford the full search, so no missed minimum is tolerated."""
 NO_EVENTS = 1e-7
@@ -59,6 +62,9 @@ class CompiledEngine(Engine):
         algebra = ((np.diff(system.outer_start) ** 2.0).sum() + factorisation_cost(first)) / 8
         self.cost = count_terms(layout) + len(model.data) + algebra
         """Roughly the nanoseconds of one evaluation."""
+        self.strategy = SMALL_TOY if self.cost < SMALL else TOY
+        if algebra > FREEZING * count_terms(layout) > 0 and (system.core < len(self.bounds)).all():
+            self.strategy = FROZEN
         self.is_cheap = self.cost < CHEAP
         self.chunk = 2 ** int(np.clip(np.log2(2**23 / self.cost), 3, 15))
         self.search = DIPS_ONLY
@@ -98,12 +104,11 @@ class CompiledEngine(Engine):
             search_thoroughly(batch, self.cost)
             return batch.polished()
         search(batch, self.search)
-        audit(batch, self.search, MISS if self.is_cheap else GROSS_MISS)
+        if not self.is_convex:
+            audit(batch, self.search, MISS if self.is_cheap else GROSS_MISS)
         return batch.polished() if effort == "tight" else batch.fits
 
     def profiler(self, data: Floats, start: Floats) -> Callable[[Floats], Fits]:
-        if self.cost > LARGE:
-            return super().profiler(data, start)
         return AnchoredProfile(self, data, start)
 
     def statistics(
@@ -130,7 +135,7 @@ class CompiledEngine(Engine):
 
     def batch(self, data: Floats, start: Floats, held: Held, effort: Effort = "toy") -> Batch:
         """A first attempt at each fit."""
-        strategy = (SMALL_TOY if self.cost < SMALL else TOY)._replace(warm=effort == "warm")
+        strategy = self.strategy._replace(warm=effort == "warm")
         if effort in ("tight", "thorough"):
             data = as_rows(data, len(self.model.data), "data").copy()
             counts = data[:, : self.model.n_bins]
@@ -144,9 +149,17 @@ class CompiledEngine(Engine):
             typical[self.poi] = 3 * self.poi_scale
         return Objective(self.model, self.layout, self.bounds, self.poi, typical)
 
+    @cached_property
+    def is_convex(self) -> bool:
+        """The NLL is convex, and so has one minimum, if the rates are linear in the parameters."""
+        a, b = np.split(self.objective.scattered(8).clip(*self.bounds.T), 2)
+        at_a, at_b, halfway = np.split(self.rates(np.concatenate([a, b, (a + b) / 2])), 3)
+        return np.allclose(halfway, (at_a + at_b) / 2, rtol=1e-7, atol=0)
+
     def within(self, bounds: Floats) -> Self:
         engine = super().within(bounds)
-        vars(engine).pop("objective", None)
+        for name in ("objective", "is_convex"):
+            vars(engine).pop(name, None)
         return engine
 
     def hessian(self, data: Floats, point: Floats, poi_scale: float) -> Floats:

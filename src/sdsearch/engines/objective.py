@@ -1,7 +1,8 @@
 """The likelihood that a batch of fits minimises, and what its shape says about where to start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,8 @@ class Objective:
     poi: int
     typical: Floats
     """The nominal point, with the POI at a size that the data can see."""
+    matrices: dict[bytes, Any] = field(default_factory=dict)
+    """Factorised Newton matrices, by the mask of held parameters."""
 
     @cached_property
     def free_factors(self) -> Flags:

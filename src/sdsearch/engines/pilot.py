@@ -18,7 +18,6 @@ from sdsearch.engines.minima import (
     SHORT_ROUNDS,
     Search,
 )
-from sdsearch.engines.objective import Objective
 from sdsearch.engines.starts import PREDICTOR_TOYS
 
 if TYPE_CHECKING:
@@ -44,11 +43,12 @@ CUSHION = 0.4
 
 def choose_search(engine: "CompiledEngine", point: Floats, mu: float) -> Search:
     """The cheapest search that finds the pilot toys' minima. `engine` makes no search itself."""
-    if _is_convex(engine, engine.objective):
+    if engine.is_convex:
         return NO_SEARCH
     batches = _first_fits(engine, point, mu)
     for batch in batches:
         batch.rescue()
+    batches = [batch.part(np.flatnonzero(batch.fits.converged)) for batch in batches]
     return _choose_strictly(engine, batches) if engine.is_cheap else _choose_thriftily(batches)
 
 
@@ -66,10 +66,12 @@ def _choose_strictly(engine: "CompiledEngine", batches: list[Batch]) -> Search:
 
 def _choose_thriftily(batches: list[Batch]) -> Search:
     """The pilot toys may miss their minima by `MEAN_ERROR` on average."""
-    is_smooth = all(minima.least_margins(batch).min() >= SAFE_MARGIN for batch in batches)
+    is_smooth = all(minima.least_margins(batch).min(initial=1) >= SAFE_MARGIN for batch in batches)
     if is_smooth and not batches[0].objective.multiplied.any():
         return NO_SEARCH
     _, errors = _try_search(batches, [range(n, n + 1) for n in range(SHORT_ROUNDS)])
+    if not any(batch.has_several_minima(batch.rows).any() for batch in batches):
+        return NO_SEARCH
     rounds = int(np.argmax(errors[1:].mean(axis=1) <= MEAN_ERROR))
     return Search(np.inf, rounds) if rounds else DIPS_ONLY
 
@@ -115,13 +117,6 @@ def _empties_a_sample(engine: "CompiledEngine", batch: Batch) -> bool:
     return ((cells[0] > 0) & (cells < EMPTY * cells[0])).any(axis=1).mean() > EMPTIED_TOYS
 
 
-def _is_convex(engine: "CompiledEngine", objective: Objective) -> bool:
-    """The NLL is convex, and so has one minimum, if the rates are linear in the parameters."""
-    a, b = np.split(objective.scattered(8).clip(*objective.bounds.T), 2)
-    ends = (engine.rates(a) + engine.rates(b)) / 2
-    return np.allclose(engine.rates((a + b) / 2), ends, rtol=1e-7, atol=0)
-
-
 def _suspects(batch: Batch) -> Batch:
     """A second minimum needs a bent NLL or large residuals. A third of these are at random."""
     ranked = np.argsort([minima.least_margins(batch), -batch.fits.nll], axis=1)[:, : SEARCHED // 3]
@@ -131,8 +126,8 @@ def _suspects(batch: Batch) -> Batch:
 def _try_search(batches: list[Batch], stages: list[range]) -> tuple[Floats, Floats]:
     """Each fit's margin, and its NLL above the lowest: at first, after the dips, and each stage."""
     margins, errors = [], []
-    for whole in batches:
-        batch = whole.part(np.flatnonzero(whole.fits.converged))
+    for batch in batches:
+        batch.keep_record()
         history = [batch.fits.nll.copy()]
         margins.append(minima.check_multimodality(batch))
         for rounds in (range(0), *stages):

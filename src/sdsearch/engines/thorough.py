@@ -6,7 +6,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.engines import minima
-from sdsearch.engines.batch import Batch
+from sdsearch.engines.batch import DISTINCT, Batch
 from sdsearch.engines.fits import Fits
 
 if TYPE_CHECKING:
@@ -21,39 +21,25 @@ QUIET_BUDGET, MOST_QUIET = 2**13, 6
 MOST_GENERATIONS = 12
 KEPT = 4
 """The minima that an anchor passes on."""
-DISTINCT = 1e-3
-"""Minima whose NLLs differ by more than this are different ones."""
 
 
 def search_thoroughly(batch: Batch, cost: float) -> None:
     """Restart each row in generations of new starts, for as long as that finds lower minima."""
-    batch.record = []
+    batch.keep_record()
     margins, rows = minima.check_multimodality(batch), batch.rows
     if cost > LARGE:
         rows = rows[(margins < minima.SAFE_MARGIN) | batch.objective.multiplied.any()]
         minima.restart_elsewhere(batch, rows, range(minima.SHORT_ROUNDS))
-        rows = rows[[len(lowest_minima(batch, row)) > 1 for row in rows.tolist()]]
+        rows = rows[batch.has_several_minima(rows)]
     quiet, enough = np.zeros(len(batch.rows)), np.clip(QUIET_BUDGET // cost, 1, MOST_QUIET)
     for generation in range(MOST_GENERATIONS):
         before = batch.fits.nll.copy()
         minima.restart_elsewhere(batch, rows, range(minima.ROUNDS), generation)
         quiet = np.where(batch.fits.nll < before - DISTINCT, 0, quiet + 1)
         if not generation:  # Where every start has led to one minimum, no more are needed.
-            rows = rows[[len(lowest_minima(batch, row)) > 1 for row in rows.tolist()]]
+            rows = rows[batch.has_several_minima(rows)]
         if not len(rows := rows[quiet[rows] < enough]):
             return
-
-
-def lowest_minima(batch: Batch, row: int) -> Floats:
-    """After `search_thoroughly`: up to `KEPT` different minima of a row, from the lowest up."""
-    assert batch.record is not None
-    found = [batch.fits[row : row + 1]]
-    found += [fits[np.flatnonzero((rows == row) & fits.converged)] for rows, fits in batch.record]
-    nll = np.concatenate([fits.nll for fits in found])
-    order = np.argsort(nll, kind="stable")
-    with np.errstate(invalid="ignore"):
-        distinct = order[np.concatenate([[True], np.diff(nll[order]) > DISTINCT])]
-    return np.concatenate([fits.parameters for fits in found])[distinct[:KEPT]]
 
 
 class AnchoredProfile:
@@ -77,11 +63,13 @@ class AnchoredProfile:
         if new := sorted(set(anchors.ravel().tolist()) - self._minima.keys()):
             batch = self._first_fits(np.array(new))
             search_thoroughly(batch, engine.cost)
-            self._minima |= {mu: lowest_minima(batch, row) for row, mu in enumerate(new)}
+            self._minima |= {mu: batch.minima(row)[:KEPT] for row, mu in enumerate(new)}
         starts = [np.concatenate([self._minima[mu] for mu in pair]) for pair in anchors.tolist()]
         batch = self._first_fits(mus, np.array([points[0] for points in starts]))
-        batch.restart(batch.rows.repeat(list(map(len, starts))), np.concatenate(starts))
-        minima.search(batch, minima.FULL_SEARCH if engine.cost < MODEST else minima.DIPS_ONLY)
+        others = [points[1:] for points in starts]
+        batch.restart(batch.rows.repeat(list(map(len, others))), np.concatenate(others))
+        if engine.cost < LARGE:
+            minima.search(batch, minima.FULL_SEARCH if engine.cost < MODEST else minima.DIPS_ONLY)
         return batch.polished()
 
     def _first_fits(self, mus: Floats, starts: Floats | None = None) -> Batch:

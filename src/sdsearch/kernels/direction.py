@@ -72,6 +72,7 @@ def descend(
     correcting: Lanes,
     memory: int,
     newest: int,
+    frozen: bool,
 ) -> Lanes:
     """Put a direction in `w.solution`, and return the NLL's rate of decrease along it.
 
@@ -88,7 +89,7 @@ def descend(
             w.solution[p] = where((w.held[p] > 0.0) | correcting, 0.0, -w.gradient[p])
         listed = np.int64(0)
         while True:
-            _apply_inverse(m, w, least, correcting, memory, newest, listed > 0)
+            _apply_inverse(m, w, least, correcting, memory, newest, listed > 0, frozen)
             if not (len(m.kinks) and kinks.extend_list(m, w, listed, wanted & ~correcting)):
                 break
             listed += 1
@@ -109,7 +110,7 @@ def descend(
 
 @inlined
 def _apply_inverse(
-    m: Layout, w: Work, least: Lanes, correcting: Lanes, memory: int, newest: int, again: bool
+    m: Layout, w: Work, least: Lanes, correcting: Lanes, memory: int, newest: int, again: bool, frozen: bool
 ) -> None:
     """Multiply `w.solution` by the inverse Hessian. `again` reuses the last factorisation."""
     for age in range(memory):
@@ -120,7 +121,7 @@ def _apply_inverse(
     if again:
         solve_again(m, w)
     else:
-        solve(m, w, least, correcting)
+        solve(m, w, least, correcting, frozen)
     for age in range(memory - 1, -1, -1):
         i = (newest - age) & (memory - 1)
         if bits(w.rho[i] > 0.0):

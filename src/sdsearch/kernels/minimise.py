@@ -54,6 +54,10 @@ class Strategy(NamedTuple):
     """How many steps may go on from a point that is far too high. See `correction`."""
     kinks: bool = False
     """Whether L-BFGS also learns from rejected steps, which show it where the slope jumps."""
+    frozen: bool = False
+    """Whether the scratch memory holds a factorised Newton matrix, to be used in every step."""
+    growth: float = 0.0
+    """If positive, a step begins at most this many times as long as the last one that was cut."""
 
 
 class Jobs(NamedTuple):
@@ -89,7 +93,7 @@ def minimise(
         w.floor[p] = bounds[p, 0]
         w.pinned[p] = jobs.held[0, p]
     waiting, busy, newest, finished = 0, 0, 0, (1 << WIDTH) - 1
-    value = exact = decrease = length = reach = predicted = softness = corrections = splat(0.0)
+    value = exact = decrease = length = reach = predicted = softness = corrections = trust = splat(0.0)
     overshot = value > 0.0
     while True:
         if finished:
@@ -113,16 +117,11 @@ def minimise(
         trial, gap = _evaluate(m, w, strategy, jobs.logarithmic, fresh, softness)
         noise = 1e-10 + 1e-13 * larger(value, -value)
         accepted = (trial < np.inf) & (fresh | (trial <= value - ARMIJO * predicted + noise))
-        on_line = accepted | (corrections == 0.0)
-        far_too_high = ~on_line | (trial > value + predicted)
-        correcting = (
-            active
-            & ~(accepted | fresh)
-            & far_too_high
-            & (corrections < float(strategy.corrections))
-        )
-        corrections = where(correcting, corrections + 1.0, 0.0)
+        on_line, correcting = accepted | (corrections == 0.0), accepted & ~accepted
         if strategy.corrections:
+            far_too_high = active & ~(accepted | fresh) & (~on_line | (trial > value + predicted))
+            correcting = far_too_high & (corrections < float(strategy.corrections))
+            corrections = where(correcting, corrections + 1.0, 0.0)
             correction.find_shortfalls(m, w, accepted, length)
         differentiate(m, w)
         if len(jobs.logarithmic):
@@ -131,23 +130,24 @@ def minimise(
             newest = (newest + 1) & (strategy.memory - 1)
             usable = accepted
             if strategy.kinks:
-                usable = (accepted & ~overshot) | (
-                    ~(accepted | correcting) & on_line & (trial < np.inf)
-                )
+                rejected = ~(accepted | correcting) & on_line & (trial < np.inf)
+                usable = (accepted & ~overshot) | rejected
                 overshot = ~accepted
-            usable = usable & (predicted < NEAR) & (predicted > noise)
+            usable = usable & (predicted < (np.inf if strategy.frozen else NEAR)) & (predicted > noise)
             remember(m, w, strategy.memory, newest, usable, value == np.inf)
         least = splat(0.2) if strategy.warm else where(decrease > FAR, 1.0, 0.2)
         wanted = (accepted & active) | correcting
-        offered = descend(m, w, bounds, wanted, least, correcting, strategy.memory, newest)
+        offered = descend(m, w, bounds, wanted, least, correcting, strategy.memory, newest, strategy.frozen)
         update_duals(m, w)
         if bits(correcting):
             correction.aim(m, w, bounds)
 
-        shorter = where(
-            on_line, linesearch.shorten(length, reach, predicted, trial - value), length
-        )
+        shorter = linesearch.shorten(length, reach, predicted, trial - value)
+        shorter = where(on_line, shorter, length)
         first_bound, opening = linesearch.begin(m, w, bounds, accepted)
+        if strategy.growth:
+            trust = where(fresh, 1.0, where(accepted, strategy.growth * trust, shorter))
+            opening = smaller(opening, trust)
         if len(jobs.logarithmic):
             opening = smaller(opening, logarithms.safe_length(w, jobs.logarithmic))
         reach, length = where(accepted, first_bound, reach), where(accepted, opening, shorter)

@@ -19,11 +19,12 @@ RIDGE = 1e-10
 
 
 @inlined
-def solve(m: Layout, w: Work, least: Lanes, correcting: Lanes) -> None:
+def solve(m: Layout, w: Work, least: Lanes, correcting: Lanes, frozen: bool) -> None:
     """Replace r by d in the first rows of `w.solution`; d is zero where `w.held` is set.
 
     A concave interpolation may lower a constraint's curvature only to the share `least`.
     A correction goes without the ridge, which would share it out equally among huge factors.
+    If `frozen`, the core's factors in `w.matrix` are those of another point, and d is approximate.
     """
     for p in range(m.n_parameters):
         diagonal = larger(w.prior[p] + w.curvature[p], least * w.prior[p])
@@ -32,8 +33,11 @@ def solve(m: Layout, w: Work, least: Lanes, correcting: Lanes) -> None:
     for b in range(m.n_bins):
         w.pivot[m.n_parameters + b] = -1.0 / w.weight[b]
         w.solution[m.n_parameters + b] = w.shortfall[b]
-    _eliminate(m, w)
-    _solve_core(m, w)
+    _eliminate(m, w, frozen)
+    if frozen:
+        _substitute_forward(m, w)
+    else:
+        _solve_core(m, w)
     _substitute_back(m, w)
 
 
@@ -46,12 +50,17 @@ def solve_again(m: Layout, w: Work) -> None:
         value = w.solution[m.system.outer[e]] * w.pivot[m.system.outer[e]]
         for s in range(m.system.outer_start[e], m.system.outer_start[e + 1]):
             w.solution[m.system.slot_node[s]] -= w.jacobian[s] * value
+    _substitute_forward(m, w)
+    _substitute_back(m, w)
+
+
+@inlined
+def _substitute_forward(m: Layout, w: Work) -> None:
     for i in range(len(m.system.core)):
         row, value = _row(m, i), w.solution[m.system.core[i]]
         for j in range(_first(m, i), i):
             value -= w.matrix[row + j] * w.solution[m.system.core[j]]
         w.solution[m.system.core[i]] = value
-    _substitute_back(m, w)
 
 
 @inlined
@@ -73,9 +82,9 @@ def _substitute_back(m: Layout, w: Work) -> None:
 
 
 @inlined
-def _eliminate(m: Layout, w: Work) -> None:
+def _eliminate(m: Layout, w: Work, frozen: bool) -> None:
     """Fold the outer nodes into the core. Their pivots are left inverted."""
-    for i in range(m.system.row_start[len(m.system.core)]):
+    for i in range(0 if frozen else np.int64(m.system.row_start[len(m.system.core)])):
         w.matrix[i] = 0.0
     for e in range(len(m.system.outer)):
         node = m.system.outer[e]
@@ -86,7 +95,8 @@ def _eliminate(m: Layout, w: Work) -> None:
             factor = w.jacobian[s] * inverse
             w.pivot[m.system.slot_node[s]] -= factor * w.jacobian[s]
             w.solution[m.system.slot_node[s]] -= factor * value
-            if s == m.system.outer_start[e]:  # Its other end may be an outer node, with no row.
+            # The other end of the first slot may be an outer node, which has no row.
+            if frozen or s == m.system.outer_start[e]:
                 continue
             row = _row(m, m.system.slot_row[s])
             for t in range(m.system.outer_start[e], s):

@@ -50,8 +50,7 @@ _Pointers = namedtuple("_Pointers", list(_ROWS))  # type: ignore[misc]
 carve = carver(_Pointers)
 
 
-def allocate(layout: Layout, memory: int) -> NDArray[np.uintp]:
-    """Zeroed scratch memory for one kernel call. It begins with the address of each `Work` row."""
+def _offsets(layout: Layout, memory: int) -> NDArray[np.intp]:
     sizes = term_sizes(layout) | {
         "nodes": layout.n_parameters + layout.n_bins,
         "triangle": int(layout.system.row_start[-1]),
@@ -59,7 +58,19 @@ def allocate(layout: Layout, memory: int) -> NDArray[np.uintp]:
         "memory": memory,
         "state": 4,
     }
-    offsets = ALIGNMENT * np.cumsum([len(_ROWS), *(sizes[size] for size in _ROWS.values())])
+    return ALIGNMENT * np.cumsum([len(_ROWS), *(sizes[size] for size in _ROWS.values())])
+
+
+def allocate(layout: Layout, memory: int) -> NDArray[np.uintp]:
+    """Zeroed scratch memory for one kernel call. It begins with the address of each `Work` row."""
+    offsets = _offsets(layout, memory)
     scratch = np.zeros(offsets[-1] // 8, np.uintp)
     scratch[: len(_ROWS)] = scratch.ctypes.data // ALIGNMENT * ALIGNMENT + offsets[:-1]
     return scratch
+
+
+def matrix_of(scratch: NDArray[np.uintp]) -> NDArray[np.uintp]:
+    """A view of `Work.matrix`, where a kernel call leaves its last factorisation."""
+    index = list(_ROWS).index("matrix")
+    first, end = (scratch[index : index + 2] - scratch.ctypes.data) // scratch.itemsize
+    return scratch[first:end]
