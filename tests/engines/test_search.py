@@ -76,7 +76,7 @@ def misled():
     """An engine that was told not to search, for a model with two minima. Its toys, and a start."""
     engine = problem(counting(5.0, 8, histosys("a", [11.0], [10.0]), signal=0.5)).engine
     engine.search, rng = NO_SEARCH, np.random.default_rng(0)
-    data = np.column_stack([rng.integers(0, 14, 32768), rng.normal(size=32768)])
+    data = np.column_stack([rng.integers(0, 14, 65536), rng.normal(size=65536)])
     return engine, data, np.where(np.arange(2) == engine.poi, 1.0, 1.5)
 
 
@@ -92,12 +92,12 @@ def test_the_audit_sends_a_batch_down_the_slow_path(misled):
 
 
 def test_small_batches_are_audited_in_proportion_and_in_any_order(misled, monkeypatch):
-    monkeypatch.setattr("sdsearch.engines.audit.TOYS_PER_AUDIT", 64)
+    monkeypatch.setattr("sdsearch.engines.audit.TOYS_PER_AUDIT", 32)
     engine, data, start = misled
     batches = np.split(data[: 32 * 200], 200)
     forwards = [engine.fit(batch, start, engine.poi).nll for batch in batches]
     backwards = [engine.fit(batch, start, engine.poi).nll for batch in batches[::-1]]
     np.testing.assert_array_equal(forwards, backwards[::-1])
     local = engine.local_fit(data[: 32 * 200], start, engine.poi).nll.reshape(200, 32)
-    # Four audits at a time, one for each 64 toys, reach one in eight batches of 32.
+    # Eight audits at a time, one for each 32 toys, reach one in eight batches of 32.
     assert 10 < (np.array(forwards) < local - 0.01).any(axis=1).sum() < 45

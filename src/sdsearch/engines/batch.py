@@ -13,9 +13,11 @@ from sdsearch.engines.fits import UNSETTLED, Fits, Held, as_rows, held_mask
 from sdsearch.engines.objective import Objective
 from sdsearch.kernels.lanes import WIDTH
 from sdsearch.kernels.minimise import CONVERGED, VALUE, Jobs, Strategy, minimise
-from sdsearch.kernels.scratch import allocate, matrix_of
+from sdsearch.kernels.scratch import matrix_of
 
 TOY = Strategy(tolerance=2e-6, passes=200, memory=4)
+SMALL_TOY = TOY._replace(passes=30, memory=0)
+"""On small models remembering steps costs more than it saves; a slow fit is just retried."""
 TIGHT_TOLERANCE = 1e-11
 Method = tuple[Strategy, Flags | None]
 """A strategy, and the parameters to fit in logarithms."""
@@ -48,7 +50,11 @@ class Batch:
         self.start = np.broadcast_to(as_rows(start, len(bounds), "start"), shape)
         self.held = held_mask(held, *shape)
         self.rows = np.arange(len(self.data))
-        self.strategy = strategy._replace(warm=False) if strategy.memory else TOY
+        self.strategy = (
+            TOY
+            if strategy == SMALL_TOY._replace(warm=strategy.warm)
+            else strategy._replace(warm=False)
+        )
         self.record: list[tuple[Integers, Fits]] | None = None
         """After `keep_record`: the rows and the outcome of each restart."""
         self.fits = self._descend(self.rows, self.start.copy(), strategy)
@@ -98,12 +104,15 @@ class Batch:
 
         A start that makes the data impossible is moved towards each of `targets` in turn.
         """
-        starts = np.where(self.held[rows % len(self.held)], self.start[rows], starts)
-        fits = self._descend_safely(rows, starts)
+        if not len(rows):
+            return rows
+        fits = self.attempt(rows, starts)
         for target in targets:
-            which = np.flatnonzero(fits.impossible)
-            moved = self._descend(rows[which], starts[which], TOY._replace(target=target))
-            fits.improve(which, self._descend_safely(rows[which], moved.parameters))
+            if len(which := np.flatnonzero(fits.impossible)):
+                moved = self._descend(
+                    rows[which], fits.parameters[which], TOY._replace(target=target)
+                )
+                fits.improve(which, self.attempt(rows[which], moved.parameters))
         if self.record is not None:
             self.record.append((rows, fits))
         had_minimum = self.fits.converged.copy()
@@ -120,12 +129,11 @@ class Batch:
             return
         fits.retried = ~fits.converged
         self._persist(self.rows, islice(self._other_methods(), QUICK_METHODS))
+        # The way out of impossible rates can lead anywhere, so it is never the only start.
         rows = np.flatnonzero(fits.impossible)
         self.restart(rows, self.start[rows], TARGETS)
-        for starts in (objective.typical[None], objective.scattered(7)):
-            rows = np.flatnonzero(~fits.converged)
-            for part in np.array_split(rows, len(rows) * len(starts) // JOBS_AT_ONCE + 1):
-                self.restart(part.repeat(len(starts)), np.tile(starts, (len(part), 1)), TARGETS)
+        self._restart_from(np.union1d(rows, np.flatnonzero(fits.failed)), objective.typical[None])
+        self._restart_from(np.flatnonzero(~fits.converged), objective.scattered(7))
         for _ in range(PATIENCE):
             if not len(rows := np.flatnonzero(fits.failed)):
                 return
@@ -134,13 +142,21 @@ class Batch:
             # Rounding can hide a minimum from the test of convergence, but not from this one.
             fits.converged[rows] |= before - fits.nll[rows] < UNSETTLED
 
+    def _restart_from(self, rows: Integers, starts: Floats) -> None:
+        for part in np.array_split(rows, len(rows) * len(starts) // JOBS_AT_ONCE + 1):
+            self.restart(part.repeat(len(starts)), np.tile(starts, (len(part), 1)), TARGETS)
+
     def _logarithmic(self, wanted: Flags) -> Flags | None:
         """Those of the wanted parameters that can be fitted in logarithms, if there are any."""
         usable = wanted & (self.objective.bounds[:, 0] >= 0) & ~self.held.any(axis=0)
         return usable if usable.any() else None
 
-    def _descend_safely(self, rows: Integers, points: Floats) -> Fits:
-        """Fit products in logarithms, since a fit can seem to converge in their curved valley."""
+    def attempt(self, rows: Integers, starts: Floats) -> Fits:
+        """Fit these rows from other starts, and keep nothing.
+
+        Products are fitted in logarithms, since a fit can seem to converge in their curved valley.
+        """
+        points = np.where(self.held[rows % len(self.held)], self.start[rows], starts)
         return self._descend(
             rows, points, self.strategy, self._logarithmic(self.objective.multiplied)
         )
@@ -159,7 +175,7 @@ class Batch:
         outcome = np.empty((len(rows), 2))
         if len(rows):
             jobs = Jobs(self.data, rows, self.held.astype(float), points, logarithmic)
-            scratch = allocate(layout, strategy.memory)
+            scratch = self.objective.scratch(strategy.memory)
             if strategy.frozen:
                 matrix_of(scratch)[:] = self._frozen_matrix()
             minimise(layout, scratch, strategy, bounds, jobs, outcome)
@@ -175,8 +191,10 @@ class Batch:
             points = np.tile(objective.typical, (WIDTH, 1))
             data, rows = objective.model.data[None].copy(), np.zeros(WIDTH, np.intp)
             jobs = Jobs(data, rows, held[None].astype(float), points, _NO_PARAMETERS)
-            unbounded = np.where(np.equal(*objective.bounds.T)[:, None], objective.bounds, [-np.inf, np.inf])
-            scratch, outcome = allocate(objective.layout, 0), np.empty((WIDTH, 2))
+            unbounded = np.where(
+                np.equal(*objective.bounds.T)[:, None], objective.bounds, [-np.inf, np.inf]
+            )
+            scratch, outcome = objective.scratch(), np.empty((WIDTH, 2))
             minimise(objective.layout, scratch, Strategy(0.0, 1, 0), unbounded, jobs, outcome)
             objective.matrices[key] = matrix_of(scratch).copy()
         return objective.matrices[key]
@@ -190,7 +208,7 @@ class Batch:
         objective = self.objective
         products, factors = map(self._logarithmic, (objective.multiplied, objective.factors))
         usual = TOY._replace(tolerance=self.strategy.tolerance, warm=self.strategy.warm)
-        yield usual._replace(corrections=2), products
+        yield usual._replace(corrections=2, growth=self.strategy.growth), products
         yield usual._replace(memory=64, kinks=True), products
         # Where large yields cancel in an empty bin, its corner needs smoothing on their scale.
         largest = float(np.abs(objective.layout.cell_nominal).max(initial=1))

@@ -10,12 +10,12 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.engines.audit import audit
 from sdsearch.engines.base import Engine
-from sdsearch.engines.batch import TOY, Batch
+from sdsearch.engines.batch import SMALL_TOY, TOY, Batch
 from sdsearch.engines.covariance import invert
 from sdsearch.engines.elimination import factorisation_cost
 from sdsearch.engines.fits import NOTHING, Effort, Fits, Held, as_rows
 from sdsearch.engines.lowering import lower
-from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH, search
+from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH, restart_strays, search
 from sdsearch.engines.objective import Objective
 from sdsearch.engines.pilot import MISS, choose_search
 from sdsearch.engines.starts import PREDICTOR_TOYS, LinearStarts, Starts
@@ -23,20 +23,24 @@ from sdsearch.engines.statistics import Statistic, Statistics
 from sdsearch.engines.thorough import AnchoredProfile, search_thoroughly
 from sdsearch.kernels.evaluate import evaluate
 from sdsearch.kernels.layout import count_terms
-from sdsearch.kernels.scratch import allocate
+from sdsearch.kernels.minimise import Strategy
+from sdsearch.kernels.scratch import Scratch
 from sdsearch.model.model import Model
 
 SMALL = 200
 """The greatest `CompiledEngine.cost` of a small model."""
-SMALL_TOY = TOY._replace(passes=30, memory=0)
-"""On small models remembering steps costs more than it saves; a slow fit is just retried."""
 FROZEN = TOY._replace(passes=40, memory=8, frozen=True)
 FREEZING = 3
 """Where the Newton matrix costs this many times the NLL, all fits share one, which L-BFGS mends."""
+EXPLOSIVE = TOY._replace(passes=80, memory=0, corrections=1, growth=4.0)
+EXPLOSION = 1e6
+"""A model is explosive if some sample typically grows so many times within the priors' widths."""
 CHEAP = 600
 """Up to this cost a toy can afford the full search, so no missed minimum is tolerated."""
 NO_EVENTS = 1e-7
 """An Asimov count below this is zero but for rounding. As a count, it would wall off its bin."""
+FAR_RISE = 8.0
+"""Where a model has several minima, a toy whose statistic is above twice this gets two starts."""
 GROSS_MISS = 3.0
 """Costly models have shallow minima that only a long search finds. An audit lets those pass."""
 
@@ -57,14 +61,15 @@ class CompiledEngine(Engine):
     def __init__(self, model: Model, poi: int = NOTHING) -> None:
         super().__init__(model, poi)
         self.layout = layout = lower(model)
-        system = layout.system
+        self._scratch, system = Scratch(layout), layout.system
         first = np.arange(1, len(system.core) + 1) - np.diff(system.row_start)
         algebra = ((np.diff(system.outer_start) ** 2.0).sum() + factorisation_cost(first)) / 8
         self.cost = count_terms(layout) + len(model.data) + algebra
         """Roughly the nanoseconds of one evaluation."""
-        self.strategy = SMALL_TOY if self.cost < SMALL else TOY
-        if algebra > FREEZING * count_terms(layout) > 0 and (system.core < len(self.bounds)).all():
-            self.strategy = FROZEN
+        parameters_in_core = (system.core < len(self.bounds)).all()
+        self._is_frozen = parameters_in_core and algebra > max(
+            FREEZING * count_terms(layout), CHEAP
+        )
         self.is_cheap = self.cost < CHEAP
         self.chunk = 2 ** int(np.clip(np.log2(2**23 / self.cost), 3, 15))
         self.search = DIPS_ONLY
@@ -83,7 +88,7 @@ class CompiledEngine(Engine):
             for name, size in zip(Evaluation._fields, sizes, strict=True)
         ]
         if len(points):
-            evaluate(layout, allocate(layout, 0), self.bounds, data, points, *outputs)
+            evaluate(layout, self._scratch(), self.bounds, data, points, *outputs)
         return Evaluation(outputs[0][:, 0], *outputs[1:])
 
     def nll(self, points: Floats, data: Floats) -> Floats:
@@ -105,6 +110,7 @@ class CompiledEngine(Engine):
             return batch.polished()
         search(batch, self.search)
         if not self.is_convex:
+            restart_strays(batch)
             audit(batch, self.search, MISS if self.is_cheap else GROSS_MISS)
         return batch.polished() if effort == "tight" else batch.fits
 
@@ -147,7 +153,21 @@ class CompiledEngine(Engine):
         typical = self.model.nominal.copy()
         if self.has_poi:
             typical[self.poi] = 3 * self.poi_scale
-        return Objective(self.model, self.layout, self.bounds, self.poi, typical)
+        return Objective(self.model, self.layout, self._scratch, self.bounds, self.poi, typical)
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        """How the first attempt at a fit is made."""
+        if self.cost < SMALL:
+            return SMALL_TOY
+        if self._is_frozen:
+            return FROZEN
+        objective = self.objective
+        points = np.where(objective.factors, objective.typical, objective.scattered(8))
+        cells = np.abs(
+            self.evaluate(np.vstack([objective.typical, points]), self.model.data, "cells").cells
+        )
+        return EXPLOSIVE if (cells > EXPLOSION * (cells[0] + 1)).any(axis=1).mean() > 0.5 else TOY
 
     @cached_property
     def is_convex(self) -> bool:
@@ -175,7 +195,9 @@ class CompiledEngine(Engine):
     def starts(self, point: Floats, count: int) -> Starts:
         """A linear predictor suits small models with one minimum, and events in every bin."""
         poi, free, plain = self.poi, self.free, super().starts(point, count)
-        if count < PREDICTOR_TOYS or self.cost >= SMALL or self.search != NO_SEARCH:
+        if self.search != NO_SEARCH:
+            return Starts(point, poi, FAR_RISE)
+        if count < PREDICTOR_TOYS or self.cost >= SMALL:
             return plain
         if not free[poi] or (mean := self.expected(point))[: self.model.n_bins].min() < 1:
             return plain

@@ -6,9 +6,9 @@ import numpy as np
 
 from sdsearch.arrays import Floats, Integers
 from sdsearch.engines.batch import JOBS_AT_ONCE, Batch
+from sdsearch.engines.jumps import Jump
 from sdsearch.engines.objective import normal_noise
 from sdsearch.kernels.probe import probe
-from sdsearch.kernels.scratch import allocate
 
 DIP = 0.05
 """The probe looks at a few places only, so a margin below this may be negative in between."""
@@ -18,6 +18,9 @@ LOOSE = 0.85
 """A parameter whose margin is below this bends the NLL enough to take part in another minimum."""
 SAFE_MARGIN = 0.4
 """A costly fit whose margin is at least this counts as having no other minimum."""
+STRAY, STRAY_PER_ROOT = 8.0, 3.0
+"""Twice the NLL is about chi-squared, so where its median is m, under one fit in 10,000 should have
+an NLL above m + STRAY + STRAY_PER_ROOT * sqrt(m)."""
 SHORT_ROUNDS, ROUNDS = 3, 5
 """The first of `OTHER_STARTS`, which make 8 starts, and all, which make 48 or more."""
 
@@ -29,6 +32,8 @@ class Search(NamedTuple):
     """A fit whose margin is below this is in doubt."""
     rounds: int
     """How many rounds of other starts a fit in doubt gets."""
+    jumps: tuple[Jump, ...] = ()
+    """Every fit also gets these starts."""
 
 
 NO_SEARCH = Search(-np.inf, 0)
@@ -40,9 +45,22 @@ def search(batch: Batch, plan: Search) -> None:
     """Improve the batch's fits in place."""
     if plan != FULL_SEARCH:
         restart_elsewhere(batch, degenerate_rows(batch), range(ROUNDS))
-    if plan != NO_SEARCH:
+    if plan.jumps:
+        starts = np.concatenate([jump(batch, batch.rows) for jump in plan.jumps])
+        batch.restart(np.tile(batch.rows, len(plan.jumps)), starts)
+    if plan.margin > -np.inf:
         doubted = batch.rows[check_multimodality(batch) < plan.margin]
         restart_elsewhere(batch, doubted, range(plan.rounds))
+
+
+def restart_strays(batch: Batch) -> None:
+    """Search fully where a toy's NLL is far above the usual. Such toys decide the far tails."""
+    if len(nll := batch.fits.nll) < 3:
+        return
+    first = np.sort(nll[:63])
+    median = max(first[len(first) // 2], 0.0)
+    strays = np.flatnonzero(nll > median + STRAY + STRAY_PER_ROOT * median**0.5)
+    restart_elsewhere(batch, strays, range(ROUNDS))
 
 
 def degenerate_rows(batch: Batch) -> Integers:
@@ -87,7 +105,7 @@ def _probe(batch: Batch, rows: Integers) -> tuple[Floats, Floats]:
     margins, places = np.empty((2, len(rows), len(shifted)))
     if margins.size:
         data, points = (a.take(rows, axis=0) for a in (batch.data, batch.fits.parameters))
-        probe(layout, allocate(layout, 0), data, points, margins, places)
+        probe(layout, batch.objective.scratch(), data, points, margins, places)
         held = batch.held[:, shifted] | np.equal(*bounds[shifted].T)
         if held.any():
             margins[held[rows % len(held)]] = 1
@@ -129,7 +147,7 @@ def _reflected(batch: Batch, rows: Integers, seed: int) -> Floats:
     starts[0], noise = 2 * best - batch.start[rows], 0.7 * normal_noise(3, len(shifted), seed)
     for start, values in zip(starts[1:], (-best[:, shifted], *noise), strict=True):
         start[:, shifted] = np.where(loose, values, best[:, shifted])
-    return starts
+    return starts if len(shifted) else starts[:2]
 
 
 def _nudged(batch: Batch, rows: Integers, seed: int) -> Floats:

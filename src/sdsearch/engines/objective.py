@@ -8,6 +8,7 @@ import numpy as np
 
 from sdsearch.arrays import Flags, Floats
 from sdsearch.kernels.layout import Layout
+from sdsearch.kernels.scratch import Scratch
 from sdsearch.model.model import Model
 
 
@@ -21,6 +22,7 @@ def normal_noise(rows: int, columns: int, seed: int) -> Floats:
 class Objective:
     model: Model
     layout: Layout
+    scratch: Scratch
     bounds: Floats
     poi: int
     typical: Floats

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sdsearch.arrays import Floats
+from sdsearch.arrays import Flags, Floats
 from sdsearch.engines import minima
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.fits import NOTHING
+from sdsearch.engines.jumps import best_jumps, jumps_between
 from sdsearch.engines.minima import (
     DIP,
     DIPS_ONLY,
@@ -19,6 +20,7 @@ from sdsearch.engines.minima import (
     Search,
 )
 from sdsearch.engines.starts import PREDICTOR_TOYS
+from sdsearch.engines.thorough import LARGE
 
 if TYPE_CHECKING:
     from sdsearch.engines.compiled import CompiledEngine
@@ -29,10 +31,14 @@ STRESS = 2.0
 """A cheap model's pilot toys fluctuate up to this many times as far, so rare troubles show."""
 SCREENED, SEARCHED = 1024, 96
 """Of so many toys of a cheap model, so many get the full search: the most suspect ones."""
-BUDGET, MOST_TOYS = 2**20, 128
+BUDGET, MOST_TOYS = 1_500_000, 192
 """A costly model gets `BUDGET / cost` pilot toys, up to the most."""
-MEAN_ERROR = 0.005
-"""What a costly model's fits may lose on average in the NLL, against the short rounds of starts."""
+EXPLORED = 8
+"""One in so many of a costly model's pilot toys gets the full search."""
+GOOD_FIND, MOST_FINDS = 0.02, 6
+"""Jumps are learnt from minima that are lower by this much, and from so many at most."""
+BLIND = -1.0
+"""If the median margin is below this, the probe doubts every fit and its dips are of no use."""
 EMPTY = 1e-7
 """A sample's bin counts as empty at this share of its nominal yield."""
 EMPTIED_TOYS = 0.005
@@ -49,31 +55,47 @@ def choose_search(engine: "CompiledEngine", point: Floats, mu: float) -> Search:
     for batch in batches:
         batch.rescue()
     batches = [batch.part(np.flatnonzero(batch.fits.converged)) for batch in batches]
-    return _choose_strictly(engine, batches) if engine.is_cheap else _choose_thriftily(batches)
+    return (_choose_strictly if engine.is_cheap else _choose_thriftily)(engine, batches)
 
 
 def _choose_strictly(engine: "CompiledEngine", batches: list[Batch]) -> Search:
     """No pilot toy may miss its minimum."""
     if any(len(minima.degenerate_rows(b)) or _empties_a_sample(engine, b) for b in batches):
         return FULL_SEARCH
-    margins, errors = _try_search([_suspects(batch) for batch in batches], [range(ROUNDS)])
-    missed = errors > MISS
+    trials = [_misses(_suspects(batch)) for batch in batches]
+    margins, missed, missed_after_dips = map(np.concatenate, zip(*trials, strict=True))
     if not missed.any():
         return NO_SEARCH
-    doubt = float(margins[missed[1]].max(initial=-np.inf)) + CUSHION
+    doubt = float(margins[missed_after_dips].max(initial=-np.inf)) + CUSHION
     return Search(max(doubt, DIP) if doubt < 1 else np.inf, ROUNDS)
 
 
-def _choose_thriftily(batches: list[Batch]) -> Search:
-    """The pilot toys may miss their minima by `MEAN_ERROR` on average."""
-    is_smooth = all(minima.least_margins(batch).min(initial=1) >= SAFE_MARGIN for batch in batches)
-    if is_smooth and not batches[0].objective.multiplied.any():
+def _choose_thriftily(engine: "CompiledEngine", batches: list[Batch]) -> Search:
+    """Search some of the pilot toys fully, and keep the jumps that also help the others."""
+    margins = np.concatenate([minima.least_margins(batch) for batch in batches])
+    if margins.min(initial=1) >= SAFE_MARGIN and not engine.objective.multiplied.any():
         return NO_SEARCH
-    _, errors = _try_search(batches, [range(n, n + 1) for n in range(SHORT_ROUNDS)])
-    if not any(batch.has_several_minima(batch.rows).any() for batch in batches):
-        return NO_SEARCH
-    rounds = int(np.argmax(errors[1:].mean(axis=1) <= MEAN_ERROR))
-    return Search(np.inf, rounds) if rounds else DIPS_ONLY
+    dips = NO_SEARCH if np.median(margins) < BLIND else DIPS_ONLY
+    finds, others, has_several = [], [], False
+    for batch in batches:
+        batch.keep_record()
+        minima.search(batch, dips)
+        # A fit that has missed its minimum is likelier to have a high NLL.
+        explored, rest = np.split(np.argsort(-batch.fits.nll), [len(batch.rows) // EXPLORED + 1])
+        before = batch.fits[explored]
+        minima.restart_elsewhere(
+            batch, explored, range(ROUNDS if engine.cost < LARGE else SHORT_ROUNDS)
+        )
+        after = batch.fits[explored]
+        finds += zip(before.nll - after.nll, before.parameters, after.parameters, strict=True)
+        others.append(batch.part(rest))
+        has_several |= bool(batch.has_several_minima(batch.rows).any())
+    finds = sorted((find for find in finds if find[0] > GOOD_FIND), key=lambda find: -find[0])
+    if not finds:
+        return dips if has_several else NO_SEARCH
+    widths = engine.model.widths
+    candidates = [jump for _, *ends in finds[:MOST_FINDS] for jump in jumps_between(*ends, widths)]
+    return dips._replace(jumps=best_jumps(others, candidates))
 
 
 def _first_fits(engine: "CompiledEngine", point: Floats, mu: float) -> list[Batch]:
@@ -123,15 +145,9 @@ def _suspects(batch: Batch) -> Batch:
     return batch.part(np.union1d(ranked, batch.rows[:: 3 * SCREENED // SEARCHED]))
 
 
-def _try_search(batches: list[Batch], stages: list[range]) -> tuple[Floats, Floats]:
-    """Each fit's margin, and its NLL above the lowest: at first, after the dips, and each stage."""
-    margins, errors = [], []
-    for batch in batches:
-        batch.keep_record()
-        history = [batch.fits.nll.copy()]
-        margins.append(minima.check_multimodality(batch))
-        for rounds in (range(0), *stages):
-            minima.restart_elsewhere(batch, batch.rows, rounds)
-            history.append(batch.fits.nll.copy())
-        errors.append(np.array(history) - history[-1])
-    return np.concatenate(margins), np.hstack(errors)
+def _misses(batch: Batch) -> tuple[Floats, Flags, Flags]:
+    """Each fit's margin, whether it missed its minimum, and whether it did so after the dips."""
+    first, margins = batch.fits.nll.copy(), minima.check_multimodality(batch)
+    second = batch.fits.nll.copy()
+    minima.restart_elsewhere(batch, batch.rows, range(ROUNDS))
+    return margins, first > batch.fits.nll + MISS, second > batch.fits.nll + MISS

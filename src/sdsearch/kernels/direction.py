@@ -110,7 +110,14 @@ def descend(
 
 @inlined
 def _apply_inverse(
-    m: Layout, w: Work, least: Lanes, correcting: Lanes, memory: int, newest: int, again: bool, frozen: bool
+    m: Layout,
+    w: Work,
+    least: Lanes,
+    correcting: Lanes,
+    memory: int,
+    newest: int,
+    again: bool,
+    frozen: bool,
 ) -> None:
     """Multiply `w.solution` by the inverse Hessian. `again` reuses the last factorisation."""
     for age in range(memory):

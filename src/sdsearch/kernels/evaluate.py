@@ -39,7 +39,7 @@ def evaluate(
             if low != loaded or high != loaded:
                 scatter(data, (first + lane) // share, w.data, lane)
         loaded = low if low == high else -1
-        value = nll(m, w, False)
+        value = nll(m, w, False, False)
         for p in range(m.n_parameters):
             value = where((w.x[p] < bounds[p, 0]) | (w.x[p] > bounds[p, 1]), np.inf, value)
         w.state[0] = value

@@ -93,7 +93,9 @@ def minimise(
         w.floor[p] = bounds[p, 0]
         w.pinned[p] = jobs.held[0, p]
     waiting, busy, newest, finished = 0, 0, 0, (1 << WIDTH) - 1
-    value = exact = decrease = length = reach = predicted = softness = corrections = trust = splat(0.0)
+    value = exact = decrease = length = reach = predicted = softness = corrections = trust = splat(
+        0.0
+    )
     overshot = value > 0.0
     while True:
         if finished:
@@ -133,11 +135,15 @@ def minimise(
                 rejected = ~(accepted | correcting) & on_line & (trial < np.inf)
                 usable = (accepted & ~overshot) | rejected
                 overshot = ~accepted
-            usable = usable & (predicted < (np.inf if strategy.frozen else NEAR)) & (predicted > noise)
+            usable = (
+                usable & (predicted < (np.inf if strategy.frozen else NEAR)) & (predicted > noise)
+            )
             remember(m, w, strategy.memory, newest, usable, value == np.inf)
         least = splat(0.2) if strategy.warm else where(decrease > FAR, 1.0, 0.2)
         wanted = (accepted & active) | correcting
-        offered = descend(m, w, bounds, wanted, least, correcting, strategy.memory, newest, strategy.frozen)
+        offered = descend(
+            m, w, bounds, wanted, least, correcting, strategy.memory, newest, strategy.frozen
+        )
         update_duals(m, w)
         if bits(correcting):
             correction.aim(m, w, bounds)

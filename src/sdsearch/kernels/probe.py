@@ -40,7 +40,7 @@ def probe(
         for lane in range(count):
             scatter(points, first + lane, w.x, lane)
             scatter(data, first + lane, w.data, lane)
-        nll(m, w)
+        nll(m, w, True, False)
         collect_bends(m, w)
         for i in range(len(m.interpolated)):
             w.solution[i], w.scaled[i] = _least_margin(m, w, m.interpolated[i])

@@ -50,6 +50,22 @@ _Pointers = namedtuple("_Pointers", list(_ROWS))  # type: ignore[misc]
 carve = carver(_Pointers)
 
 
+class Scratch:
+    """Makes the scratch memory for a model's kernel calls."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._offsets = layout, dict[int, NDArray[np.intp]]()
+
+    def __call__(self, memory: int = 0) -> NDArray[np.uintp]:
+        """Zeros, after the address of each `Work` row. L-BFGS remembers `memory` steps."""
+        if memory not in self._offsets:
+            self._offsets[memory] = _offsets(self._layout, memory)
+        offsets = self._offsets[memory]
+        scratch = np.zeros(offsets[-1] // 8, np.uintp)
+        scratch[: len(_ROWS)] = scratch.ctypes.data // ALIGNMENT * ALIGNMENT + offsets[:-1]
+        return scratch
+
+
 def _offsets(layout: Layout, memory: int) -> NDArray[np.intp]:
     sizes = term_sizes(layout) | {
         "nodes": layout.n_parameters + layout.n_bins,
@@ -59,14 +75,6 @@ def _offsets(layout: Layout, memory: int) -> NDArray[np.intp]:
         "state": 4,
     }
     return ALIGNMENT * np.cumsum([len(_ROWS), *(sizes[size] for size in _ROWS.values())])
-
-
-def allocate(layout: Layout, memory: int) -> NDArray[np.uintp]:
-    """Zeroed scratch memory for one kernel call. It begins with the address of each `Work` row."""
-    offsets = _offsets(layout, memory)
-    scratch = np.zeros(offsets[-1] // 8, np.uintp)
-    scratch[: len(_ROWS)] = scratch.ctypes.data // ALIGNMENT * ALIGNMENT + offsets[:-1]
-    return scratch
 
 
 def matrix_of(scratch: NDArray[np.uintp]) -> NDArray[np.uintp]:
