@@ -145,6 +145,24 @@ def test_a_patch_cannot_pass_a_blinded_count_off_as_a_control_count():
     assert load(valid(), patches=[allowed], **options).yields()["CR"] == [207 + 5]
 
 
+def test_a_blind_fit_of_real_data_reads_only_the_harmless_regions(build):
+    options = {"blind_but_for": ["CR"]}
+    workspace = load(valid(), **options)
+    assert workspace.model.data[:3].tolist() == [207, 0, 0]
+    assert load(edited(put("/observations/0/data/0", "7391")), **options) == workspace
+    copied = {"op": "copy", "from": "/observations/0/data", "path": f"{BKG}/data"}
+    assert "is blinded" in refusal(valid(), patches=[copied], **options)
+    assert load(build() / "mass_1000.json", blind_but_for=[]).unblinded == ("CR",)
+
+
+def test_a_link_finds_the_manifest_and_a_marked_measurement_its_short_name(build, tmp_path):
+    (tmp_path / "link.json").symlink_to(build() / "mass_1000.json")
+    assert load(tmp_path / "link.json").signal_yield == 10
+    marked = edited(put("/measurements/0/name", "search on built-blind data"))
+    workspace = load(marked, measurement="search")
+    assert (workspace.name, workspace.observations) == ("workspace", "built-blind")
+
+
 def test_a_built_signal_region_is_no_control_region(build):
     path = build() / "mass_1000.json"
     assert "'SR' is a signal region" in refusal(path, blind=True, control_regions=["SR"])

@@ -24,6 +24,7 @@ def in_processes(
     Unlike multiprocessing, joblib does not run the user's script again in each process.
     """
     from joblib import Parallel, delayed
+    from joblib.externals.loky import get_reusable_executor
 
     pool = Parallel(
         count,
@@ -45,6 +46,8 @@ def in_processes(
     finally:
         with warnings.catch_warnings(action="ignore"):  # It warns of the tasks that it cancels.
             results.close()
+        # joblib would keep the processes, and their memory, for five minutes more.
+        get_reusable_executor(reuse=True).shutdown()
 
 
 def _follow(parent: int) -> None:

@@ -55,6 +55,7 @@ def load_all(
     fix: Mapping[str, float] | None = None,
     blind: bool = False,
     control_regions: Sequence[str] = (),
+    blind_but_for: Sequence[str] | None = None,
     need_poi: bool = True,
     whole_grid: bool = False,
 ) -> Outcomes:
@@ -62,7 +63,8 @@ def load_all(
 
     A source is a path, "-" for standard input, a dict, or a `Workspace` that is loaded already.
     With none, the built workspaces are meant. Of a built grid, that is every point if a POI is
-    needed or `whole_grid` is set, and otherwise the background alone.
+    needed or `whole_grid` is set, and otherwise the background alone. `blind_but_for` gives the
+    regions of a blind fit to real data, as `Question.fit_regions` describes.
     """
     refuse_if(isinstance(sources, list) and not sources, "The list of sources is empty.")
     sources, patches, points = several(sources), _patch_list(patches), several(points)
@@ -87,7 +89,7 @@ def load_all(
         sum(isinstance(each, str) and each == STDIN for each in (*sources, *patches, patchset)) > 1,
         "Standard input (-) can be read only once.",
     )
-    question = Question(poi, need_poi, fix or {}, blind, several(control_regions))
+    question = Question(poi, need_poi, fix or {}, blind, several(control_regions), blind_but_for)
     reader = _Reader(
         question,
         WorkspaceReader(question, measurement, patches),

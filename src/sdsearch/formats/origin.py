@@ -1,9 +1,9 @@
 """What the manifest beside a built workspace says of it, as far as edits have left it true."""
 
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from sdsearch.errors import InputError
 from sdsearch.formats.loaded import Workspace
 from sdsearch.formats.locate import mass_in_name
 from sdsearch.formats.workspace.reading import Spec
+from sdsearch.formats.workspace.schema import name_of
 from sdsearch.manifest import (
     MANIFEST_FILE,
     POI,
@@ -114,15 +115,17 @@ class Origins:
     def __init__(self) -> None:
         self._manifests: dict[Path, Manifest | None] = {}
 
-    def of(self, path: Path, channels: Collection[str], point: str | None) -> Origin | None:
-        """The record of a file with these channels, or of the point that was patched into it."""
+    def of(self, path: Path, raw: Any, point: str | None) -> Origin | None:
+        """The record of a file whose unchecked content is `raw`, or of a point patched into it."""
         if (manifest := self._manifest(path)) is None:
-            return None
+            return self.of(path.resolve(), raw, point) if path.is_symlink() else None
         if entry := manifest.workspaces.get(path.name.removesuffix(".gz")):
             if manifest.grid and (built := manifest.grid.points.get(point or "")):
                 return Origin(manifest, built, (*entry.regions, *built.auxiliary), entry.mass)
             return Origin(manifest, entry, tuple(entry.regions), entry.mass)
         # A renamed copy must not have its validation regions fitted, or pseudo-data called data.
+        parts = raw.get("channels") if isinstance(raw, dict) else None
+        channels = set(map(name_of, parts)) if isinstance(parts, list) else set()
         for entry in manifest.workspaces.values():
             if all(region.name in channels for region in entry.regions):
                 unknown = SignalPoint(signal_yield=0, signal={}, companions=[])

@@ -14,6 +14,8 @@ from sdsearch.model.model import Model
 from sdsearch.model.parameters import Kind
 from sdsearch.spelling import Typos, listing, suggest
 
+_NEVER_BLIND = "control", "validation", "auxiliary"
+
 
 @dataclass(frozen=True)
 class Question:
@@ -24,6 +26,16 @@ class Question:
     fix: Mapping[str, float] = field(default_factory=dict)
     blind: bool = False
     control_regions: Collection[str] = ()
+    fit_regions: Collection[str] | None = None
+    """For a blind fit of real data. These channels, and all that are known not to be signal or
+    discovery regions, keep their counts."""
+
+    def unblinded(self, roles: Mapping[str, str | None]) -> tuple[str, ...] | None:
+        """The channels whose counts may be read, given their roles. None is all of them."""
+        if self.fit_regions is None:
+            return tuple(self.control_regions) if self.blind else None
+        harmless = (name for name, role in roles.items() if role in _NEVER_BLIND)
+        return tuple(dict.fromkeys([*self.fit_regions, *harmless]))
 
 
 def ask(workspace: Workspace, question: Question) -> Workspace:
@@ -143,11 +155,18 @@ def _check_held(workspace: Workspace, question: Question, findings: Findings) ->
 
 
 def _blinded(workspace: Workspace, question: Question, findings: Findings) -> Workspace:
+    roles = {channel.name: channel.role for channel in workspace.full_model.channels}
+    shown = question.unblinded(roles)
     refuse_if(
-        workspace.blind and not question.blind,
+        workspace.blind and shown is None,
         f"{workspace.label} was loaded blind, so it needs --asimov.",
     )
-    roles = {channel.name: channel.role for channel in workspace.full_model.channels}
+    if workspace.unblinded is not None:
+        for name in [
+            name for name in shown or () if name in roles and name not in workspace.unblinded
+        ]:
+            message = f"the counts of {name!r} were dropped on loading. Load the model with them."
+            findings.problem("", message)
     for name in question.control_regions:
         if name not in roles:
             fault = f"no channel {name!r}. {suggest(name, roles)}"
@@ -156,16 +175,13 @@ def _blinded(workspace: Workspace, question: Question, findings: Findings) -> Wo
             fault += " Name only control regions."
         elif roles[name] == "validation":
             fault = f"{name!r} is a validation region, which is never fitted. Leave it out."
-        elif workspace.unblinded is not None and name not in workspace.unblinded:
-            fault = f"the counts of {name!r} were dropped on loading. Name it in sdsearch.load too."
         else:
             continue
         findings.problem("--control-region", fault)
-    if not question.blind:
+    if shown is None:
         return workspace
     model, full_model = (
-        _without_counts(each, question.control_regions)
-        for each in (workspace.model, workspace.full_model)
+        _without_counts(each, shown) for each in (workspace.model, workspace.full_model)
     )
     # No digest may depend on a hidden count, except that of a file, which shows when it changes.
     digest = workspace.digest if workspace.blind else digest_of((model, workspace.named_poi))
@@ -179,13 +195,13 @@ def _blinded(workspace: Workspace, question: Question, findings: Findings) -> Wo
         full_model=full_model,
         digest=digest,
         inputs=inputs,
-        unblinded=tuple(question.control_regions),
+        unblinded=shown,
     )
 
 
-def _without_counts(model: Model, control_regions: Collection[str]) -> Model:
+def _without_counts(model: Model, shown: Collection[str]) -> Model:
     channels = (
-        c if c.name in control_regions else replace(c, observed=np.zeros_like(c.observed))
+        c if c.name in shown else replace(c, observed=np.zeros_like(c.observed))
         for c in model.channels
     )
     return replace(model, channels=tuple(channels))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from sdsearch.files import printable, sha256
 from sdsearch.formats.document import Document, read_document, stem_of
@@ -14,16 +14,11 @@ from sdsearch.formats.problems import Findings
 from sdsearch.formats.question import Question
 from sdsearch.formats.workspace.checks import Checker
 from sdsearch.formats.workspace.companions import check_companions, poisson_term_notes
+from sdsearch.formats.workspace.measurement import kind_of_counts
 from sdsearch.formats.workspace.observations import HIDDEN, blinded, changed_counts
 from sdsearch.formats.workspace.patching import apply_patch
 from sdsearch.formats.workspace.patchset import Point
 from sdsearch.formats.workspace.reading import Spec, build_model
-from sdsearch.results.base import Observations
-
-_COMBINED: dict[str, Observations] = {
-    f"combination of {kind} data": kind for kind in get_args(Observations)
-}
-"""A combination is plain pyhf, so only its measurement's name can say what its counts are."""
 
 
 class WorkspaceReader:
@@ -36,20 +31,22 @@ class WorkspaceReader:
         self._patch_names = [stem_of(patch, "patch") for patch in patches]
 
     def read(self, document: Document, name: str, point: Point | None = None) -> Workspace:
-        unpatched = self._blinded(document.value, HIDDEN)
-        raw, label = self._patched(unpatched, document.label, point)
-        findings = Findings(label)
-        checked = self._checker.check(self._blinded(raw, 0), self._measurement, findings)
-        spec, (measurement,) = checked.spec, checked.spec["measurements"]
-
         record = document.record
         path = Path(record.path) if record.path and not record.member else None
-        origin = path and self._origins.of(path, checked.channels, point.name if point else None)
+        origin = path and self._origins.of(path, document.value, point.name if point else None)
+        roles = {region.name: region.role for region in origin.regions} if origin else {}
+        shown = self._question.unblinded(roles)
+        unpatched = blinded(document.value, shown, HIDDEN)
+        raw, label = self._patched(unpatched, document.label, point)
+        findings = Findings(label)
+        checked = self._checker.check(blinded(raw, shown, 0), self._measurement, findings)
+        spec, (measurement,) = checked.spec, checked.spec["measurements"]
+
         auxiliary, unfitted = (origin.auxiliary, origin.unfitted) if origin else ([], [])
         if origin:
             check_companions(checked, origin.signal.companions_in(spec), findings)
             findings.raise_if_any()
-            findings.note_first(list(poisson_term_notes(checked, auxiliary, self._question.blind)))
+            findings.note_first(list(poisson_term_notes(checked, auxiliary, shown is not None)))
 
         fitted = _without_channels(spec, unfitted, findings) if unfitted else spec
         model = build_model(fitted)
@@ -59,6 +56,7 @@ class WorkspaceReader:
             poi = chosen  # The signal point brings its POI, so its result needs no other name.
         measurement["config"]["poi"] = poi if poi in model.names else ""  # Or pyhf would refuse it.
         names = [name, *self._patch_names] + [printable(measurement["name"])] * checked.is_other
+        digest = sha256(repr((checked.digest, unfitted)).encode()) if unfitted else checked.digest
         is_patched = changed_counts(unpatched, raw, auxiliary)
         workspace = Workspace(
             name="+".join(names),
@@ -67,16 +65,12 @@ class WorkspaceReader:
             full_model=build_model(spec) if unfitted else model,
             channel_order=tuple(checked.channels),
             named_poi=poi,
-            digest=sha256(repr((checked.digest, unfitted)).encode())
-            if unfitted
-            else checked.digest,
+            digest=digest,
             measurement=measurement["name"],
             spec=fitted,
             inputs=(record, *([point.source] if point else []), *(p.record for p in self._patches)),
-            observations="patched"
-            if is_patched
-            else _COMBINED.get(measurement["name"], "observed"),
-            unblinded=tuple(self._question.control_regions) if self._question.blind else None,
+            observations="patched" if is_patched else kind_of_counts(measurement["name"]),
+            unblinded=shown,
             file_notes=tuple(findings.notes),
             mass=mass_in_name(path) if path else None,
             point=point.values if point else {},
@@ -90,10 +84,6 @@ class WorkspaceReader:
                 cross_section_uncertainty=point.cross_section_uncertainty,
             )
         return workspace
-
-    def _blinded(self, raw: Any, count: Any) -> Any:
-        question = self._question
-        return blinded(raw, question.control_regions, count) if question.blind else raw
 
     def _patched(self, raw: Any, label: str, point: Point | None) -> tuple[Any, str]:
         """The workspace after the signal point and the patches, and how messages name it."""

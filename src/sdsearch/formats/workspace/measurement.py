@@ -1,12 +1,13 @@
 """Choosing the measurement, and checking its parameter settings."""
 
 import math
-from typing import Any
+from typing import Any, get_args
 
 from sdsearch.formats.problems import Findings, counted
 from sdsearch.formats.workspace import schema
 from sdsearch.formats.workspace.modifiers import Modifiers
 from sdsearch.formats.workspace.reading import MODIFIER_TYPES, Spec
+from sdsearch.results.base import Observations
 from sdsearch.spelling import Typos, listing, nearest, suggest
 
 _CONSTRAINT_KEYS = {
@@ -23,6 +24,21 @@ _LUMI = (
 )
 
 
+def kind_of_counts(name: str) -> Observations:
+    """What a measurement's name says of the counts. Plain pyhf has no other place to say it."""
+    kinds: tuple[Observations, ...] = get_args(Observations)
+    return next((kind for kind in kinds if name.endswith(f" {kind} data")), "observed")
+
+
+def index_of(name: str | None, measurements: list[Any]) -> int | None:
+    """Which measurement a name selects. It may leave out an ending such as " on sampled data"."""
+    if name is None:
+        return 0
+    names = [schema.name_of(part) for part in measurements]
+    spellings = [name, *(f"{name} on {kind} data" for kind in get_args(Observations))]
+    return next((names.index(each) for each in spellings if each in names), None)
+
+
 def choose_measurement(raw: list[Any], name: str | None, findings: Findings) -> Spec | None:
     """The named measurement, or the first. The others play no part, and are not checked."""
     if not raw:
@@ -30,14 +46,14 @@ def choose_measurement(raw: list[Any], name: str | None, findings: Findings) -> 
     names = [schema.name_of(part) for part in raw]
     known = [name for name in names if name is not None]
     findings.refuse_repeats("", "measurements", known)
-    if name is not None and name not in known:
-        findings.problem("", f"there is no measurement {name!r}. {suggest(name, known)}")
+    if (index := index_of(name, raw)) is None:
+        findings.problem("", f"there is no measurement {name!r}. {suggest(name or '', known)}")
         return None
     if name is None and len(raw) > 1:
         findings.notes.append(
             f"Using {names[0]!r}, the first of {len(raw)} measurements. See --measurement."
         )
-    place, part = list(schema.placed(raw, "measurement"))[0 if name is None else names.index(name)]
+    place, part = list(schema.placed(raw, "measurement"))[index]
     chosen: Spec | None = schema.MEASUREMENT.check(part, place, findings)
     return chosen
 

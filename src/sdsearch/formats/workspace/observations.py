@@ -13,8 +13,11 @@ HIDDEN = "(a blinded count)"
 """Stands for each blinded count while patches apply, so that no patch can read or reveal one."""
 
 
-def blinded(workspace: Any, control_regions: Collection[str], count: Any) -> Any:
-    """The workspace with `count` for all but the control regions' counts. It may be malformed."""
+def blinded(workspace: Any, shown: Collection[str] | None, count: Any) -> Any:
+    """The workspace with `count` for the counts of all channels but those `shown`.
+
+    None shows them all. The workspace may be malformed.
+    """
 
     def hide(value: Any) -> Any:
         return [count] * len(value) if isinstance(value, list) else type(value)()
@@ -22,11 +25,11 @@ def blinded(workspace: Any, control_regions: Collection[str], count: Any) -> Any
     def blind(part: Any) -> Any:
         if not isinstance(part, dict):
             return hide(part)
-        if schema.name_of(part) in control_regions:
+        if schema.name_of(part) in (shown or ()):
             return part
         return {key: value if key == "name" else hide(value) for key, value in part.items()}
 
-    if not isinstance(workspace, dict) or "observations" not in workspace:
+    if shown is None or not isinstance(workspace, dict) or "observations" not in workspace:
         return workspace
     parts = workspace["observations"]
     hidden = list(map(blind, parts)) if isinstance(parts, list) else hide(parts)

@@ -9,8 +9,8 @@ import jsonpatch
 from jsonpointer import JsonPointerException, resolve_pointer
 
 from sdsearch.formats.problems import MAX_PROBLEMS, ProblemsError
+from sdsearch.formats.workspace.measurement import index_of
 from sdsearch.formats.workspace.observations import HIDDEN
-from sdsearch.formats.workspace.schema import name_of
 from sdsearch.spelling import suggest
 
 MAX_COPIED = 4 * 2**20
@@ -115,7 +115,4 @@ def _is_pointer(value: Any) -> bool:
 def _resolve(pointer: str, document: Any, measurement: str | None) -> str:
     if not f"{pointer}/".startswith("/parameters/"):
         return pointer
-    names = [name_of(part) for part in document["measurements"]]
-    return (
-        f"/measurements/{names.index(measurement) if measurement in names else 0}/config{pointer}"
-    )
+    return f"/measurements/{index_of(measurement, document['measurements']) or 0}/config{pointer}"
