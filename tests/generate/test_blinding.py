@@ -94,11 +94,24 @@ def test_histograms_of_sliding_regions_are_hidden_unless_vouched_for(make):
     assert not built(0, blind=False).manifest.workspaces["mass_800.json"].regions[0].blind
 
 
-def test_a_validation_region_that_no_simulation_can_test_is_hidden(make):
-    settings, outputs = config(LAYOUTS["an inclusive validation region"]), []
-    settings["backgrounds"]["b"]["file"] = "{region}.npz"
-    for name in settings["regions"]:
-        np.savez(f"{name}.npz", **events(3000, 1))
+@pytest.mark.parametrize("simulation", ["a file for each region", "no events at the peak"])
+@pytest.mark.parametrize(
+    "regions",
+    [
+        *LAYOUTS.values(),
+        {"CR": {"edges": [200, 500], "cuts": "met > 1"}, "SR": {"edges": ["M - 1", "M + 200"]}},
+    ],
+    ids=[*LAYOUTS, "an overlap by mistake"],
+)
+def test_nothing_leaks_where_simulation_shows_no_overlap(make, regions, simulation):
+    settings, outputs, background = config(regions), [], events(3000, 1)
+    files = "{region}.npz"
+    if simulation == "no events at the peak":
+        background["m"][(background["m"] > 340) & (background["m"] < 510)] = 250
+        files = "CR.npz"
+    for name in regions:
+        np.savez(f"{name}.npz", **background)
+    settings["backgrounds"]["b"]["file"] = files
     for peak in (0, 40):
         save_data(peak)
         outputs.append(everything(make(settings)[0]))

@@ -45,7 +45,7 @@ def assemble(config: Config, histograms: Histograms) -> Assembled:
             {"name": channel["name"], "data": [int(n) if n.is_integer() else n for n in counts]}
             for channel, counts in zip(channels, observed, strict=True)
         ],
-        "measurements": [{"name": "search", "config": measurement}],
+        "measurements": [{"name": _measurement_name(config), "config": measurement}],
         "version": "1.0.0",
     }
     auxiliary = {c["name"]: builder.name for builder in builders for c in builder.auxiliary}
@@ -55,6 +55,13 @@ def assemble(config: Config, histograms: Histograms) -> Assembled:
 def modifier_names(channels: list[Json]) -> dict[str, None]:
     """In the order in which they first appear."""
     return {m["name"]: None for c in channels for s in c["samples"] for m in s["modifiers"]}
+
+
+def _measurement_name(config: Config) -> str:
+    """It says if the counts are not real data, so that a copy of the file says so too."""
+    if config.blind:
+        return "search on built-blind data"
+    return "search" if config.data else "search on sampled data"
 
 
 def _parameters(config: Config) -> list[Json]:

@@ -156,7 +156,9 @@ class Collector:
 
     def _data_requests(self, region: str, point: Point) -> list[Request]:
         if self.config.data:
-            return [self._request(None, region, point)._replace(is_data=True)]
+            request = self._request(None, region, point)
+            data = self._overlaps.without_sought_events(request.input)
+            return [request._replace(input=data, is_data=True)]
         parts = [self._request(name, region, point) for name in self.config.backgrounds_in(region)]
         if not all(part.input.shape for part in parts):
             return []

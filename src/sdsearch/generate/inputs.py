@@ -80,6 +80,8 @@ class Input(NamedTuple):
     cuts: tuple[str, ...] = ()
     within: frozenset[tuple[str, ...]] = frozenset()
     """If there are any, an event must also pass one of these lists of cuts."""
+    outside: frozenset[tuple[str, ...]] = frozenset()
+    """An event that passes one of these lists of cuts is left out."""
     doubtful_mass: str | None = None
     """An expression whose M was taken for the signal mass, but could be a column of that name."""
 

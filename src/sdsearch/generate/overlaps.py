@@ -2,7 +2,8 @@
 
 Regions of one selection share events where their edges overlap. For regions that select from one
 table with different cuts, the simulated backgrounds are counted in both at once. The data are never
-asked, since the answer would itself say something about them.
+asked, since the answer would itself say something about them. Simulation can miss an overlap, so a
+blind build also vetoes every data event of a signal region wherever else it fills data.
 """
 
 from collections.abc import Iterable, Iterator
@@ -46,6 +47,7 @@ class Overlaps:
         self._sought = [n for n, r in config.regions.items() if r.is_sought_in and config.blind]
         self._witnesses = cache(self._find_witnesses)
         self._may_share = cache(self._find_whether_they_may_share)
+        self._vetoes = cache(self._find_vetoes)
         self._own_edges = cache(lambda r: FineEdges(tuple(np.array(b.edges) for b in r.axes)))
         self.requests: Requests = {}
         self._twice: list[tuple[Request, BinnedRegion, str]] = []
@@ -62,6 +64,12 @@ class Overlaps:
                     f"{self.requests[request]}: it overlaps {other} in {shared:.0f} events of "
                     f"{reader[request].label}, {_REMEDY}"
                 )
+
+    def without_sought_events(self, data: Input) -> Input:
+        """The input of some data, less the events that a blind build must not reveal."""
+        if data.kind != "events" or not self._sought:
+            return data
+        return data._replace(outside=self._vetoes(data.files, data.tree))
 
     def hidden_bins(self, region: BinnedRegion, reader: Reader) -> Flags:
         """The bins that get the expected background in place of their data."""
@@ -131,7 +139,16 @@ class Overlaps:
         self.requests.setdefault(request, place("regions", region.name, point))
         return request
 
-    def _cuts(self, process: str, region: BinnedRegion, point: Point) -> tuple[str, ...]:
+    def _find_vetoes(self, files: tuple[str, ...], tree: str | None) -> frozenset[tuple[str, ...]]:
+        return frozenset(
+            self._cuts(None, region, point)
+            for name in self._sought
+            for region, point in self._regions.versions[name].items()
+            if ((data := self._search.input(None, name, point)).files, data.tree) == (files, tree)
+            and data.kind == "events"
+        )
+
+    def _cuts(self, process: str | None, region: BinnedRegion, point: Point) -> tuple[str, ...]:
         """A region's cuts, and its outer edges written as cuts in double precision."""
         found = self._search.input(process, region.name, point)
         limits = (

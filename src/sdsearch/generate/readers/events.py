@@ -68,14 +68,14 @@ def fill(
     by_selection: dict[tuple[Any, ...], list[Request]] = {}
     for request, subject in requests.items():
         wanted = request.input
-        by_selection.setdefault((wanted.cuts, wanted.within), []).append(request)
+        by_selection.setdefault((wanted.cuts, wanted.within, wanted.outside), []).append(request)
         if wanted.doubtful_mass and "M" in table.columns:
             raise InputError(
                 f"{subject}: in {wanted.doubtful_mass!r}, M could be the signal mass or the column "
                 f"of {table.label}. Write {{mass}} for the mass, and put the column alone on the "
                 'left, as in ["M > 60", "M < 120"].'
             )
-        further = (cut for cuts in wanted.within for cut in cuts)
+        further = (cut for cuts in wanted.within | wanted.outside for cut in cuts)
         for text in (*wanted.columns, *wanted.weights, *wanted.cuts, *further):
             if text not in expressions:
                 with about(subject):
@@ -142,7 +142,8 @@ class _Piece:
 
     def select(self, wanted: Input) -> Integers:
         everything = np.ones(self.events, dtype=bool)
-        passed = all_of(everything, *map(self.passes, wanted.cuts))
+        allowed = ~self.passes_any(wanted.outside) if wanted.outside else True
+        passed = all_of(everything & allowed, *map(self.passes, wanted.cuts))
         if passed.dtype != bool and (unknown := np.isnan(passed)).any():
             event = int(np.argmax(unknown))
             cut = next(cut for cut in wanted.cuts if np.isnan(self.passes(cut) * everything)[event])
