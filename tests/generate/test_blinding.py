@@ -154,6 +154,8 @@ def test_validation_regions_are_opened_before_signal_regions(make, blind, own, h
     described = built.manifest.workspaces["mass_400.json"].regions
     assert [region.name for region in described if region.blind] == hidden
     assert [region.name for region in described if region.is_fitted] == ["CR", "SR"]
+    name = "search not fitting VR" + " on built-blind data" * bool(blind)
+    assert spec["measurements"][0]["name"] == name
     for name, edges in spans.items():
         data = np.histogram(m, edges)[0].tolist()
         assert spec.observed(name) == (spec.sample(name, "b")["data"] if name in hidden else data)

@@ -58,10 +58,13 @@ def modifier_names(channels: list[Json]) -> dict[str, None]:
 
 
 def _measurement_name(config: Config) -> str:
-    """It says if the counts are not real data, so that a copy of the file says so too."""
+    """It says what a copy of the file, away from the manifest, must not be mistaken about."""
+    name = "search"
+    if unfitted := [title for title, region in config.regions.items() if not region.is_fitted]:
+        name += f" not fitting {'/'.join(unfitted)}"  # A region's name has no slash.
     if config.blind:
-        return "search on built-blind data"
-    return "search" if config.data else "search on sampled data"
+        return f"{name} on built-blind data"
+    return name if config.data else f"{name} on sampled data"
 
 
 def _parameters(config: Config) -> list[Json]:

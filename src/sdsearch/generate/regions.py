@@ -46,7 +46,7 @@ class BinnedRegion:
 
     @property
     def is_fitted(self) -> bool:
-        return self.table.role in ("signal", "control")
+        return self.table.is_fitted
 
     @cached_property
     def spans(self) -> list[tuple[float, float]]:

@@ -89,6 +89,10 @@ class RegionConfig(AxisConfig):
         """A signal is sought here, so a blind build reveals none of its events."""
         return self.role in ("signal", "discovery")
 
+    @property
+    def is_fitted(self) -> bool:
+        return self.role in ("signal", "control")
+
     def axes_at(self, mass: float | None) -> list[AxisConfig]:
         reached = [start for start in self.edges_from_mass if mass is not None and start <= mass]
         if reached:
