@@ -152,3 +152,17 @@ def test_a_validation_region_is_predicted_and_never_fitted():
         assert region.postfit.total == pytest.approx([7, 3])
     with pytest.raises(sdsearch.InputError, match="never fitted"):
         sdsearch.fit(model, background_only=True, fit_regions="SR")
+
+
+def test_a_blind_background_fit_does_not_let_a_patch_read_hidden_counts():
+    copy = {"op": "copy", "from": "/observations/0/data", "path": "/channels/0/samples/2/data"}
+    with pytest.raises(sdsearch.InputError) as refusal:
+        background_fit(search([977, 4]), blind=True, patches=[[copy]])
+    assert "977" not in str(refusal.value)
+
+
+def test_a_blind_build_without_its_manifest_is_not_called_observed():
+    model = replace(sdsearch.load(search()), observations="built-blind")
+    (region,) = sdsearch.discovery(model, regions="SR", fit_regions="CR", calctype="asymptotics")
+    assert (region.events, region.provenance.observations) == (None, "built-blind")
+    assert background_fit(model).provenance.observations == "built-blind"

@@ -1,7 +1,7 @@
 """The fit to the data, with its diagnostics."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from sdsearch.api.options import Analysis, OneSource
 from sdsearch.api.public import takes
@@ -51,6 +51,10 @@ class FitOptions(FitRegions, Analysis, OneSource):
 
     toys_are_optional = True
     needs_poi = False
+
+    @property
+    def loading(self) -> dict[str, Any]:
+        return super().loading | {"blind_but_for": self.fit_regions if self.blind else None}
 
     def check(self) -> None:
         refuse_if(

@@ -16,6 +16,7 @@ from sdsearch.diagnostics.bestfit import BestFit, at_lowest_minimum, minimise
 from sdsearch.diagnostics.plan import (
     auxiliary_channels,
     fit_regions,
+    observations_in,
     require_channel,
     without_signal,
 )
@@ -65,9 +66,6 @@ def discovery_problems(
         label = f"{workspace.label}, region {name!r}"
         own = _with_signal(common, _one_bin(channels[channel], bins, name, label))
         _require_measured_background(own, label)
-        is_hidden = any(region.blind and region.name == channel for region in workspace.regions)
-        is_real = workspace.observations == "built-blind" and not is_hidden
-        is_real &= not any(r.blind and r.name in common.bins for r in workspace.regions)
         derived = replace(
             workspace,
             label=label,
@@ -78,7 +76,7 @@ def discovery_problems(
             cross_section=None,
             cross_section_uncertainty=None,
             poi_notes=(),
-            observations="observed" if is_real else workspace.observations,
+            observations=observations_in(workspace, [*common.bins, channel]),
         )
         problems.append(Problem(derived, settings))
     return problems

@@ -1,6 +1,6 @@
 """What a fit is asked: which channels are fitted, which parameters are held, and what is signal."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from sdsearch.errors import InputError, UsageError, refuse_if
 from sdsearch.formats.loaded import Workspace
 from sdsearch.model.model import Model
 from sdsearch.model.parameters import Kind
+from sdsearch.results.base import Observations
 from sdsearch.settings import Settings
 from sdsearch.spelling import listing, suggest
 
@@ -67,9 +68,8 @@ def background_fit(
     model = without_signal(workspace, settings)
     model = model.restricted([*regions, *auxiliary_channels(model)])
     counts = _observed(workspace)
-    if workspace.observations == "built-blind" and counts.keys() >= model.bins.keys():
-        workspace = replace(workspace, observations="observed")  # No pseudo-data are used or shown.
-    problem = Problem(replace(workspace, model=model, named_poi=""), settings)
+    kind = observations_in(workspace, model.bins)
+    problem = Problem(replace(workspace, model=model, named_poi="", observations=kind), settings)
     if blind:
         validation = [channel.name for channel in whole.channels if channel.role == "validation"]
         counts = {name: counts[name] for name in (*validation, *model.bins) if name in counts}
@@ -122,6 +122,14 @@ def require_channel(workspace: Workspace, name: str, flag: str) -> None:
 def auxiliary_channels(model: Model) -> list[str]:
     """These hold constraint terms, so they are in every fit."""
     return [channel.name for channel in model.channels if channel.role == "auxiliary"]
+
+
+def observations_in(workspace: Workspace, channels: Collection[str]) -> Observations:
+    """What these channels' counts are. Only a blind build's manifest says which are real."""
+    if workspace.observations != "built-blind" or not workspace.regions:
+        return workspace.observations
+    is_hidden = any(region.blind and region.name in channels for region in workspace.regions)
+    return "built-blind" if is_hidden else "observed"
 
 
 def _signal(workspace: Workspace, settings: Settings) -> int | None:
