@@ -161,6 +161,11 @@ def test_a_link_finds_the_manifest_and_a_marked_measurement_its_short_name(build
     marked = edited(put("/measurements/0/name", "search on built-blind data"))
     workspace = load(marked, measurement="search")
     assert (workspace.name, workspace.observations) == ("workspace", "built-blind")
+    for ending, kind in (("", "observed"), (" on sampled data", "sampled")):
+        marked = edited(put("/measurements/0/name", f"search not fitting CR/gone{ending}"))
+        workspace = load(marked, measurement="search")
+        assert (list(workspace.model.bins), workspace.observations) == (["SR"], kind)
+        assert "never fitted" in refusal(marked, blind=True, control_regions=["CR"])
 
 
 def test_a_built_signal_region_is_no_control_region(build):

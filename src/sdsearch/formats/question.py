@@ -173,8 +173,8 @@ def _blinded(workspace: Workspace, question: Question, findings: Findings) -> Wo
         elif roles[name] in ("signal", "discovery"):
             fault = f"{name!r} is a {roles[name]} region, so using its counts would unblind it."
             fault += " Name only control regions."
-        elif roles[name] == "validation":
-            fault = f"{name!r} is a validation region, which is never fitted. Leave it out."
+        elif name not in workspace.model.bins:
+            fault = f"{name!r} is only predicted, and never fitted. Leave it out."
         else:
             continue
         findings.problem("--control-region", fault)

@@ -1,7 +1,8 @@
 """Choosing the measurement, and checking its parameter settings."""
 
 import math
-from typing import Any, get_args
+import re
+from typing import Any, NamedTuple
 
 from sdsearch.formats.problems import Findings, counted
 from sdsearch.formats.workspace import schema
@@ -24,19 +25,38 @@ _LUMI = (
 )
 
 
-def kind_of_counts(name: str) -> Observations:
-    """What a measurement's name says of the counts. Plain pyhf has no other place to say it."""
-    kinds: tuple[Observations, ...] = get_args(Observations)
-    return next((kind for kind in kinds if name.endswith(f" {kind} data")), "observed")
+_MARKS = re.compile(
+    r"(?P<base>.*?)( not fitting (?P<unfitted>.+?))?"
+    r"( o[nf] (?P<kind>built-blind|sampled|patched) data)?",
+    re.DOTALL,
+)
+
+
+class Marks(NamedTuple):
+    """What a measurement's name says, such as "search not fitting VR/DR on sampled data".
+
+    Plain pyhf has no other place for it, and the name goes with every copy of a file.
+    """
+
+    base: str
+    unfitted: list[str]
+    observations: Observations
+
+
+def marks_of(name: str) -> Marks:
+    found: Any = _MARKS.fullmatch(name)
+    unfitted = found["unfitted"].split("/") if found["unfitted"] else []
+    return Marks(found["base"], unfitted, found["kind"] or "observed")
 
 
 def index_of(name: str | None, measurements: list[Any]) -> int | None:
-    """Which measurement a name selects. It may leave out an ending such as " on sampled data"."""
+    """Which measurement a name selects. It may leave out the `Marks`."""
     if name is None:
         return 0
-    names = [schema.name_of(part) for part in measurements]
-    spellings = [name, *(f"{name} on {kind} data" for kind in get_args(Observations))]
-    return next((names.index(each) for each in spellings if each in names), None)
+    names = [schema.name_of(part) or "" for part in measurements]
+    if name not in names:
+        names = [marks_of(each).base for each in names]
+    return names.index(name) if name in names else None
 
 
 def choose_measurement(raw: list[Any], name: str | None, findings: Findings) -> Spec | None:
