@@ -76,7 +76,11 @@ def jump_of_toys(low: Margins, high: Margins, span: tuple[float, float] = (0, 1)
     if size < max(LEAST_SIZE, SIGNIFICANCE * np.linalg.norm(low.scatters[order])):
         return None
     width = high.mu - low.mu
-    mu = low.mu + width * (span[0] + (span[1] - span[0]) * places[departures.argmax()])
+    place = departures.argmax()
+    if min(abs(first[order[place]]), abs(second[order[place]])) < TIED:
+        # A quantile has moved from one run of ties to another, and straight lines cannot say where.
+        return Jump(low.mu + width / 3, high.mu - width / 3, size)
+    mu = low.mu + width * (span[0] + (span[1] - span[0]) * places[place])
     reach = max(width / 20, 0.4 * NARROW * mu)
     return Jump(mu - reach, mu + reach, size)
 

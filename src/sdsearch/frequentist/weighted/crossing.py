@@ -146,18 +146,19 @@ class CurveSearch:
                 further = self._bracket(limit.mu)[limit.mu > high]
                 mus = sorted({further, *(mus if len(mus) > 2 else [edge])})
                 continue
-            elif more := self._more_values(study, curve, limit, final=shortfall <= 1):
+            elif shortfall <= 1 and (more := self._more_values(study, curve, limit)):
                 mus = sorted({*mus, *more})
                 continue
             elif shortfall <= 1:
                 return Found(limit, study, (low, high))
+            else:  # More toys are about to be fitted, and values far below the limit need none.
+                lowest = int(np.searchsorted(mus, min(low, limit.mu - 4 * limit.error), "right"))
+                mus = mus[max(lowest - 1, 0) :]
             if shortfall > 1:
                 study.grow(shortfall, f"the {CURVES[self._curve]} limit")
         raise PoorWeights
 
-    def _more_values(
-        self, study: Study, curve: "_Curve", limit: Limit, *, final: bool
-    ) -> set[float]:
+    def _more_values(self, study: Study, curve: "_Curve", limit: Limit) -> set[float]:
         """POI values that have to be tested before the curve may be interpolated."""
         bracket, wanted = curve.bracket(), set[float]()
 
@@ -178,7 +179,7 @@ class CurveSearch:
             if jump and high > bracket[0] and curve.may_cross(low, high, jump.size):
                 wanted |= {mu for mu in (jump.below, jump.above) if low < mu < high} or {middle}
             bend = BENDING * ((high - low) / high) ** 2 * self._steepness(high) / self._level
-            if is_bracket and final and bend * limit.mu > limit.error / 5:
+            if is_bracket and bend * limit.mu > limit.error / 5:
                 wanted.add(middle)
         # Beyond the last value, a jump could lift the curve above its level again.
         first, last = curve.mus[0], curve.mus[-1]

@@ -20,7 +20,7 @@ from sdsearch.engines.base import Statistic
 from sdsearch.frequentist.jumps import Margins
 from sdsearch.frequentist.toys import tie_threshold
 from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Quantile, statistic_of
-from sdsearch.quantiles import STEP_TOYS
+from sdsearch.quantiles import BAND_LEVELS, STEP_TOYS
 
 SMALLEST = 1e-300
 STEP_REACH, STEP_PULL = 3.0, 5.0
@@ -198,6 +198,11 @@ class WeightedToys:
         tails = self.calibrated[:, order].cumsum(axis=1)[:, reaching].clip(SMALLEST)
         ratio = tails[TESTED] / tails[BACKGROUND] if self.statistic == "qtilde" else tails[TESTED]
         return ratio.clip(SMALLEST, 1)
+
+    def band(self) -> Floats:
+        """The five expected values of CLs, without errors."""
+        weights = self.calibrated[BACKGROUND]
+        return np.quantile(self._results, BAND_LEVELS, weights=weights, method="inverted_cdf")
 
     def _quantile(self, quantile: Quantile) -> tuple[float, _Term, Step]:
         """The statistic of the toy at a quantile, and what locating that toy adds to the error.

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from sdsearch.frequentist.curves import CURVES
 from sdsearch.frequentist.toys import histogram_edges, impossible_point
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Question
@@ -29,13 +28,11 @@ def scan_point(study: Study, mu: float, measured: dict[int, WeightedTail]) -> Sc
         return impossible_point(mu)
     fitted, question = study.measured[mu][0], study.question
     shown = fitted if fitted.is_complete else _smoothed(study, mu)
-    thresholds = Question.of(question.problem, "qtilde", range(len(CURVES))).thresholds
+    (own,) = Question.of(question.problem, "qtilde").thresholds
     # Only a study of the first curve has its toys weighted to an injected signal.
-    first, *band = (
-        measured.get(curve)
-        or shown.tail(own if own and own.hypothesis < len(shown.weights) else question.observed(mu))
-        for curve, own in enumerate(thresholds)
-    )
+    threshold = own if own and own.hypothesis < len(shown.weights) else question.observed(mu)
+    first = measured.get(0) or shown.tail(threshold)
+    band = [measured[c].value if c in measured else cls for c, cls in enumerate(shown.band(), 1)]
     error = first.error if 0 in measured else max(first.error, fitted.tail(first.q).error)
     is_reached = first.effective_toys >= LEAST_SHOWN
     signal, background = _histograms(shown, first.q)
@@ -44,7 +41,7 @@ def scan_point(study: Study, mu: float, measured: dict[int, WeightedTail]) -> Sc
         q_obs=first.q,
         CLs_obs=first.value if is_reached else None,
         CLs_obs_error=first.value * min(error, 1) if is_reached else None,
-        CLs_exp=sorted(tail.value for tail in band),
+        CLs_exp=sorted(band),
         CLsb=first.tails[TESTED],
         CLb=first.tails[BACKGROUND],
         toys_sb=len(fitted.roots) // 2,
