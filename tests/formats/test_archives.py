@@ -23,7 +23,9 @@ def pack(path, members):
             for name, content in contents.items():
                 archive.writestr(f"top/{name}", content)
     else:
-        with tarfile.open(path, "w:gz" if path.suffix != ".tar" else "w") as archive:
+        with tarfile.open(
+            path, {".tar": "w", ".bz2": "w:bz2", ".xz": "w:xz"}.get(path.suffix, "w:gz")
+        ) as archive:
             for name, content in contents.items():
                 entry = tarfile.TarInfo(f"./{name}")
                 entry.size = len(content)
@@ -40,7 +42,9 @@ def test_a_gzipped_file_reads_as_the_plain_one(tmp_path):
     assert "not an archive" in refusal(path / "inner.json")
 
 
-@pytest.mark.parametrize("name", ["a.tar.gz", "a.tgz", "a.tar", "a.zip", "download"])
+@pytest.mark.parametrize(
+    "name", ["a.tar.gz", "a.tgz", "a.tar.bz2", "a.tar.xz", "a.tar", "a.zip", "download"]
+)
 def test_an_archive_as_hepdata_serves_it_needs_no_member(tmp_path, name):
     members = {"README.md": "", "BkgOnly.json": BACKGROUND, "patchset.json": patchset()}
     path = pack(tmp_path / name, members)
@@ -60,7 +64,7 @@ def test_a_member_is_chosen_by_its_path(tmp_path, name):
     assert "RegionB/ws.json: the POI" in refusal(path / "RegionB/ws.json")
 
 
-@pytest.mark.parametrize("name", ["a.tar.gz", "a.zip"])
+@pytest.mark.parametrize("name", ["a.tar.gz", "a.tar.bz2", "a.tar.xz", "a.zip"])
 def test_limits_apply_after_unpacking_and_damage_is_named(tmp_path, monkeypatch, name):
     path = pack(tmp_path / name, {"ws.json": " " * 100_000})
     whole = path.read_bytes()

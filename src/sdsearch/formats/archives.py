@@ -1,11 +1,13 @@
-"""Reading a file as it is served: plain, gzipped, or as a member of a tar or zip archive.
+"""Reading a file as it is served: plain, compressed, or as a member of a tar or zip archive.
 
 A member is named by a path that goes on into the archive, such as
 likelihoods.tar.gz/RegionA/BkgOnly.json. Nothing is ever unpacked onto the disk.
 """
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 import re
 import sys
@@ -14,7 +16,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from sdsearch.errors import InputError
 from sdsearch.files import printable, read_bytes, sha256
@@ -26,7 +28,9 @@ MAX_BYTES = 256 * 2**20
 MAX_TAR_BYTES, MAX_TAR_MEMBERS = 4 * 2**30, 100_000
 """A tar archive has no index, so finding a member takes time in proportion to all of it."""
 
-_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_ZIP = b"PK\x03\x04"
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
+"""By the bytes that a file begins with."""
 _TAR_MARK = slice(257, 262)
 """Where a tar archive says "ustar"."""
 _DESCRIPTOR = re.compile(r"/dev/stdin|/dev/fd/|/proc/self/fd/")
@@ -66,7 +70,15 @@ def read_file(path: Path | None, role: str) -> File:
     return File(f"{label}/{printable(member)}" if member else label, content, record)
 
 
-_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, tarfile.TarError, zipfile.BadZipFile)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    lzma.LZMAError,
+    zlib.error,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+)
 
 
 def _is_file(path: Path) -> bool:
@@ -77,8 +89,8 @@ def _unpack(stored: bytes, wanted: str, role: str, label: str) -> tuple[bytes, s
     if stored.startswith(_ZIP):
         with zipfile.ZipFile(io.BytesIO(stored)) as archive:
             name = _choose(archive.namelist(), wanted, role, label)
-            return _read_within_limit(_gunzipped(archive.open(name)), label), name
-    stream = _gunzipped(io.BytesIO(stored))
+            return _read_within_limit(_decompressed(archive.open(name)), label), name
+    stream = _decompressed(io.BytesIO(stored))
     is_tar = stream.read(_TAR_MARK.stop)[_TAR_MARK] == b"ustar"
     stream.seek(0)
     if is_tar:
@@ -86,16 +98,17 @@ def _unpack(stored: bytes, wanted: str, role: str, label: str) -> tuple[bytes, s
             members = {str(PurePosixPath(m.name)): m for m in _tar_files(tar, label)}
             name = _choose(members, wanted, role, label)
             member = tar.extractfile(members[name]) or io.BytesIO()
-            return _read_within_limit(_gunzipped(member), label), name
+            return _read_within_limit(_decompressed(member), label), name
     if wanted:
         raise InputError(f"{label}: it is not an archive, so it has no {wanted!r}. Check the path.")
     return _read_within_limit(stream, label), None
 
 
-def _gunzipped(stream: IO[bytes]) -> IO[bytes]:
-    is_packed = stream.read(len(_GZIP)) == _GZIP
+def _decompressed(stream: IO[bytes]) -> IO[bytes]:
+    head = stream.read(8)
     stream.seek(0)
-    return gzip.open(stream) if is_packed else stream  # type: ignore[return-value]
+    used = (module.open(stream) for mark, module in _COMPRESSIONS.items() if head.startswith(mark))
+    return next(used, stream)
 
 
 def _read_within_limit(stream: IO[bytes], label: str) -> bytes:
