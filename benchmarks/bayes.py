@@ -1,59 +1,108 @@
-"""Bayesian limits beside plain emcee on `pyhf.Model.logpdf`."""
+"""Bayesian limits: their cost beside an earlier release, their pulls, and the band's errors.
 
-import emcee
+    python -m benchmarks.bayes speed [SOURCE_OF_THE_RELEASE [PRECISION]]
+    python -m benchmarks.bayes pulls [MODELS]
+    python -m benchmarks.bayes band [SEEDS]
+"""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
 import numpy as np
-import pyhf
 
 import sdsearch
-from benchmarks.harness import COUNTING, measure, read, table
-from sdsearch.api.sources import problem_of
-from sdsearch.bayesian.marginal import Effort
-from sdsearch.bayesian.priors import Prior
-from sdsearch.bayesian.toys import marginaliser_for
+from benchmarks.harness import COUNTING, ROOT, SHARED, Cost, measure, program, table
+from tests import posteriors
 
-WALKERS, STEPS = 32, 4000
+PUBLISHED = {
+    "sbottom": [
+        SHARED / "sbottom_A_bkg.json",
+        *("--patchset", SHARED / "sbottom_A.patchset.json"),
+        *("--point", "sbottom_1500_205_60", "--poi", "mu_Sig"),
+    ],
+    "1lbb": [SHARED / "1lbb_700_250.json"],
+    "ttbar_ljets": [SHARED / "ttbar_ljets.json"],
+}
 
 
-def plain_emcee(start: np.ndarray, spread: np.ndarray) -> float:
-    """Effective samples of the POI, with emcee's defaults and no burn-in to pay for."""
-    workspace = pyhf.Workspace(read(COUNTING))
-    model = workspace.model()
-    data, (low, high) = workspace.data(model), np.transpose(model.config.suggested_bounds())
+def _command(source: Path, *words: object) -> Cost:
+    """`sdsearch bayes` on one core, from the package in the folder `source`."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--json", "--jobs", 1, "--no-plots", "--no-store", "--output-dir", folder]
+        environment = os.environ | {"PYTHONPATH": str(source)}
+        return program("python", "-m", "sdsearch", "bayes", *words, *options, env=environment)
 
-    def log_posterior(point: np.ndarray) -> float:
-        return model.logpdf(point, data)[0] if ((low <= point) & (point <= high)).all() else -np.inf
 
-    sampler = emcee.EnsembleSampler(WALKERS, len(start), log_posterior)
-    walkers = np.random.default_rng(0).normal(start, spread, (WALKERS, len(start)))
-    sampler.run_mcmc(np.maximum(walkers, 2 * low - walkers), STEPS)
-    return WALKERS * STEPS / sampler.get_autocorr_time(tol=0)[model.config.poi_index]
+def _cells(cost: Cost) -> list[object]:
+    (result,) = json.loads(cost.value)["results"]
+    return [f"{result['observed']:.4g} ± {result['observed_error']:.2g}", cost.cpu]
+
+
+def speed(release: str = os.environ.get("SDSEARCH_RELEASE", ""), precision: float = 0.01) -> None:
+    """`release` is the src folder of the release to compare with."""
+    sources = [ROOT / "src", *([Path(release)] if release else [])]
+    for source in sources:  # So that no compilation is timed.
+        _command(source, COUNTING, "--toys", 0, "--precision", 0.1)
+
+    def row(name: str) -> list[object]:
+        words = [*PUBLISHED[name], "--toys", 0, "--precision", precision]
+        costs = [_command(source, *words) for source in sources]
+        cells = [cell for cost in costs for cell in _cells(cost)]
+        return [name, *cells, *([costs[1].cpu / costs[0].cpu] if release else [])]
+
+    header = ["Workspace", "Limit", "CPU-seconds"]
+    header += ["Release: limit", "CPU-seconds", "Ratio"] if release else []
+    table("The observed Bayesian limit", header, map(row, PUBLISHED if SHARED.is_dir() else []))
+
+
+def pulls(models: int = 50) -> None:
+    def row(family: object) -> list[object]:
+        found, errors = [], []
+        for seed in range(int(models)):
+            case = family(np.random.default_rng(seed))  # type: ignore[operator]
+            result = sdsearch.bayes(case.spec, toys=0, seed=seed, jobs=1)
+            found.append((result.observed - case.limit()) / result.observed_error)
+            errors.append(100 * result.observed_error / result.observed)
+        summary = np.mean(found), np.std(found), np.abs(found).max(), np.mean(errors)
+        return [family.__name__, *map(float, summary)]  # type: ignore[attr-defined]
+
+    table(
+        f"Pulls of the Bayesian limit against quadrature, on {models} random models each",
+        ["Family", "Mean", "Width", "Largest", "Mean error (%)"],
+        map(row, posteriors.FAMILIES),
+    )
+
+
+def band(seeds: int = 60) -> None:
+    seeds = int(seeds)
+    runs = measure(lambda: [sdsearch.bayes(COUNTING, seed=s, jobs=1) for s in range(seeds)])
+    every = measure(lambda: sdsearch.bayes(COUNTING, toys=500 * seeds, jobs=1))
+    bands = np.array([result.expected for result in runs.value])
+    errors = np.array([result.expected_error for result in runs.value])
+    toys = np.mean([result.toys for result in runs.value])
+    rows = {
+        f"Every one of {every.value.toys:,} toys ({every.cpu:.2g} s)": every.value.expected,
+        "Its error": every.value.expected_error,
+        f"Two phases, mean of {seeds} seeds ({toys:.0f} toys, {runs.cpu / seeds:.2g} s each)": (
+            bands.mean(axis=0)
+        ),
+        "Scatter over quoted error": bands.std(axis=0, ddof=1) / np.sqrt((errors**2).mean(axis=0)),
+    }
+    table(
+        f"The Bayesian band of {COUNTING.stem}",
+        ["", "-2σ", "-1σ", "Median", "+1σ", "+2σ"],
+        ([name, *(f"{value:.3f}" for value in values)] for name, values in rows.items()),
+    )
 
 
 def main() -> None:
-    problem, rng = problem_of(COUNTING, None, {}), np.random.default_rng(0)
-    plain = measure(
-        lambda: plain_emcee(problem.best.parameters[0], problem.model.widths.clip(0, 0.1))
-    )
-    chain = measure(lambda: sdsearch.bayes(COUNTING, toys=0), 3)
-    samples, result = chain.value.chain.effective_samples, chain.value
-    rates = [samples / chain.cpu, plain.value / plain.cpu]
+    speed()
+    pulls()
+    band()
 
-    fast, point = marginaliser_for(problem, Prior()), problem.generating_point(0)
-    data = problem.engine.sample(point, 512, rng)
-    toys = measure(lambda: fast.limits(data, point, rng)[0], 5)
-    exact = fast._attempt(data[:100], point, Effort(2048, 33, 13.0, 0.005), rng)
-    # Toys of one call share their samples, so the accuracy is taken over many calls.
-    quick = np.concatenate([fast.limits(part, point, rng)[0] for part in np.split(data[:100], 25)])
-    accuracy = float(np.sqrt(np.mean((quick / exact - 1) ** 2)))
-    # The error of a limit from emcee falls as one over the root of its effective samples.
-    for_one_percent = samples * (result.observed_error / result.observed / 0.01) ** 2 / rates[1]
-    each, equal = toys.cpu / len(data), for_one_percent * (0.01 / accuracy) ** 2
-    table(
-        f"Bayesian limits on {COUNTING.stem}",
-        ["", "sdsearch", "Plain emcee", "Ratio"],
-        [
-            ["Effective samples per CPU-second", *rates, rates[0] / rates[1]],
-            ["CPU-seconds for a toy's limit to 1 %", each, for_one_percent, for_one_percent / each],
-            [f"The same, to our {100 * accuracy:.2f} %", each, equal, equal / each],
-        ],
-    )
+
+if __name__ == "__main__":
+    {"speed": speed, "pulls": pulls, "band": band}[sys.argv[1]](*sys.argv[2:])

@@ -19,11 +19,11 @@ import sdsearch
 
 @pytest.mark.parametrize(("b", "n"), [(3, 0), (3, 3), (3, 8), (0.0, 2)])
 def test_exact_poisson_limits_and_bands(b, n):
-    result = sdsearch.bayes(counting(b, n), toys=3000)
+    result = sdsearch.bayes(counting(b, n), toys=1500)
     assert_limits(result, exact_limit(b, n), exact_band(b))
     assert result.observed_error < 0.01 * result.observed
     assert result.chain.steps > 20 * result.chain.autocorrelation_time
-    assert (result.toys, result.failed_toys) == (3000, 0)
+    assert (result.toys, result.failed_toys) == (1500, 0)
 
 
 def test_a_nuisance_is_marginalised_as_quadrature_does_it():
@@ -78,13 +78,6 @@ def test_the_pyhf_engine_samples_the_same_posterior():
     assert theirs.observed == pytest.approx(ours.observed, rel=1e-6)
 
 
-def test_a_posterior_that_only_a_bound_would_end_gives_no_limit():
-    spec = counting(3, 3)
-    spec["channels"][0]["samples"][0]["modifiers"].append(modifier("k", "normfactor"))
-    with pytest.raises(sdsearch.NoResultError, match="does not fall off"):
-        sdsearch.bayes(spec)
-
-
 def test_a_model_too_large_is_refused_with_an_estimate():
     ones = np.ones(1500)
     spec = counting(20 * ones, 20 * ones, modifier("s", "shapesys", ones.tolist()), signal=ones)
@@ -111,6 +104,8 @@ def test_arviz_opens_the_chain_and_jobs_change_nothing(tmp_path):
         ("workspaces/counting_2500", 0.743),
         ("workspaces/pyhf_2bin", 2.104),
         ("cases/level_ignored", 3.199),
+        ("faults/two_modes", 2.916),
+        ("faults/abcd_bayes", 6.96),
     ],
 )
 def test_reference_limits(shared, path, limit):

@@ -34,6 +34,11 @@ class Criteria:
     """The greatest relative error of the limit."""
     most_steps: float = np.inf
     """A chain that needs more has failed."""
+    every_parameter: bool = True
+    """Otherwise only the POI and the energy are judged."""
+
+    def judged(self, moments: Moments) -> Moments:
+        return moments if self.every_parameter else moments.of_poi()
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class Sampler:
                 if step >= steps // 3 and step % (steps // KEPT + 1) == 0:
                     kept.append(ensemble.u.copy())
                 self.on_step()
-            samples, slowest = np.concatenate(kept, axis=1), moments.slowest()
+            samples, slowest = np.concatenate(kept, axis=1), criteria.judged(moments).slowest()
             alive = np.isfinite(slowest) & ~ensemble.has_run_away
             ready = alive & (steps >= criteria.burn_in * slowest) & (taken > 0)
             taken += steps
@@ -106,14 +111,15 @@ class Sampler:
                     kept, thin = kept[1::2], 2 * thin
                 self.on_step()
 
-            tau_poi, r_hat = moments.autocorrelation_times()[:, -1], moments.r_hat(groups)
+            judged = criteria.judged(moments)
+            tau_poi, r_hat = judged.autocorrelation_times()[:, -1], judged.r_hat(groups)
             quantile, spread = histogram.quantile(self.cl)
             limit = prior.poi(quantile)
             error = spread * prior.slope(limit)
             # Each of these falls as one over the number of steps, and must reach 1.
             excess = np.max(
                 [
-                    criteria.length * moments.slowest() / moments.steps,
+                    criteria.length * judged.slowest() / moments.steps,
                     least_samples * tau_poi / (walkers * moments.steps),
                     (r_hat**2 - 1) / (criteria.r_hat**2 - 1),
                     np.where(np.isfinite(error), (error / limit / criteria.precision) ** 2, 2),

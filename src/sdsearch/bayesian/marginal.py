@@ -39,11 +39,11 @@ IMPORTANCE_BARRIER, CHAIN_BARRIER = 0.05, 1.5
 """Modes count as separate if the NLL rises by this between them. A chain crosses a low barrier."""
 WALKERS = 16
 TOY_CRITERIA = Criteria(
-    burn_in=2.5, length=5, r_hat=1.1, tail_samples=40, precision=0.05, most_steps=5000
+    burn_in=2.5, length=5, r_hat=1.1, tail_samples=20, precision=0.05, most_steps=2000, every_parameter=False
 )
 """At a precision of 0.01. The noise of single toys averages out, so their chains may be short. The
 cap is a count and not a time, so that every machine gives up alike."""
-SMALL_BONUS = 4
+SMALL_BONUS = 8
 """A small model gets this many times the samples: it comes to a chain only for its long tails."""
 _CHAIN_BLOCK = 2**14
 """Coordinates of all the walkers that move together: few enough for the processor's cache."""

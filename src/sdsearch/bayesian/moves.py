@@ -14,7 +14,7 @@ from sdsearch.bayesian.laplace import Laplace
 from sdsearch.bayesian.posterior import Posterior
 from sdsearch.bayesian.tally import CELLS, PoiHistogram
 
-LONGEST_LEAP, MOST_LEAPS = 0.8, 40
+LONGEST_LEAP, MOST_LEAPS = 0.8, 18
 FINE_STEP, FINE_LEAPS = 0.4, 8
 """A third of the trajectories take leaps this much shorter, and up to this many to make up for it.
 Leaps that suit the bulk of a posterior can fail in a narrow tail, and leave it unvisited."""

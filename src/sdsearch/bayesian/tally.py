@@ -101,6 +101,12 @@ class Moments:
     def take(self, rows: Integers) -> Self:
         return type(self)(self.origin[rows], self.sums[rows], self.squares[rows], self.steps)
 
+    def of_poi(self) -> Self:
+        """Those of the energy and the POI alone."""
+        arrays = self.origin, self.sums, self.squares
+        origin, sums, squares = (values[..., [0, -1]] for values in arrays)
+        return type(self)(origin, sums, squares, self.steps)
+
     def add(self, u: Floats, energy: Floats) -> None:
         values = np.concatenate([energy[..., None], u], axis=2) - self.origin
         self.sums += values

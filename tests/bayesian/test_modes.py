@@ -1,0 +1,117 @@
+"""Posteriors with several modes, long tails and bounds, and those with no end."""
+
+import numpy as np
+import posteriors
+import pytest
+from builders import (
+    assert_within,
+    counting,
+    exact_limit,
+    histosys,
+    modifier,
+    normsys,
+    sample,
+    workspace,
+)
+from scipy.optimize import brentq
+from scipy.stats import gamma, poisson
+
+import sdsearch
+from sdsearch.bayesian import moves
+
+
+def free(name):
+    return modifier(name, "normfactor")
+
+
+def test_pulls_against_quadrature_are_standard():
+    pulls = []
+    for seed in range(24):
+        case = posteriors.FAMILIES[seed % 4](np.random.default_rng(seed))
+        result = sdsearch.bayes(case.spec, toys=0, seed=seed)
+        pulls.append((result.observed - case.limit()) / result.observed_error)
+    assert abs(np.mean(pulls)) < 3 / np.sqrt(24)
+    assert np.std(pulls) == pytest.approx(1, abs=3 / np.sqrt(2 * 24))
+
+
+def test_jumps_combine_to_reach_more_modes_than_are_listed():
+    case = posteriors.modes(np.random.default_rng(0), sources=6)
+    result = sdsearch.bayes(case.spec, toys=0)
+    assert 6 < result.chain.modes < 2**6
+    assert_within(result.observed, result.observed_error, case.limit())
+
+
+def test_a_same_sided_histosys_has_two_modes_of_equal_weight():
+    """The control region puts alpha at +1.5 or -1.5, and so the background at 35 or 5."""
+    signal = sample("signal", 1.0, free("mu"))
+    channels = {
+        "SR": [signal, sample("b", 20.0, histosys("a", [30.0], [10.0]))],
+        "CR": [sample("b", 1e8, histosys("a", [1.1e8], [1.1e8]))],
+    }
+    result = sdsearch.bayes(workspace(channels, {"SR": 32, "CR": 1.15e8}), toys=0)
+
+    def above(mu):
+        return poisson.cdf(32, mu + np.array([5, 35])).sum()
+
+    assert result.chain.modes == 2
+    exact = brentq(lambda mu: above(mu) / above(0) - 0.05, 0, 100)
+    assert_within(result.observed, result.observed_error, exact)
+
+
+def test_walkers_that_stay_in_their_modes_give_no_limit(monkeypatch):
+    monkeypatch.setattr(moves.ModeJump, "move", lambda self, u, energy: energy < 0)
+    monkeypatch.setattr("sdsearch.bayesian.ensemble.SLOW", np.inf)
+    monkeypatch.setattr("sdsearch.bayesian.observed.BURN_IN", 0)
+    monkeypatch.setattr("sdsearch.bayesian.observed.LENGTH", 0)
+    case = posteriors.modes(np.random.default_rng(0), sources=1)
+    with pytest.raises(sdsearch.NoResultError, match="to converge"):
+        sdsearch.bayes(case.spec, toys=0, precision=0.5, max_minutes=0.01)
+
+
+def test_a_bound_that_the_file_does_not_state_cuts_nothing():
+    """The control region puts the factor near 40, far beyond pyhf's default bound of 10."""
+    channels = {
+        "SR": [sample("signal", 1.0, free("mu")), sample("b", 0.1, free("k"))],
+        "CR": [sample("b", 1e4, free("k"))],
+    }
+    result = sdsearch.bayes(workspace(channels, {"SR": 5, "CR": 4e5}), toys=0)
+    assert_within(result.observed, result.observed_error, exact_limit(4, 5), relative=1e-4)
+    assert not result.notes
+
+
+def test_a_stated_bound_that_the_fit_sits_on_is_named():
+    spec = counting(10.0, 3, normsys("a", 1.3, 0.7))
+    spec["measurements"][0]["config"]["parameters"] = [{"name": "a", "bounds": [[-0.2, 1]]}]
+    assert "a = -0.2" in " ".join(sdsearch.bayes(spec, toys=0).notes)
+
+
+def test_a_factor_that_cancels_the_signal_is_named_and_can_be_held():
+    spec = counting(3, 3)
+    spec["channels"][0]["samples"][0]["modifiers"].append(free("k"))
+    with pytest.raises(sdsearch.NoResultError, match="at large mu, because k can cancel"):
+        sdsearch.bayes(spec)
+    result = sdsearch.bayes(spec, fix={"k": 2})
+    assert_within(result.observed, result.observed_error, exact_limit(3, 3) / 2)
+    assert result.expected[2] == pytest.approx(exact_limit(3, 3) / 2, rel=2e-3)
+    assert result.corner.names == ["mu"]
+
+
+def test_factors_of_which_only_the_product_is_measured_need_bounds():
+    spec = counting(3, 3, free("k"), free("t"))
+    with pytest.raises(sdsearch.NoResultError, match="improper.* Give [kt] bounds"):
+        sdsearch.bayes(spec, toys=0)
+
+
+def test_a_volume_that_grows_faster_than_the_likelihood_falls_needs_a_bound():
+    """As k goes to zero its one event costs a factor k, and a, b and c each gain 1 / k."""
+    channels = {name: [sample("b", 1.0, free("k"), free(name))] for name in "abc"}
+    channels |= {"k": [sample("b", 1.0, free("k"))], "SR": [sample("signal", 1.0, free("mu"))]}
+    spec = workspace(channels, dict.fromkeys(channels, 1))
+    with pytest.raises(sdsearch.NoResultError, match="improper.* Give [abc] bounds"):
+        sdsearch.bayes(spec, toys=0, max_minutes=0.2)
+
+
+def test_a_factor_that_changes_nothing_drops_out():
+    result = sdsearch.bayes(counting(0.0, 4, free("k")), toys=0)
+    assert_within(result.observed, result.observed_error, gamma.ppf(0.95, 5))
+    assert any("not sampled: k" in note.replace("'", "") for note in result.notes)
