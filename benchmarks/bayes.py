@@ -1,8 +1,8 @@
 """Bayesian limits: their cost beside an earlier release, their pulls, and the band's errors.
 
-    python -m benchmarks.bayes speed [SOURCE_OF_THE_RELEASE [PRECISION]]
-    python -m benchmarks.bayes pulls [MODELS]
-    python -m benchmarks.bayes band [SEEDS]
+python -m benchmarks.bayes speed [SOURCE_OF_THE_RELEASE [PRECISION]]
+python -m benchmarks.bayes pulls [MODELS]
+python -m benchmarks.bayes band [SEEDS]
 """
 
 import json

@@ -98,7 +98,7 @@ def test_a_factor_that_cancels_the_signal_is_named_and_can_be_held():
 
 def test_factors_of_which_only_the_product_is_measured_need_bounds():
     spec = counting(3, 3, free("k"), free("t"))
-    with pytest.raises(sdsearch.NoResultError, match="improper.* Give [kt] bounds"):
+    with pytest.raises(sdsearch.NoResultError, match=r"improper.* Give [kt] bounds"):
         sdsearch.bayes(spec, toys=0)
 
 
@@ -107,7 +107,7 @@ def test_a_volume_that_grows_faster_than_the_likelihood_falls_needs_a_bound():
     channels = {name: [sample("b", 1.0, free("k"), free(name))] for name in "abc"}
     channels |= {"k": [sample("b", 1.0, free("k"))], "SR": [sample("signal", 1.0, free("mu"))]}
     spec = workspace(channels, dict.fromkeys(channels, 1))
-    with pytest.raises(sdsearch.NoResultError, match="improper.* Give [abc] bounds"):
+    with pytest.raises(sdsearch.NoResultError, match=r"improper.* Give [abc] bounds"):
         sdsearch.bayes(spec, toys=0, max_minutes=0.2)
 
 

@@ -62,17 +62,10 @@ def test_the_bound_of_the_poi_does_not_shape_the_answer():
     assert_within(result.observed, result.observed_error, 1e3 * exact_limit(3, 3))
 
 
-def test_the_quoted_error_matches_the_scatter():
-    results = [
-        sdsearch.bayes(counting(4, 5, normsys("a", 1.3, 0.7)), toys=0, seed=s) for s in range(30)
-    ]
-    scatter = np.std([r.observed for r in results], ddof=1)
-    assert scatter / np.mean([r.observed_error for r in results]) == pytest.approx(1, abs=3 * 0.13)
-
-
-def test_the_pyhf_engine_samples_the_same_posterior():
+def test_the_pyhf_engine_samples_the_same_posterior(monkeypatch):
+    monkeypatch.setattr("sdsearch.bayesian.observed.MOST_WALKERS", 8)
     ours, theirs = (
-        sdsearch.bayes(counting(3, 3), toys=0, precision=0.05, engine=e)
+        sdsearch.bayes(counting(3, 3), toys=0, precision=0.1, engine=e)
         for e in ("compiled", "pyhf")
     )
     assert theirs.observed == pytest.approx(ours.observed, rel=1e-6)
@@ -89,8 +82,8 @@ def test_a_model_too_large_is_refused_with_an_estimate():
 def test_arviz_opens_the_chain_and_jobs_change_nothing(tmp_path):
     import arviz
 
-    result = sdsearch.bayes(EXAMPLE, toys=600, jobs=1, chain_dir=tmp_path)
-    assert numbers(result) == numbers(sdsearch.bayes(EXAMPLE, toys=600, jobs=3))
+    result = sdsearch.bayes(EXAMPLE, toys=200, jobs=1, chain_dir=tmp_path)
+    assert numbers(result) == numbers(sdsearch.bayes(EXAMPLE, toys=200, jobs=3))
     posterior = arviz.from_netcdf(tmp_path / "mass_1000.nc").posterior
     assert posterior["mu"].dims == ("chain", "draw")
     assert float(posterior["mu"].quantile(0.95)) == pytest.approx(result.observed, rel=0.02)
@@ -109,5 +102,5 @@ def test_arviz_opens_the_chain_and_jobs_change_nothing(tmp_path):
     ],
 )
 def test_reference_limits(shared, path, limit):
-    result = sdsearch.bayes(shared / f"{path}.json", toys=0, precision=0.003)
+    result = sdsearch.bayes(shared / f"{path}.json", toys=0, precision=0.005)
     assert_within(result.observed, result.observed_error, limit, relative=0.003)

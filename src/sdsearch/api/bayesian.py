@@ -26,14 +26,14 @@ class BayesOptions(Level, Precision, EngineChoice, Analysis, OneSource):
     max_minutes: Annotated[
         float,
         Field(gt=0, allow_inf_nan=True),
-        Option("Refuse at once if the chain would need longer than this.", "T"),
+        Option("The most CPU time for the chain, and again for the band.", "T"),
     ] = 10.0
     chain_dir: Annotated[
         str | Path | None,
         Option("A directory to save the chain in, for arviz.from_netcdf.", python_only=True),
     ] = None
     toys: Annotated[
-        ToyCount, Option("A fixed number of toys behind the expected band; 0 skips it.", "N")
+        ToyCount, Option("Integrate this many toys for the expected band; 0 skips it.", "N")
     ] = None
 
     toys_are_optional = True
@@ -52,7 +52,8 @@ def bayes(chosen: BayesOptions) -> BayesResult:
 
     The limit is the cl quantile of the POI's marginal posterior, which is the likelihood times the
     prior, integrated over all other parameters (arXiv:1607.04141). The band is the quantiles of
-    that limit over background-only toys.
+    that limit over background-only toys. With asimov or inject, the median limit over toys at that
+    signal strength takes the observed limit's place.
 
     Example:
         >>> result = sdsearch.bayes("workspaces/mass_1000.json", toys=0, precision=0.05)

@@ -4,43 +4,43 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.arrays import Floats, Integers
 from sdsearch.bayesian.improper import why_improper
-from sdsearch.bayesian.marginal import CHAIN_BARRIER, SCATTERED_STARTS, Marginaliser
-from sdsearch.bayesian.modes import FEW_MODES, find_modes
-from sdsearch.bayesian.profile import reach
+from sdsearch.bayesian.marginal import Marginaliser
+from sdsearch.bayesian.pool import MOST_VALUES, draw_pool
 from sdsearch.bayesian.strata import FIRST, Strata, weighted_quantiles
-from sdsearch.bayesian.toys import (
-    ERROR,
-    LIMIT,
-    SECONDS,
-    ChosenLimits,
-    RoughLimits,
-    ToyLimits,
-    limits_runner,
-)
+from sdsearch.bayesian.toys import ERROR, LIMIT, SECONDS, ChosenLimits, ToyLimits, limits_runner
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import generator
 from sdsearch.execution.progress import duration
 from sdsearch.execution.runner import Request, Session
-from sdsearch.quantiles import quantile_spread
+from sdsearch.quantiles import BAND_LEVELS, BAND_LOOSENESS, failures_matter, quantile_spread
 
 INTEGRATION = 0.001
 """The relative error that all toys share, from the nodes and the spline."""
-SHARED_NOISE = 0.2
-"""The share of the toys' own errors that is taken as common to all. A short chain more often misses
-a long tail than overstays in it, which lowers its limit by about this much."""
+SHARED_NOISE = 0.1
+"""The share of the toys' own errors that is taken as common to all, because a short chain more
+often misses a long tail than overstays in it."""
 SAMPLING_SHARE = 0.9
 """Of the allowed error, for the choice of the toys. The rest is for their integration."""
-SMALLEST_POOL, POOL_SHARE = 2000, 0.6
-"""The pool grows until its size alone accounts for at most this share of the allowed error."""
-LARGEST_POOL = 3.0
-"""Times 1 / precision**2. Only a quantile on the step between two counts would need more."""
-POOL_VALUES = 2**25
-"""The most numbers that the pool may hold."""
-MOST_GROWTH = 2.5
-"""Of the toys integrated for one quantile, from one round to the next."""
+POOL_SHARE_SMALL, POOL_SHARE_LARGE = 0.65, 0.4
+"""Of the allowed error, for the size of the pool. On a large model a toy's chain costs as much as
+a hundred rough limits, so a larger pool pays."""
+GROWTH = 1.25, 2.5
+"""The least and the most by which the toys for one quantile grow from one round to the next."""
+
+
+@dataclass(frozen=True)
+class Toys:
+    """The toys that were integrated."""
+
+    limits: Floats
+    """Not finite for those that have none."""
+    errors: Floats
+    weights: Floats
+    """How many of the drawn toys each stands for."""
+    retried: int
 
 
 @dataclass(frozen=True)
@@ -48,168 +48,150 @@ class ToyQuantiles:
     values: Floats
     """NaN where the toys do not settle the quantile. `notes` then says why."""
     errors: Floats
-    limits: Floats
-    """Of the toys that were integrated, and not finite for those that have none."""
-    weights: Floats
-    """How many of the drawn toys each of them stands for."""
-    retried: int
+    toys: Toys
     notes: list[str]
+
+    def noting(self, note: str) -> "ToyQuantiles":
+        return replace(self, notes=[*self.notes, note])
 
 
 class ToyEnsemble:
-    """The toys drawn at the conditional fit at one signal strength."""
+    """The toys drawn at the conditional fit at `mu`, and their quantiles at `levels`."""
 
     def __init__(
-        self, problem: Problem, session: Session, marginaliser: Marginaliser, mu: float
+        self,
+        problem: Problem,
+        session: Session,
+        marginaliser: Marginaliser,
+        mu: float,
+        levels: Floats,
     ) -> None:
-        self.problem, self.marginaliser, self.mu = problem, marginaliser, mu
+        self.marginaliser, self.mu, self.levels = marginaliser, mu, levels
         self.point = problem.generating_point(mu)
+        self._allowed = marginaliser.precision * np.interp(levels, BAND_LEVELS, BAND_LOOSENESS)
+        """The relative error that each quantile may have."""
         self._runner = limits_runner(problem, session, marginaliser)
-        self._whole = replace(self._runner, chunk=8 * POOL_VALUES)
+        self._whole = replace(self._runner, chunk=8 * MOST_VALUES)
         """Leaves each request in one chunk."""
         self._rng = generator(problem.settings.seed, f"pool at {mu!r}")
 
-    def from_every_toy(self, count: int, levels: Floats) -> ToyQuantiles:
+    def from_every_toy(self, count: int) -> ToyQuantiles:
         """Draws `count` toys and integrates them all."""
-        job = ToyLimits(self.mu, self.point)
+        job, levels = ToyLimits(self.mu, self.point), self.levels
         limits, errors = self._runner.run([Request(job, v, count) for v in (LIMIT, ERROR)])
-        ordered = np.sort(limits.values[np.isfinite(limits.values)]).astype(float)
-        finite = np.minimum(levels * np.count_nonzero(~np.isnan(limits.values)), len(ordered) - 0.5)
-        spread = [quantile_spread(ordered, n / len(ordered), count) if n > 0 else 0 for n in finite]
-        toys = np.array([limits.values, errors.values], float)
-        found = self._summary(toys, np.ones(count), levels, np.array(spread), limits.retried)
+        toys = Toys(limits.values.astype(float), errors.values, np.ones(count), limits.retried)
+        ordered = np.sort(_capped(toys.limits))
+        spreads = [
+            quantile_spread(ordered, level, count) if len(ordered) else 0 for level in levels
+        ]
+        found = self._summary(toys, np.array(spreads))
         # With less than one toy expected beyond an edge, its quantile is only the extreme toy.
         if (known := count * np.minimum(levels, 1 - levels) >= 1).all():
             return found
-        notes = [*found.notes, "The toys are too few for the whole band."]
-        return replace(found, values=np.where(known, found.values, np.nan), notes=notes)
+        found = replace(found, values=np.where(known, found.values, np.nan))
+        return found.noting("The toys are too few for the whole band.")
 
-    def to_precision(self, levels: Floats, precisions: Floats, seconds: float) -> ToyQuantiles:
-        """Orders a pool of toys by a rough limit, and integrates as few as these errors need.
+    def to_precision(self, seconds: float) -> ToyQuantiles:
+        """Orders a pool of toys by a rough limit, and integrates as few as the precision needs.
 
         Raises `NoResultError` as soon as that is known to take more CPU time than `seconds`.
         """
-        data, rough = self._pool(levels, precisions)
-        strata, retried = Strata.by(rough), 0
-        pool = np.full((3, len(data)), np.nan)  # The limit, its error, and the time it took.
-        counts, wanted = np.zeros_like(strata.sizes), np.full(len(strata.sizes), FIRST)
-        efforts = np.zeros(len(levels))
-        while (wanted > counts).any():
-            new = np.setdiff1d(strata.chosen(wanted), strata.chosen(counts))
-            if not counts.any():  # A few toys first, to learn at once if the rest is too slow.
-                new = np.sort(new)
-                pool[:, new[:FIRST]], again = self._integrate(data, new[:FIRST])
-                new, retried = new[FIRST:], again
-            self._afford(pool[2], wanted.sum(), seconds)
-            pool[:, new], again = self._integrate(data, new)
-            counts, retried = wanted, retried + again
-            toys = pool[:2, strata.chosen(counts)]
-            limits, weights = toys[0], strata.weights(counts) * len(data)
-            fine = ~np.isnan(limits)
-            if not np.isfinite(limits).any():
-                spread = np.zeros(len(levels))
-                break
-            replicas = strata.replicas(counts, self._rng)[:, fine]
-            capped = limits[fine].clip(max=limits[np.isfinite(limits)].max())
-            spread = weighted_quantiles(capped, replicas, levels).std(axis=0)
-            values = weighted_quantiles(limits[fine], weights[fine], levels)[0]
-            excess = (spread / (SAMPLING_SHARE * precisions * values)) ** 2
-            shares = strata.allocation(counts, limits, levels)
+        share = POOL_SHARE_SMALL if self.marginaliser.is_small else POOL_SHARE_LARGE
+        pool = draw_pool(self._whole, self.point, self.levels, share * self._allowed, self._rng)
+        strata, known = Strata.by(pool.rough), np.full((3, len(pool.data)), np.nan)
+        counts, efforts = np.full(len(strata.sizes), FIRST), np.zeros(len(self.levels))
+        # A few toys go first, to show at once if the rest would be too slow.
+        retried = self._integrate(pool.data, np.sort(strata.chosen(counts))[:FIRST], known)
+        while True:
+            chosen, times = strata.chosen(counts), known[2]
+            _afford(len(chosen) * np.nanmean(times), seconds)
+            retried += self._integrate(pool.data, chosen[np.isnan(times[chosen])], known)
+            limits, errors = known[:2, chosen]
+            toys = Toys(limits, errors, strata.weights(counts) * len(pool.data), retried)
+            spreads, excess = self._sampling_errors(toys, strata.replicas(counts, self._rng))
+
+            shares = strata.allocation(counts, limits, self.levels)
             # The toys so far are worth this many that are placed best for each quantile.
             efforts = np.maximum(efforts, 1 / (shares**2 / counts).sum(axis=1))
-            growth = (1.2 * (excess - POOL_SHARE**2) / (1 - POOL_SHARE**2)).clip(1.3, MOST_GROWTH)
-            efforts = np.where(excess > 1, growth * efforts, efforts)
+            efforts *= np.where(
+                excess > 1, np.clip((excess - share**2) / (1 - share**2), *GROWTH), 1
+            )
             needed = np.ceil((efforts * (excess > 1))[:, None] * shares).max(axis=0).astype(int)
-            wanted = np.clip(needed, counts, strata.sizes)
-        found = self._summary(toys, weights, levels, spread, retried, data[strata.chosen(counts)])
-        if not (found.errors > 1.2 * precisions * found.values)[~np.isnan(found.values)].any():
-            return found
-        note = "The limits of the toys fall in steps or need more toys, so an error of their "
-        return replace(found, notes=[*found.notes, note + "quantiles is above --precision."])
+            if ((wanted := np.clip(needed, counts, strata.sizes)) == counts).all():
+                break
+            counts = wanted
+        found = self._summary(toys, spreads, pool.data[chosen])
+        if (found.errors > 1.2 * self._allowed * found.values).any():
+            return found.noting(
+                "The error of a quantile over toys is above --precision. That happens where it "
+                "lies on the step between two counts, or beside toys that have no limit."
+            )
+        return found
 
-    def _pool(self, levels: Floats, precisions: Floats) -> tuple[Floats, Floats]:
-        """The toys, and their rough limits."""
-        space, rng = self.marginaliser.space, self._rng
-        mean = space.engine.expected(self.point)[None]
-        with np.errstate(all="ignore"):
-            modes = find_modes(space, mean, self.point, SCATTERED_STARTS, CHAIN_BARRIER, rng)
-            two_sigma = reach(space, mean, self.point[None], space.typical[[space.poi]], 2.0)
-        starts = modes.points[0, :FEW_MODES]
-        # Three POI values that span a typical toy's posterior.
-        width = np.nan_to_num(two_sigma, nan=space.typical[space.poi]) / 2
-        mus = np.maximum(self.mu - width, 0.2 * width) + width * np.array([0, 1.2, 2.4])
-
-        largest = min(LARGEST_POOL / precisions.min() ** 2, POOL_VALUES / mean.size)
-        data, rough, size = np.empty((0, mean.size)), np.empty(0), SMALLEST_POOL
-        while size > len(data):
-            new = space.engine.sample(self.point, size - len(data), rng)
-            parts = np.array_split(new, -(-len(new) // space.engine.chunk))
-            jobs = [RoughLimits(f"rough {i}", part, starts, mus) for i, part in enumerate(parts)]
-            chunks = self._whole.run([Request(job, LIMIT, len(job.data)) for job in jobs])
-            data = np.vstack([data, new])
-            rough = np.concatenate([rough, *(chunk.values for chunk in chunks)])
-            ordered = np.sort(rough)
-            errors = [quantile_spread(ordered, level, size) for level in levels]
-            excess = ((errors / (POOL_SHARE * precisions * np.quantile(rough, levels))) ** 2).max()
-            if excess > 1:
-                size = int(min(size * min(1.1 * excess, 4), largest))
-        return data, rough
-
-    def _integrate(self, data: Floats, toys: Integers) -> tuple[Floats, int]:
-        """The limits of these toys, their errors and their CPU times, and how many were retried."""
+    def _integrate(self, data: Floats, toys: Integers, known: Floats) -> int:
+        """Enters these toys' limits, errors and CPU times in `known`. Returns the retries."""
         parts = np.array_split(toys, -(-len(toys) // self._runner.chunk))
         jobs = [ChosenLimits(f"toy {p[0]} at {self.mu!r}", data[p], self.point) for p in parts]
-        variants = (LIMIT, ERROR, SECONDS)
-        chunks = self._whole.run([Request(j, v, len(j.data)) for v in variants for j in jobs])
-        values = np.concatenate([chunk.values for chunk in chunks]).reshape(len(variants), -1)
-        return values.astype(float), sum(chunk.retried for chunk in chunks[: len(jobs)])
+        requests = [Request(job, v, len(job.data)) for v in (LIMIT, ERROR, SECONDS) for job in jobs]
+        chunks = self._whole.run(requests)
+        known[:, toys] = np.concatenate([chunk.values for chunk in chunks]).reshape(len(known), -1)
+        return sum(chunk.retried for chunk in chunks[: len(jobs)])
 
-    def _afford(self, times: Floats, toys: int, seconds: float) -> None:
-        if (needed := toys * np.nanmean(times)) > seconds:
-            raise NoResultError(
-                f"integrating the toys would take at least {duration(needed)} of CPU time. Allow "
-                "it with --max-minutes, or raise --precision."
-            )
+    def _sampling_errors(self, toys: Toys, replicas: Floats) -> tuple[Floats, Floats]:
+        """The error of each quantile, and its variance over the one allowed."""
+        if not len(limits := _capped(toys.limits)):
+            return np.zeros(len(self.levels)), np.zeros(len(self.levels))
+        weights = np.vstack([toys.weights, replicas])[:, ~np.isnan(toys.limits)]
+        quantiles = weighted_quantiles(limits, weights, self.levels)
+        spreads = quantiles[1:].std(axis=0)
+        # More toys cannot close a quantile that lies among those with no limit.
+        is_open = np.isinf(toys.limits).any() & (quantiles[0] == limits.max())
+        return spreads, (spreads / (SAMPLING_SHARE * self._allowed * quantiles[0])) ** 2 * ~is_open
 
     @np.errstate(invalid="ignore")
-    def _summary(
-        self,
-        toys: Floats,
-        weights: Floats,
-        levels: Floats,
-        spread: Floats,
-        retried: int,
-        data: Floats | None = None,
-    ) -> ToyQuantiles:
-        """Adds to the sampling error `spread` what the integration and the failed toys may do."""
-        limits, noise, failed = toys[0], np.nan_to_num(toys[1]), np.isnan(toys[0])
+    def _summary(self, toys: Toys, spreads: Floats, data: Floats | None = None) -> ToyQuantiles:
+        """Adds to the sampling errors what the integration and the failed toys may do."""
+        limits, noise, failed = toys.limits, np.nan_to_num(toys.errors), np.isnan(toys.limits)
 
         def quantiles(limits: Floats, failures: float) -> Floats:
-            return weighted_quantiles(np.where(failed, failures, limits), weights, levels)[0]
+            filled = np.where(failed, failures, limits)
+            return weighted_quantiles(filled, toys.weights, self.levels)[0]
 
         low, high = quantiles(limits, 0), quantiles(limits, np.inf)
-        values = low
-        if not failed.all():
-            values = weighted_quantiles(limits[~failed], weights[~failed], levels)[0]
+        values = weighted_quantiles(limits, toys.weights * ~failed, self.levels)[0]
         # Noise in the toys' limits widens their distribution. Adding it again shows by how much.
-        again = [limits + noise * self._rng.standard_normal(len(limits)) for _ in range(16)]
+        again = limits + noise * self._rng.standard_normal((16, len(limits)))
         widening = np.mean([quantiles(noisy, 0) for noisy in again], axis=0) - low
         shared = max(INTEGRATION, SHARED_NOISE * np.mean(np.nan_to_num(noise / limits)))
-        errors = np.sqrt(spread**2 + widening**2 + (shared * values) ** 2)
-        allowed = np.maximum(errors, self.marginaliser.precision * values)
-        settled = high - low <= 2 * allowed
-        errors = np.hypot(errors, (high - low) / 2)
-        notes = [] if settled.all() else [self._failure_note(~np.isfinite(limits), data)]
-        values = np.where(settled, values, np.nan)
-        return ToyQuantiles(values, errors, limits, weights, retried, notes)
+        errors = np.sqrt(spreads**2 + widening**2 + (shared * values) ** 2)
 
-    def _failure_note(self, failed: Flags, data: Floats | None) -> str:
-        note = (
-            f"{failed.sum():,} of {len(failed):,} toys have no limit, which leaves a quantile open."
-        )
-        space = self.marginaliser.space
+        shifts = np.maximum(high - values, values - low)
+        tolerated = np.maximum(errors, self._allowed * values)
+        settled = np.isfinite(shifts + errors)
+        settled &= [not failures_matter(*pair) for pair in zip(shifts, tolerated, strict=True)]
+        found = ToyQuantiles(np.where(settled, values, np.nan), np.hypot(errors, shifts), toys, [])
+        return found if settled.all() else found.noting(self._failure_note(limits, data))
+
+    def _failure_note(self, limits: Floats, data: Floats | None) -> str:
+        """Looks for the cause in the failed toys' `data`, or else in some fresh toys."""
+        space, failed = self.marginaliser.space, ~np.isfinite(limits)
+        note = f"{failed.sum():,} of {len(failed):,} toys have no limit, so a quantile is open."
         data = space.engine.sample(self.point, 64, self._rng) if data is None else data[failed]
         for row, fit in zip(data, space.engine.fit(data, self.point).parameters, strict=True):
             if reason := why_improper(space, row, fit):
                 return f"{note} In such toys {reason}"
-        return f"{note} Their chains did not converge."
+        return f"{note} Use --toys 0 for the observed limit alone."
+
+
+def _capped(limits: Floats) -> Floats:
+    """Without the failed toys, and with each infinite limit at the highest finite one."""
+    finite = limits[np.isfinite(limits)]
+    return limits[~np.isnan(limits)].clip(max=finite.max()) if len(finite) else finite
+
+
+def _afford(needed: float, seconds: float) -> None:
+    if needed > seconds:
+        raise NoResultError(
+            f"integrating the toys would take at least {duration(needed)} of CPU time. Allow it "
+            "with --max-minutes, or raise --precision."
+        )

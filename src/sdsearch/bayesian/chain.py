@@ -15,14 +15,17 @@ FIRST_STAGE = 6
 FEWEST_GROUPS = 4
 ENOUGH_SAMPLES = 200_000
 """At extreme levels `Criteria.tail_samples` asks for no more than this in all."""
+USUAL_TAU = 1.6
+"""Of the POI, in steps. It sets the first length tried."""
 KEPT = 64
 """About how many steps are kept, of a stage of burn-in or of the whole chain."""
 
 
 @dataclass(frozen=True)
 class Criteria:
-    """When a chain counts as converged. Lengths are in the longest autocorrelation time."""
+    """When a chain has converged. Lengths are in the longest autocorrelation time."""
 
+    walkers: int
     burn_in: float
     """The least length of the last stage of burn-in."""
     length: float
@@ -81,74 +84,106 @@ class Sampler:
             if len(done := np.flatnonzero(ready)):
                 own = ensemble.take(done)
                 histogram = own.open_histogram(samples[done], self.cl)
-                self._sample(own, rows[done], histogram, taken, slowest[done].min())
+                run = _Run(rows[done], own, histogram, Moments.about(own.u, own.energy), 0.0 * done)
+                self._sample(run, taken, slowest[done].min())
             if len(rows := rows[left := np.flatnonzero(alive & ~ready)]):
                 ensemble, slowest = ensemble.take(left), slowest[left]
                 ensemble.learn(samples[left], moments.autocorrelation_times()[left, 1:])
             steps += steps // 2
         return self.chains
 
-    def _sample(
-        self, ensemble: Ensemble, rows: Integers, histogram: PoiHistogram, burn_in: int, tau: float
-    ) -> None:
+    def _sample(self, run: "_Run", burn_in: int, tau: float) -> None:
         """With the moves frozen, goes on until every criterion is met."""
-        criteria, prior = self.criteria, ensemble.posterior.prior
-        walkers, modes = ensemble.u.shape[1], ensemble.modes.centre.shape[1]
-        groups = modes * -(-FEWEST_GROUPS // modes)
-        moments, accepted = Moments.about(ensemble.u, ensemble.energy), np.zeros(len(rows))
-        kept: list[Floats] = []
-        least_samples = min(criteria.tail_samples / (1 - self.cl), ENOUGH_SAMPLES)
-        thin, needed = 1, 0.0
-        steps = int(np.ceil(max(criteria.length * tau, least_samples / walkers)))
-        while burn_in + moments.steps + steps <= criteria.most_steps:
-            self.announce(ensemble, steps, max(steps, needed))
-            for moved in ensemble.run(steps, histogram):
-                moments.add(ensemble.u, ensemble.energy)
-                accepted += moved.mean(axis=1)
-                if moments.steps % thin == 0:
-                    kept.append(ensemble.u.copy())
-                if len(kept) == 2 * KEPT:
-                    kept, thin = kept[1::2], 2 * thin
-                self.on_step()
-
-            judged = criteria.judged(moments)
-            tau_poi, r_hat = judged.autocorrelation_times()[:, -1], judged.r_hat(groups)
-            quantile, spread = histogram.quantile(self.cl)
+        criteria, needed = self.criteria, 0.0
+        independent_steps = self._least_samples / run.ensemble.u.shape[1]
+        steps = int(np.ceil(max(criteria.length * tau, USUAL_TAU * independent_steps)))
+        while burn_in + run.moments.steps + steps <= criteria.most_steps:
+            self.announce(run.ensemble, steps, max(steps, needed))
+            run.advance(steps, self.on_step)
+            prior, (quantile, spread) = (
+                run.ensemble.posterior.prior,
+                run.histogram.quantile(self.cl),
+            )
             limit = prior.poi(quantile)
             error = spread * prior.slope(limit)
-            # Each of these falls as one over the number of steps, and must reach 1.
-            excess = np.max(
-                [
-                    criteria.length * judged.slowest() / moments.steps,
-                    least_samples * tau_poi / (walkers * moments.steps),
-                    (r_hat**2 - 1) / (criteria.r_hat**2 - 1),
-                    np.where(np.isfinite(error), (error / limit / criteria.precision) ** 2, 2),
-                ],
-                axis=0,
-            )
-            alive = ~ensemble.has_run_away & np.isfinite(excess)
-            samples = np.stack(kept, axis=1)
+            excess = self._excess(run, error / limit)
+            alive = ~run.ensemble.has_run_away & np.isfinite(excess)
             for i in np.flatnonzero(alive & (excess <= 1)):
-                summary = ChainSummary(
-                    walkers=walkers,
-                    steps=moments.steps,
-                    burn_in=burn_in,
-                    autocorrelation_time=tau_poi[i],
-                    effective_samples=walkers * moments.steps / tau_poi[i],
-                    acceptance=accepted[i] / moments.steps,
-                    modes=modes,
-                    r_hat=r_hat[i],
+                self.chains[run.rows[i]] = run.take(np.array([i])).chain(
+                    limit[i], error[i], burn_in
                 )
-                row = np.array([i])
-                x = ensemble.posterior.take(row).values(samples[row])[0]
-                self.chains[rows[i]] = Chain(limit[i], error[i], summary, x, histogram.take(row))
             if not len(left := np.flatnonzero(alive & (excess > 1))):
                 return
-            ensemble, histogram = ensemble.take(left), histogram.take(left)
-            moments, kept = moments.take(left), [u[left] for u in kept]
-            rows, accepted = rows[left], accepted[left]
-            needed = moments.steps * (excess[left].min() - 1)
-            steps = int(np.clip(1.2 * needed, moments.steps / 4, 2 * moments.steps)) + 1
-            if np.isnan(quantile[left]).any():
-                # A limit lies beyond its histogram, so a wider one is begun.
-                histogram = ensemble.open_histogram(np.concatenate(kept, axis=1), self.cl)
+            run, taken = run.take(left), run.moments.steps
+            needed = taken * (excess[left].min() - 1)
+            steps = int(np.clip(1.2 * needed, taken / 4, 2 * taken)) + 1
+            if np.isnan(quantile[left]).any():  # A limit lies beyond its histogram.
+                samples = np.concatenate(run.kept, axis=1)
+                run.histogram = run.ensemble.open_histogram(samples, self.cl)
+
+    @property
+    def _least_samples(self) -> float:
+        return min(self.criteria.tail_samples / (1 - self.cl), ENOUGH_SAMPLES)
+
+    def _excess(self, run: "_Run", relative_error: Floats) -> Floats:
+        """How many times its present length each chain needs. Where the error is unknown, twice."""
+        criteria, moments = self.criteria, self.criteria.judged(run.moments)
+        samples = run.ensemble.u.shape[1] * moments.steps / moments.autocorrelation_times()[:, -1]
+        each = (
+            criteria.length * moments.slowest() / moments.steps,
+            self._least_samples / samples,
+            (moments.r_hat(run.groups) ** 2 - 1) / (criteria.r_hat**2 - 1),
+            np.where(np.isfinite(relative_error), (relative_error / criteria.precision) ** 2, 2),
+        )
+        return np.max(each, axis=0)
+
+
+@dataclass
+class _Run:
+    """The chains of some data sets after burn-in, with all that is kept of them."""
+
+    rows: Integers
+    ensemble: Ensemble
+    histogram: PoiHistogram
+    moments: Moments
+    accepted: Floats
+    kept: list[Floats] = field(default_factory=list)
+    thin: int = 1
+
+    @property
+    def groups(self) -> int:
+        """For R-hat. The walkers of a group all started in one mode."""
+        modes = self.ensemble.modes.centre.shape[1]
+        return modes * -(-FEWEST_GROUPS // modes)
+
+    def take(self, some: Integers) -> "_Run":
+        parts = self.ensemble.take(some), self.histogram.take(some), self.moments.take(some)
+        kept = [u[some] for u in self.kept]
+        return _Run(self.rows[some], *parts, self.accepted[some], kept, self.thin)
+
+    def advance(self, steps: int, on_step: Callable[[], None]) -> None:
+        for accepted in self.ensemble.run(steps, self.histogram):
+            self.moments.add(self.ensemble.u, self.ensemble.energy)
+            self.accepted += accepted.mean(axis=1)
+            if self.moments.steps % self.thin == 0:
+                self.kept.append(self.ensemble.u.copy())
+            if len(self.kept) == 2 * KEPT:
+                self.kept, self.thin = self.kept[1::2], 2 * self.thin
+            on_step()
+
+    def chain(self, limit: float, error: float, burn_in: int) -> Chain:
+        """That of the first data set."""
+        walkers, steps = self.ensemble.u.shape[1], self.moments.steps
+        tau = self.moments.autocorrelation_times()[0, -1]
+        summary = ChainSummary(
+            walkers=walkers,
+            steps=steps,
+            burn_in=burn_in,
+            autocorrelation_time=tau,
+            effective_samples=walkers * steps / tau,
+            acceptance=self.accepted[0] / steps,
+            modes=self.ensemble.modes.centre.shape[1],
+            r_hat=self.moments.r_hat(self.groups)[0],
+        )
+        samples = self.ensemble.posterior.values(np.stack(self.kept, axis=1))[0]
+        return Chain(limit, error, summary, samples, self.histogram)

@@ -28,7 +28,7 @@ PATH, LONGEST_PATH = 1.4, 4.0
 of the metric. On a Gaussian, a length of pi / 2 forgets the start."""
 SLOW, SLOW_PARAMETERS = 12, 6
 """Once an autocorrelation time is this long, so many of the slowest get steps of their own."""
-RIDGE_SAMPLES, SETTLING_STEPS = 32, 6
+RIDGE_SAMPLES, SETTLING_STEPS = 32, 4
 MOST_STRETCH = 2.5
 """How far beyond what the gradients suggest the metric may widen. The spread of the walkers can
 be far larger than any one step should be, as when they are in several modes."""

@@ -10,7 +10,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 from scipy.special import chdtri, ndtri
 from scipy.stats import qmc
 
@@ -18,6 +17,7 @@ from sdsearch.arrays import Floats, Integers
 from sdsearch.bayesian.laplace import Laplace
 from sdsearch.bayesian.posterior import Posterior
 from sdsearch.bayesian.priors import Prior
+from sdsearch.bayesian.quadrature import limits_of, poi_nodes
 from sdsearch.bayesian.ridge import follow_ridge
 
 GROUPS = 8
@@ -28,9 +28,6 @@ TAIL = 0.04
 """The most density at an open end, relative to the peak, as a share of 1 - CL."""
 COARSE_ERROR = 4
 """A spline through every other node errs by at least this many times as much as one through all."""
-SLOWEST_DECAY = 0.98
-"""Beyond the last node, each cell of the grid holds at most this share of the one before."""
-_GRID = np.linspace(0, 1, 161)
 _BLOCK = 2**17
 """Numbers per call of the kernel: few enough to stay in the processor's cache."""
 _sobol_tables = threading.Lock()
@@ -59,7 +56,7 @@ def importance_limits(
 ) -> Estimates:
     """`posterior` has the flat prior, and `prior` is applied afterwards. `draws` is per mode."""
     low, high = poi_range
-    mus = _spaced(low, high, np.linspace(0, 1, nodes))
+    mus = poi_nodes(low, high, nodes)
     ridges = [
         follow_ridge(posterior, modes.centre[:, k, None], modes.root[:, k], mus)
         for k in range(modes.centre.shape[1])
@@ -71,8 +68,8 @@ def importance_limits(
     total = sums.sum(axis=1, keepdims=True)
     curves = np.log(np.concatenate([total, total - sums], axis=1).clip(1e-300))
     curves = np.maximum(curves - curves.max(axis=2, keepdims=True), 2.5 * np.log(TAIL * (1 - cl)))
-    limits = _quantiles(curves, low, high, prior, cl)
-    limit, coarse = limits[:, 0], _quantiles(curves[:, :1, ::2], low, high, prior, cl)[:, 0]
+    limits = limits_of(curves, low, high, prior, cl)
+    limit, coarse = limits[:, 0], limits_of(curves[:, :1, ::2], low, high, prior, cl)[:, 0]
     jackknife = np.sqrt((GROUPS - 1) * limits[:, 1:].var(axis=1))
     error = np.maximum(jackknife, np.abs(coarse - limit) / COARSE_ERROR)
 
@@ -153,31 +150,3 @@ def _sobol(size: int, count: int) -> Integers:
     """As integers of 30 bits."""
     with _sobol_tables:
         return (qmc.Sobol(size, seed=0, bits=30).random(count) * 2**30).astype(np.int64)
-
-
-def _quantiles(curves: Floats, low: Floats, high: Floats, prior: Prior, cl: float) -> Floats:
-    """The limit of each log-likelihood, given by data set, version and node."""
-    density = np.exp(curves @ _spline(curves.shape[2]))
-    flat = prior.flatten(_spaced(low, high, _GRID))[:, None]
-    mass = (density[..., 1:] + density[..., :-1]) * np.diff(flat)
-    cumulative = mass.cumsum(axis=2)
-    # Beyond the last node, the cells are taken to go on shrinking as the last ones do.
-    decay = np.nan_to_num(mass[..., -1:] / mass[..., -2:-1]).clip(max=SLOWEST_DECAY)
-    excess = cumulative - cl * (cumulative[..., -1:] + mass[..., -1:] * decay / (1 - decay))
-    cell = np.argmax(excess >= 0, axis=2)[..., None]
-    excess, mass, end, width = (
-        np.take_along_axis(values, cell, axis=2)
-        for values in (excess, mass, flat[..., 1:], np.diff(flat))
-    )
-    return prior.poi(end - width * excess / mass)[..., 0]
-
-
-def _spaced(low: Floats, high: Floats, places: Floats) -> Floats:
-    """Denser at the low end, where a small background bends the likelihood."""
-    return low[:, None] + (high - low)[:, None] * places**2
-
-
-@cache
-def _spline(nodes: int) -> Floats:
-    """The matrix that interpolates from the nodes to the grid."""
-    return CubicSpline(np.linspace(0, 1, nodes), np.eye(nodes))(_GRID).T.copy()

@@ -20,7 +20,8 @@ def level_directions(space: Space, data: Floats, best_fits: Floats) -> tuple[Int
     """
     found, far = np.full(len(data), -1), best_fits.copy()
     bounds = np.column_stack([space.low, space.high])
-    for place, side in np.argwhere(np.isinf(bounds) & _has_flat_prior(space)[:, None]):
+    # The POI is last in the space, and is tried first.
+    for place, side in np.argwhere(np.isinf(bounds) & _has_flat_prior(space)[:, None])[::-1]:
         index, rows = space.indices[place], np.flatnonzero(found < 0)
         points = best_fits[rows]
         ceiling = space.engine.nll(points, data[rows]) + FALLEN

@@ -16,7 +16,7 @@ from sdsearch.engines.provenance import band_in_events, header, in_events
 from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import generator
 from sdsearch.execution.runner import Session
-from sdsearch.quantiles import BAND_LEVELS, BAND_LOOSENESS
+from sdsearch.quantiles import BAND_LEVELS
 from sdsearch.results.base import Band, Histogram
 from sdsearch.results.bayes import BayesResult, Corner
 from sdsearch.spelling import listing
@@ -39,6 +39,7 @@ def choose_prior(problem: Problem, name: PriorName, minimum: float | None) -> Pr
     if minimum is None and name == "log-uniform":
         background, total = problem.engine.rates(problem.at(problem.model.nominal, [0.0, 1.0]))
         minimum = float(f"{LEAST_EVENTS / max(np.abs(total - background).sum(), 1e-12):.2g}")
+        return Prior(name, minimum, minimum_is_default=True)
     return Prior(name, minimum or 0.0)
 
 
@@ -49,27 +50,27 @@ def bayesian_limit(problem: Problem, session: Session, prior: Prior, seconds: fl
     limit, error, notes = chain.limit, chain.error, _prior_notes(problem, marginaliser)
     fits, band, ensembles = problem.fitted_points([]), None, []
 
-    def over_toys(mu: float, chosen: slice) -> ToyQuantiles:
-        toys, levels = ToyEnsemble(problem, session, marginaliser, mu), BAND_LEVELS[chosen]
+    def over_toys(mu: float, levels: Floats) -> ToyQuantiles:
+        toys = ToyEnsemble(problem, session, marginaliser, mu, levels)
         fits.append(toys.point)
-        if settings.toys:
-            found = toys.from_every_toy(settings.toys, levels)
-        else:
-            found = toys.to_precision(levels, settings.precision * BAND_LOOSENESS[chosen], seconds)
-        ensembles.append(found)
+        found = toys.from_every_toy(settings.toys) if settings.toys else toys.to_precision(seconds)
+        ensembles.append(found.toys)
         notes.extend(found.notes)
         return found
 
     if settings.toys != 0:
         try:
-            band = over_toys(0.0, slice(None))
+            band = over_toys(0.0, BAND_LEVELS)
         except NoResultError as refusal:
             notes.append(f"No expected band: {refusal}")
     if settings.asimov:
         if band is not None and settings.inject == 0:
             limit, error = band.values[MEDIAN], band.errors[MEDIAN]
         else:
-            median = over_toys(settings.inject, slice(MEDIAN, MEDIAN + 1))
+            try:
+                median = over_toys(settings.inject, BAND_LEVELS[[MEDIAN]])
+            except NoResultError as refusal:
+                raise problem.error(f"there is no median limit: {refusal}") from None
             limit, error = median.values[0], median.errors[0]
         if np.isnan(limit):
             raise problem.error(f"there is no median limit over toys. {' '.join(notes)}")
@@ -87,6 +88,7 @@ def bayesian_limit(problem: Problem, session: Session, prior: Prior, seconds: fl
         **header(problem, *dict.fromkeys(notes), fits=fits),
         prior=prior.name,
         prior_min=prior.minimum,
+        prior_min_is_default=prior.minimum_is_default,
         observed=limit,
         observed_error=error,
         observed_events=in_events(problem, limit),
@@ -122,11 +124,12 @@ def _with_gaps(numbers: Floats, quantiles: Floats) -> Band:
 def _toy_histogram(band: ToyQuantiles) -> Histogram | None:
     if np.isnan(band.values).all():
         return None
-    fine, end = np.isfinite(band.limits), 1.5 * np.nanmax(band.values)
+    toys = band.toys
+    fine, end = np.isfinite(toys.limits), 1.5 * np.nanmax(band.values)
     # Where a few toys stand for many, narrow bins would show only noise.
-    effective = band.weights.sum() ** 2 / (band.weights**2).sum()
+    effective = toys.weights.sum() ** 2 / (toys.weights**2).sum()
     bins = int(np.clip(2 * np.sqrt(effective), 10, BINS))
-    counts, edges = np.histogram(band.limits[fine], bins, (0, end), weights=band.weights[fine])
+    counts, edges = np.histogram(toys.limits[fine], bins, (0, end), weights=toys.weights[fine])
     return Histogram(edges=edges.tolist(), values=counts.tolist())
 
 

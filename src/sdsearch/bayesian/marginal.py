@@ -37,15 +37,23 @@ LOWER_REACH = 1.3
 SCATTERED_STARTS = 4
 IMPORTANCE_BARRIER, CHAIN_BARRIER = 0.05, 1.5
 """Modes count as separate if the NLL rises by this between them. A chain crosses a low barrier."""
-WALKERS = 16
-TOY_CRITERIA = Criteria(
-    burn_in=2.5, length=5, r_hat=1.1, tail_samples=20, precision=0.05, most_steps=2000, every_parameter=False
+SHORT = Criteria(
+    walkers=8,
+    burn_in=2,
+    length=3,
+    r_hat=1.2,
+    tail_samples=8,
+    precision=0.08,
+    most_steps=250,
+    every_parameter=False,
 )
-"""At a precision of 0.01. The noise of single toys averages out, so their chains may be short. The
-cap is a count and not a time, so that every machine gives up alike."""
-SMALL_BONUS = 8
-"""A small model gets this many times the samples: it comes to a chain only for its long tails."""
-_CHAIN_BLOCK = 2**14
+"""For the toys of a large model, at a precision of 0.01. Their noise averages out in the band. The
+cap is a count of steps and not a time, so that every machine gives up alike."""
+PATIENT = replace(SHORT, walkers=24, burn_in=4, tail_samples=20, most_steps=2000)
+"""For a toy of a large model whose short chain failed."""
+LONG = replace(PATIENT, length=8, r_hat=1.1, tail_samples=100, precision=0.05)
+"""For a toy of a small model, which needs a chain only if it has long tails or many modes."""
+_CHAIN_BLOCK = 2**15
 """Coordinates of all the walkers that move together: few enough for the processor's cache."""
 
 
@@ -56,7 +64,8 @@ class ToyResults(NamedTuple):
     """Infinite where the data exclude no POI value. NaN where the posterior is improper in another
     parameter, or nothing converged."""
     error: Floats
-    by_chain: Flags
+    retried: Flags
+    """Where the first method failed, and a long chain was run."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,7 @@ class Marginaliser:
     def limits(self, data: Floats, start: Floats, rng: np.random.Generator) -> ToyResults:
         """`start` is a point near which the data were drawn."""
         space, small = self.space, self.is_small
+        first, second = (LONG, LONG) if small else (SHORT, PATIENT)
         unknown = np.full(len(data), np.nan)
         found = ToyResults(unknown, unknown.copy(), np.zeros(len(data), bool))
         with np.errstate(all="ignore"):
@@ -88,14 +98,13 @@ class Marginaliser:
                 laplace = approximate(space, data[rows], own.points)
                 if small and count <= FEW_MODES:
                     values = self._by_importance(data[rows], own, laplace, rng)
-                    found.limit[rows], found.error[rows] = values
-                left = np.flatnonzero(np.isnan(found.limit[rows]))
-                found.by_chain[rows[left]] = True
-                together = max(_CHAIN_BLOCK // (WALKERS * space.size), 1)
-                for first in range(0, len(left), together):
-                    some = left[first : first + together]
-                    values = self._by_chain(data[rows[some]], laplace.take(some), rng)
-                    found.limit[rows[some]], found.error[rows[some]] = values
+                else:
+                    values = self._by_chains(data[rows], laplace, first, rng)
+                found.limit[rows], found.error[rows] = values
+                if len(left := np.flatnonzero(np.isnan(values[0]))):
+                    values = self._by_chains(data[rows[left]], laplace.take(left), second, rng)
+                    found.limit[rows[left]], found.error[rows[left]] = values
+                    found.retried[rows[left]] = True
         return found
 
     def _by_importance(
@@ -137,19 +146,24 @@ class Marginaliser:
             rows = rows[~passed]
         return values
 
-    def _by_chain(self, data: Floats, laplace: Laplace, rng: np.random.Generator) -> Floats:
+    def _by_chains(
+        self, data: Floats, laplace: Laplace, criteria: Criteria, rng: np.random.Generator
+    ) -> Floats:
         """The limits and their errors. A limit whose chain did not converge is NaN."""
-        space = self.space
-        posterior, gaussians = Posterior.around(space, data, laplace, self.prior, space.engine)
-        finer = (0.01 / self.precision) ** 2
+        space, finer = self.space, max(0.01 / self.precision, 1)
         criteria = replace(
-            TOY_CRITERIA,
-            tail_samples=TOY_CRITERIA.tail_samples * finer * (SMALL_BONUS if self.is_small else 1),
-            precision=TOY_CRITERIA.precision / finer**0.5,
-            most_steps=TOY_CRITERIA.most_steps * max(finer, 1),
+            criteria,
+            tail_samples=criteria.tail_samples * finer,
+            precision=criteria.precision / finer,
+            most_steps=criteria.most_steps * finer**2,
         )
-        ensemble = Ensemble.start(posterior, gaussians, WALKERS, rng)
         values = np.full((2, len(data)), np.nan)
-        for row, chain in Sampler(self.cl, criteria).run(ensemble).items():
-            values[:, row] = chain.limit, chain.error
+        blocks = -(-len(data) * criteria.walkers * space.size // _CHAIN_BLOCK)
+        for rows in np.array_split(np.arange(len(data)), min(blocks, len(data))):
+            posterior, gaussians = Posterior.around(
+                space, data[rows], laplace.take(rows), self.prior, space.engine
+            )
+            ensemble = Ensemble.start(posterior, gaussians, criteria.walkers, rng)
+            for row, chain in Sampler(self.cl, criteria).run(ensemble).items():
+                values[:, rows[row]] = chain.limit, chain.error
         return values

@@ -41,7 +41,7 @@ def sample_observed(
         walkers = int(np.clip(COORDINATES // space.size, FEWEST_WALKERS, MOST_WALKERS))
         precision = problem.settings.precision
         tail_samples = TAIL_SAMPLES * min(0.01 / precision, 1) ** 2
-        criteria = Criteria(BURN_IN, LENGTH, R_HAT, tail_samples, precision)
+        criteria = Criteria(walkers, BURN_IN, LENGTH, R_HAT, tail_samples, precision)
         sampler = Sampler(marginaliser.cl, criteria, watch.announce, watch.count)
         chains = sampler.run(Ensemble.start(posterior, laplace, walkers, rng))
         if chains:

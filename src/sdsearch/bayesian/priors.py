@@ -16,6 +16,7 @@ class Prior:
     name: PriorName = "flat"
     minimum: float = 0.0
     """Where it begins. The log-uniform prior has no proper posterior unless this is positive."""
+    minimum_is_default: bool = False
 
     def flatten(self, mu: Floats) -> Floats:
         """The variable in which the prior is flat."""

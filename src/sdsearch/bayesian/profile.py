@@ -1,11 +1,14 @@
 """What a few conditional fits tell about a posterior: where it ends, and roughly its limit."""
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, ndtri_exp
 
 from sdsearch.arrays import Floats
+from sdsearch.bayesian.priors import Prior
+from sdsearch.bayesian.quadrature import limits_of, poi_nodes
 from sdsearch.bayesian.space import Space
 
+ROUGH_NODES, ROUGH_DEPTH = 5, 40.0
+"""Fits behind a rough limit, and the greatest rise of the NLL that its spline is given."""
 REACH_STEPS = 16
 OVERSHOOT = 1.6
 """`reach` accepts a rise of up to this many times the one asked for."""
@@ -36,22 +39,20 @@ def reach(space: Space, data: Floats, minima: Floats, guess: Floats, rise: float
     return span
 
 
-def rough_limits(space: Space, data: Floats, starts: Floats, mus: Floats, cl: float) -> Floats:
-    """The limit of the Gaussian, cut at zero, that meets the profile likelihood at three `mus`.
+def rough_limits(
+    space: Space, data: Floats, starts: Floats, poi_range: Floats, prior: Prior, cl: float
+) -> Floats:
+    """The limits that the profile likelihood would give if it were the marginal one.
 
     The likelihoods reached from all `starts`, one in each mode, are added. This serves only to
     put toys in order, so a poor value costs time and causes no bias.
     """
-    rows, points, profile = data.repeat(len(starts), axis=0), np.tile(starts, (len(data), 1)), []
-    for mu in mus:
+    rows, points, curves = data.repeat(len(starts), axis=0), np.tile(starts, (len(data), 1)), []
+    low, high = poi_range[:, None]
+    for mu in poi_nodes(low, high, ROUGH_NODES)[0]:
         points[:, space.poi] = mu
         fits = space.engine.local_fit(rows, points, space.poi)
         points = fits.parameters
-        profile.append(-logsumexp(-fits.nll.reshape(len(data), -1), axis=1))
-    curvature, slope, _ = np.linalg.solve(np.vander(mus), np.nan_to_num(profile, posinf=1e6))
-    # A straight or concave profile is taken as the tail of a far-off Gaussian.
-    width = np.maximum(2 * curvature, 0.05 / mus[1] ** 2) ** -0.5
-    slope += (2 * curvature - width**-2) * mus[1]
-    mean = -slope * width**2
-    limits = mean - width * ndtri_exp(np.log1p(-cl) + log_ndtr(mean / width))
-    return np.nan_to_num(limits, nan=mus[1])
+        curves.append(np.logaddexp.reduce(-fits.nll.reshape(len(data), -1), axis=1))
+    relative = np.fmax(curves - np.max(curves, axis=0), -ROUGH_DEPTH).T
+    return np.nan_to_num(limits_of(relative[:, None], low, high, prior, cl)[:, 0], nan=high[0])

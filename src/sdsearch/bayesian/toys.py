@@ -12,9 +12,8 @@ from sdsearch.bayesian.priors import Prior
 from sdsearch.bayesian.profile import rough_limits
 from sdsearch.bayesian.space import Space
 from sdsearch.engines.problem import Problem
-from sdsearch.execution.jobs import Chunk
+from sdsearch.execution.jobs import Chunk, digest_of
 from sdsearch.execution.runner import Runner, Session
-from sdsearch.files import sha256
 
 LIMIT, ERROR, SECONDS = 0.0, 1.0, 2.0
 """The variants that a job gives for each toy. The CPU time only ever decides whether to go on."""
@@ -28,11 +27,10 @@ def _integrate(
     rng: np.random.Generator,
 ) -> list[Chunk]:
     started = time.thread_time()
-    limit, error, by_chain = marginaliser.limits(data, start, rng)
+    limit, error, retried = marginaliser.limits(data, start, rng)
     seconds = np.full(len(data), (time.thread_time() - started) / len(data))
     values = {LIMIT: limit, ERROR: error, SECONDS: seconds}
-    retried = by_chain.sum() if marginaliser.is_small else 0
-    return [Chunk.of(values[variant], retried) for variant in variants]
+    return [Chunk.of(values[variant], retried.sum()) for variant in variants]
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ class ChosenLimits:
 
     @property
     def key(self) -> str:
-        return f"Bayesian limits of {sha256(self.data.tobytes())}"
+        return f"Bayesian limits of {digest_of(self.data)}"
 
     def __call__(
         self, context: Marginaliser, variants: Sequence[float], count: int, rng: np.random.Generator
@@ -79,17 +77,19 @@ class RoughLimits:
     stream: str
     data: Floats = field(repr=False)
     starts: Floats = field(repr=False)
-    mus: Floats
+    poi_range: Floats
 
     @property
     def key(self) -> str:
-        return f"rough Bayesian limits of {sha256(self.data.tobytes())}"
+        return f"rough Bayesian limits of {digest_of(self.data)}"
 
     def __call__(
         self, context: Marginaliser, variants: Sequence[float], count: int, rng: np.random.Generator
     ) -> list[Chunk]:
         with np.errstate(all="ignore"):
-            limits = rough_limits(context.space, self.data, self.starts, self.mus, context.cl)
+            limits = rough_limits(
+                context.space, self.data, self.starts, self.poi_range, context.prior, context.cl
+            )
         return [Chunk.of(limits)]
 
 
@@ -100,6 +100,6 @@ def marginaliser_for(problem: Problem, prior: Prior) -> Marginaliser:
 
 def limits_runner(problem: Problem, session: Session, marginaliser: Marginaliser) -> Runner:
     identity = repr((problem.key, marginaliser.prior, marginaliser.cl, marginaliser.precision))
-    chunk = max(problem.compiled.chunk // 64, 8)
+    chunk = max(problem.compiled.chunk // 64, 16)
     name, seed = problem.workspace.name, problem.settings.seed
     return Runner(session, marginaliser, identity, name, seed, chunk)

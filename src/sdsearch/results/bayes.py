@@ -6,6 +6,8 @@ from sdsearch.results.base import Band, Histogram, Record, Result
 
 
 class ChainSummary(Record):
+    """Lengths and times are in steps of each walker. The time and the samples are the POI's."""
+
     walkers: int
     steps: int
     burn_in: int
@@ -28,10 +30,16 @@ class Corner(Record):
 
 
 class BayesResult(Result):
+    """A Bayesian upper limit on the POI, with its expected band and its posterior."""
+
     command: Literal["bayes"] = "bayes"
     prior: str
     prior_min: float = 0.0
+    """Where the prior on the POI begins."""
+    prior_min_is_default: bool = False
+    """Whether sdsearch chose that for a log-uniform prior. It then differs from mass to mass."""
     observed: float
+    """In a blind analysis, the median of the limit over toys at the injected signal strength."""
     observed_error: float
     expected: Band | None
     """None if the band was skipped."""
@@ -43,4 +51,4 @@ class BayesResult(Result):
     """The POI's marginal density."""
     corner: Corner
     toy_limits: Histogram | None = None
-    """Counts of the limit over background toys."""
+    """Counts of the limit over background toys. An integrated toy may stand for several."""
