@@ -8,7 +8,6 @@ from builders import (
     exact_band,
     exact_limit,
     modifier,
-    normsys,
     numbers,
 )
 from scipy.integrate import cumulative_trapezoid
