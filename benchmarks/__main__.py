@@ -10,7 +10,16 @@ DEFAULT = (
     "limits", "toys", "asymptotics", "bayes", "ranking", "loading", "scaling", "building", "chunks",
     "commands",
 )  # fmt: skip
-OTHERS = ("calibration", "differential", "mutations", "datacards", "minima", "roostats")
+OTHERS = (
+    "calibration",
+    "differential",
+    "mutations",
+    "datacards",
+    "bayes_peer",
+    "three_limits",
+    "minima",
+    "roostats",
+)
 
 if __name__ == "__main__":
     os.environ["OPENBLAS_NUM_THREADS"] = "1"

@@ -159,6 +159,12 @@ def test_an_interval_honours_a_negative_bound():
     assert "bound" in result.notes[0]
 
 
+def test_an_interval_from_the_fewest_toys_allowed_ends():
+    with pytest.raises(sdsearch.NoResultError, match="150"):
+        sdsearch.interval(counting(3, 4), toys=100)
+    assert 4 < sdsearch.interval(counting(3, 4), toys=150).upper < 12
+
+
 def test_an_interval_ends_before_the_data_become_impossible():
     result = sdsearch.interval(counting(4.0, 2, signal=-1), cl=0.9)
     assert_within(result.upper, result.upper_error, 4 - 0.5318)  # P(n >= 2) is 0.1 at that mean.

@@ -79,7 +79,7 @@ def hypotest(
         f"calc_base_dist={calc_base_dist!r}": calc_base_dist == "normal",
     }.items():
         refuse_if(not supported, f"hypotest does not support {name}. Use pyhf's hypotest for it.")
-    for name in {"source", "test_poi", "progress"} & options.keys():
+    for name in {"source", "test_poi"} & options.keys():
         raise UsageError(f"hypotest takes no `{name}`. It has an argument of pyhf's for that.")
     refuse_if(test_stat == "q0" and precision, "For q0, give `ntoys`, or use sdsearch.p0.")
     if test_stat == "q0" and poi_test != 0:

@@ -12,6 +12,7 @@ from sdsearch.arrays import Floats
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
 from sdsearch.engines.provenance import header
+from sdsearch.errors import NoResultError
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.pvalues import PValues, with_p_values
 from sdsearch.frequentist.tails import Probability, Tolerance
@@ -20,6 +21,8 @@ from sdsearch.results.frequentist import IntervalResult
 
 SURE = 2.5
 """A POI value is surely accepted, or rejected, if its p-value is so many errors from the level."""
+LEAST_IN_TAIL = 1.2 * SURE**2
+"""With fewer toys expected at the level, not even an empty tail would surely reject a value."""
 STEPS = 12
 """The first values that are tested on each side of the best fit."""
 FIRST_ERROR = 0.1
@@ -41,8 +44,10 @@ def unified_interval(problem: Problem, session: Session) -> IntervalResult:
             problem.workspace, problem.settings, (max(lowest, -POI_CEILING), POI_CEILING)
         )
     level, toys = 1 - problem.settings.cl, problem.settings.toys
-    if toys and toys * level < 5:
-        raise problem.error(f"this level needs at least --toys {5 / level:.0f}.")
+    if toys and toys * level < LEAST_IN_TAIL:
+        raise problem.error(
+            f"this level needs at least --toys {np.ceil(LEAST_IN_TAIL / level):.0f}."
+        )
     return with_p_values(
         problem, session, "two-sided", lambda source: _Construction(problem, source).result(), level
     )
@@ -111,7 +116,11 @@ class _Construction:
             at_bound = (mus == self._lowest) & (self._lowest > -POI_CEILING)
             if (outside := (problem.statistic("two-sided", mus) > target) | at_bound).any():
                 return float(mus[np.argmax(outside)])
-        raise problem.error(f"no value of {problem.poi_name} is excluded, so the interval is open.")
+        raise self._open()
+
+    def _open(self) -> NoResultError:
+        name = self._problem.poi_name
+        return self._problem.error(f"no value of {name} is excluded, so the interval is open.")
 
     def _end(self, side: int, length: float) -> tuple[float, float]:
         """One end as things stand, and its error. Asks for whatever would make it surer.
@@ -127,6 +136,8 @@ class _Construction:
         pulls = (shares - level) / errors
         inner, outer = np.flatnonzero(pulls > SURE)[-1], np.flatnonzero(pulls > -SURE)[-1] + 1
         if (outer == len(mus) and mus[-1] != self._lowest) or (len(mus) == 1 and side > 0):
+            if abs(mus[-1]) >= POI_CEILING / WIDENING:
+                raise self._open()
             self._add(best + WIDENING * (mus[-1] - best))
             return float(mus[-1]), 0.0
         span = slice(inner, outer + 1)
