@@ -165,6 +165,9 @@ def test_a_link_finds_the_manifest_and_a_marked_measurement_its_short_name(build
         marked = edited(put("/measurements/0/name", f"search not fitting CR/gone{ending}"))
         workspace = load(marked, measurement="search")
         assert (list(workspace.model.bins), workspace.observations) == (["SR"], kind)
+        other = add("/measurements/-", valid()["measurements"][0] | {"name": "mine"})
+        workspace = load(edited(other, spec=marked), measurement="mine")
+        assert (list(workspace.model.bins), workspace.observations) == (["SR"], kind)
         assert "never fitted" in refusal(marked, blind=True, control_regions=["CR"])
 
 

@@ -14,7 +14,7 @@ from sdsearch.formats.problems import Findings
 from sdsearch.formats.question import Question
 from sdsearch.formats.workspace.checks import Checker
 from sdsearch.formats.workspace.companions import check_companions, poisson_term_notes
-from sdsearch.formats.workspace.measurement import marks_of
+from sdsearch.formats.workspace.measurement import marks_in
 from sdsearch.formats.workspace.observations import HIDDEN, blinded, changed_counts
 from sdsearch.formats.workspace.patching import apply_patch
 from sdsearch.formats.workspace.patchset import Point
@@ -42,8 +42,9 @@ class WorkspaceReader:
         checked = self._checker.check(blinded(raw, shown, 0), self._measurement, findings)
         spec, (measurement,) = checked.spec, checked.spec["measurements"]
 
-        marks, auxiliary = marks_of(measurement["name"]), origin.auxiliary if origin else []
-        left_out = {*marks.unfitted, *(origin.unfitted if origin else ())}
+        marks, auxiliary = marks_in(unpatched) + marks_in(raw), origin.auxiliary if origin else []
+        left_out = set(origin.unfitted if origin else ()).union(*(each.unfitted for each in marks))
+        kind = next((m.observations for m in marks if m.observations != "observed"), "observed")
         unfitted = [channel for channel in checked.channels if channel in left_out]
         if origin:
             check_companions(checked, origin.signal.companions_in(spec), findings)
@@ -71,7 +72,7 @@ class WorkspaceReader:
             measurement=measurement["name"],
             spec=fitted,
             inputs=(record, *([point.source] if point else []), *(p.record for p in self._patches)),
-            observations="patched" if is_patched else marks.observations,
+            observations="patched" if is_patched else kind,
             unblinded=shown,
             file_notes=tuple(findings.notes),
             mass=mass_in_name(path) if path else None,

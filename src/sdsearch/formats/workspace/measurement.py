@@ -49,6 +49,12 @@ def marks_of(name: str) -> Marks:
     return Marks(found["base"], unfitted, found["kind"] or "observed")
 
 
+def marks_in(workspace: Any) -> list[Marks]:
+    """Those of every measurement, since they describe the file. It may be malformed."""
+    parts = workspace.get("measurements") if isinstance(workspace, dict) else None
+    return [marks_of(schema.name_of(p) or "") for p in parts] if isinstance(parts, list) else []
+
+
 def index_of(name: str | None, measurements: list[Any]) -> int | None:
     """Which measurement a name selects. It may leave out the `Marks`."""
     if name is None:
