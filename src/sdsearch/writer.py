@@ -114,6 +114,8 @@ class Written:
     name: str
     receipt: Path
     shows: Digests
+    inherited: bool
+    """Release 0.1.0 wrote it."""
 
 
 class OutputDirectory:
@@ -204,14 +206,15 @@ class OutputDirectory:
     def written(self, *places: str) -> list[Written]:
         """The outputs of these names, or in these folders, that have receipts."""
         receipts = [receipt for place in places for receipt in self._receipts(place)]
-        return [Written(name, path, _read_receipt(path).shows) for name, path in receipts]
+        read = ((name, path, _read_receipt(path)) for name, path in receipts)
+        return [Written(name, path, each.shows, each.inherited) for name, path, each in read]
 
     def is_unedited(self, name: str) -> bool:
         return bool(self._replacement({}, [name]).ours)
 
-    def adopt(self, name: str, digest: str, *, inherited: bool) -> None:
+    def adopt(self, name: str, digest: str, shows: Digests, *, inherited: bool) -> None:
         """Count a file of 0.1.0 as written here. If `inherited`, it may have been edited."""
-        receipt = _Receipt(inherited=inherited)
+        receipt = _Receipt(shows=dict(shows), inherited=inherited)
         write_atomic(self._receipt(name, digest), receipt.model_dump_json())
 
     def _receipt(self, name: str, digest: str) -> Path:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from present import made
 
 from sdsearch.cli.main import cli
 from sdsearch.execution.store import ToyStore
@@ -73,6 +74,36 @@ def test_new_runs_lose_nothing_of_the_old_ones():
     assert Path("out/plots/cls_scan_ws.asymptotics.png").read_bytes().startswith(b"\x89PNG")
     limits = [result for result in store.load("out").current if result.command == "limits"]
     assert [result.provenance.from_first_release for result in limits] == [False, False]
+    assert not store.load("out").skipped
+
+
+def test_a_renewed_result_takes_its_old_figures_and_no_others_with_it():
+    Path("out/plots").mkdir()
+    shown = ["cls_scan_ws.asymptotics.png", "cross_section_limit_vs_mass.asymptotics.png"]
+    others = ["cls_test_statistic_ws.png", "pulls_ws.png", "templates.png"]
+    for name in shown + others:
+        Path("out/plots", name).write_text(name)
+    assert "Deleted" in run("limits", "ws.json", *QUICK)
+    assert sorted(path.name for path in Path("out/plots").iterdir()) == others
+    assert sorted(path.name for path in Path("out/from-0.1.0/plots").iterdir()) == shown
+
+
+@pytest.mark.parametrize("role", ["patch", "patchset"])
+@pytest.mark.parametrize(
+    ("place", "label"),
+    [("/observations/0/data", "Patched data"), ("/channels/0/samples/0/data", "Observed")],
+)
+def test_counts_that_a_patch_changed_are_not_called_observed(role, place, label):
+    patch = [{"op": "replace", "path": place, "value": [30]}]
+    if role == "patchset":
+        patch = {"patches": [{"metadata": {"name": "ws"}, "patch": patch}]}
+    digest = made.source(Path("p.json"), json.dumps(patch)).sha256
+    content = json.loads(Path("out/cls/ws.json").read_text())
+    inputs = content["results"][0]["provenance"]["inputs"]
+    inputs.append({"role": role, "path": "../p.json", "sha256": digest})
+    Path("out/cls/ws.json").write_text(json.dumps(content))
+    (result,) = store.ResultStore("out").load(["cls"]).current
+    assert wording.data_label(result) == label
 
 
 def test_an_old_export_is_replaced_but_for_its_edited_tables():

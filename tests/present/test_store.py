@@ -42,6 +42,8 @@ def test_a_document_keeps_each_histogram_on_one_line():
 def questions():
     here, there, built = (made.source(Path(f)) for f in ("ws.json", "a/ws.json", "b/mass_5.json"))
     patch, other_patch = (made.source(Path(f), role="patch") for f in ("p.json", "a/p.json"))
+    like_measurement = made.source(Path("search.json"), role="patch")
+    like_two = made.source(Path("p+p.json"), role="patch")
     settings = {
         "asymptotics": {"calctype": "asymptotics"},
         "pyhf": {"engine": "pyhf"},
@@ -64,7 +66,16 @@ def questions():
         "limits/ws.in-a": made.limit(name="a_ws", inputs=[there]),
         "limits/ws.in-ws.json+A": made.limit(name="ws", inputs=[member]),
         "limits/mass_5.in-b": made.limit(name="mass_5", mass=5, inputs=[built]),
-        "limits/ws+other": made.limit(name="ws+other", inputs=[here], poi="other"),
+        "limits/ws.poi+p": made.limit(name="ws+p", inputs=[here], poi="p"),
+        "limits/ws.measurement+search": made.limit(name="ws+search", inputs=[here]),
+        "limits/ws+search": made.limit(name="ws+search", inputs=[here, like_measurement]),
+        "limits/ws+p.measurement+search.poi+p": made.limit(
+            name="ws+p+search+p", inputs=[here, patch], poi="p"
+        ),
+        "limits/ws+p+p": made.limit(name="ws+p+p", inputs=[here, patch, patch]),
+        "limits/ws+p+p.patch-p+p.json": made.limit(name="ws+p+p", inputs=[here, like_two]),
+        "limits/ws+p+p.patch1-in-a": made.limit(name="ws+p+p", inputs=[here, other_patch, patch]),
+        "limits/ws+p+p.patch2-in-a": made.limit(name="ws+p+p", inputs=[here, patch, other_patch]),
         "limits/ws+p": made.limit(name="ws+p", inputs=[here, patch]),
         "limits/ws+p.patch-in-a": made.limit(name="ws+p", inputs=[here, other_patch]),
         "limits/m1.grid": made.limit(name="m1", inputs=[here, patchset], point={"m": 1}),

@@ -260,8 +260,13 @@ def _counterparts(
         if (other.axes, other.held, other.results[0].command) == (part.axes, part.held, command)
         and key(other.results[0]) == key(first)
     ]
-    changes = identity(first).series.changes
-    return sorted(found, key=lambda other: identity(other.results[0]).series.changes != changes)
+    return sorted(found, key=lambda other: _changes(other.results[0]) != _changes(first))
+
+
+def _changes(result: Result) -> Hashable:
+    """The patches, the measurement and the POI."""
+    series = identity(result).series
+    return series.changes, tuple(tag for tag in series.source if tag.choice)
 
 
 def _entry(part: Slice[Any], kind: str, what: str, plot: str, keywords: dict[str, Any]) -> Entry:

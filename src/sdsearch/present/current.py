@@ -88,7 +88,8 @@ def _rerun(result: Result, directory: Path) -> list[str]:
         if source.role in ("patch", "patchset"):
             words += [f"--{source.role}", _as_typed(source)]
     chosen = {"measurement": result.provenance.measurement, "poi": result.poi}
-    given: dict[str, Any] = {k: v for k, v in chosen.items() if v in identity(result).own.changes}
+    tags = identity(result).own.source
+    given: dict[str, Any] = {tag.choice: chosen[tag.choice] for tag in tags if tag.choice}
     if any(source.role == "datacard" for source in inputs):
         given |= {} if result.mass is None else {"mass": result.mass}
         given["keyword_values"] = [word for word in identity(result).own.changes if "=" in word]

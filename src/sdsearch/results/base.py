@@ -72,8 +72,13 @@ class InputFile(Record):
     """Of the file's bytes as they are on disk, before any unpacking."""
     member: str | None = None
     """Which file of an archive was read."""
+    manifest: dict[str, str] = {}
+    """A digest of each thing that the manifest beside the file said of it."""
     project_path: str | None = Field(default=None, exclude=True, repr=False)
     """The path from the project's directory, once a results directory has settled which that is."""
+
+    def __hash__(self) -> int:
+        return hash((self.role, self.path, self.sha256, self.member))
 
 
 Observations = Literal["observed", "built-blind", "sampled", "patched"]

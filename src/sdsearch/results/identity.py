@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from sdsearch.files import safe_name, sha256
+from sdsearch.files import printable, safe_name, sha256
 from sdsearch.results.base import InputFile, Result
 from sdsearch.results.discovery import DiscoveryResult
 from sdsearch.results.frequentist import GlobalP0Result
@@ -73,9 +73,9 @@ class Series:
     """What the results of one table or curve share: everything but the mass or signal point."""
 
     changes: tuple[str, ...]
-    """The patches by name, then the measurement and the POI if they are not the file's own."""
+    """The patches by name, or a datacard's keyword values."""
     source: tuple[Tag, ...]
-    """Which folder, patchset and patches the models came from."""
+    """Which folder, patchset, patches, measurement and POI the models came from."""
     choices: tuple[Tag, ...]
     """The settings and arguments that are not the defaults."""
 
@@ -139,9 +139,11 @@ def identity(result: Result) -> Identity:
         usual = path and (path == _BUILT_WORKSPACE or (path.name == "background.json" and not own))
         shared = [] if usual else [Tag(subject, subject), *own]
         subject = f"{subject}.{result.region}"
-    patches = [tag for source in inputs if source.role == "patch" for tag in _patch_tags(source)]
+    patches = [source for source in inputs if source.role == "patch"]
+    changes, chosen = _measurement_and_poi(result, changes, patches)
     own_series, series = (
-        Series(tuple(changes), (*tags, *patches), choices) for tags in (own, shared)
+        Series(tuple(changes), (*tags, *_patch_tags(patches), *chosen), choices)
+        for tags in (own, shared)
     )
     return Identity(result.command, subject, own_series, series)
 
@@ -245,13 +247,32 @@ def _file_tags(patchset: InputFile) -> list[Tag]:
     return [Tag(_stem(path), f"points of {path.name}"), *_folder_tags(path)]
 
 
-def _patch_tags(patch: InputFile) -> list[Tag]:
-    """The patch's name is among the changes already."""
-    path = project_path(patch)
-    tags = _folder_tags(path) if path else [_digest_tag(patch.sha256)]
-    if path and path.suffix != ".json":
-        tags = [Tag(path.name, path.name), *tags]
-    return [Tag(f"patch-{tag.word}", f"patch {tag.phrase}") for tag in tags]
+def _patch_tags(patches: Sequence[InputFile]) -> Iterator[Tag]:
+    """What the patches' names, which are among the changes already, leave open."""
+    for number, patch in enumerate(patches, start=1):
+        path = project_path(patch)
+        tags = _folder_tags(path) if path else [_digest_tag(patch.sha256)]
+        if path and (path.suffix != ".json" or "+" in path.name or _LIKE_A_TAG.search(path.stem)):
+            tags = [Tag(path.name, path.name), *tags]
+        which = f"patch{number}" if patches[1:] else "patch"
+        yield from (Tag(f"{which}-{tag.word}", f"{which} {tag.phrase}") for tag in tags)
+
+
+def _measurement_and_poi(
+    result: Result, changes: list[str], patches: Sequence[InputFile]
+) -> tuple[list[str], list[Tag]]:
+    """The other changes, and a tag for each of the two that is not the file's own.
+
+    A result's name lists the patches, then such a measurement, and then such a POI.
+    """
+    of_patches = sum(1 + Path(each.member or each.path).name.count("+") for each in patches)
+    tags: list[Tag] = []
+    for label, value in (("POI", result.poi), ("measurement", result.provenance.measurement)):
+        words, choice = printable(value).split("+"), label.lower()
+        if changes[of_patches:][-len(words) :] == words:
+            changes = changes[: -len(words)]
+            tags.insert(0, Tag(f"{choice}+{value}", f"{label} {printable(value)}", choice))
+    return changes, tags
 
 
 def _digest_tag(digest: str) -> Tag:

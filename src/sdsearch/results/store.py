@@ -19,7 +19,8 @@ from sdsearch import files
 from sdsearch.errors import InputError
 from sdsearch.results import migration
 from sdsearch.results.base import InputFile, Result
-from sdsearch.results.identity import BUILD_FOLDER, Identity, identity
+from sdsearch.results.identity import BUILD_FOLDER, Identity, Series, identity
+from sdsearch.results.manifest_facts import ManifestFacts
 from sdsearch.versioned import NewerFormatError, read_versioned
 from sdsearch.writer import RECEIPTS, Output, OutputDirectory, Written, digest_of
 
@@ -105,7 +106,7 @@ def save(result: Result, output_dir: Path | str) -> Path:
     """Store a result for `sdsearch plot`, `report` and `export`, and return its path.
 
     It replaces only an earlier, unedited answer to the same question. Figures and exports that
-    showed that answer are deleted, unless they were edited.
+    showed that answer, or its scan without it, are deleted unless they were edited.
     """
     return ResultStore(output_dir).save(result)
 
@@ -122,6 +123,7 @@ class ResultStore:
         self.path = Path(output_dir)
         self._root = self.path.resolve()
         self._project_file = self.path / RECEIPTS / "project"
+        self._extended: set[tuple[str, Series]] = set()
 
     @cached_property
     def project(self) -> Path:
@@ -166,20 +168,52 @@ class ResultStore:
             return {"path": self.name_of(Path(source.path))}
 
         def holds_same_question(path: Path) -> bool:
-            with suppress(InputError):
-                return all(identity(other) == question for other in self._read(path))
-            return False
+            return set(self._questions(self.name_of(path))) == {question}
 
         question = identity(self.placed(result))
         name = f"{result.command}/{question.stem}.json"
         content = document([_with_inputs(result, from_root)]).encode()
+        is_new = not (self.path / name).exists()
         path = self.outputs.write(name, Output(content, {}), may_replace=holds_same_question)
         digest = files.text_digest(content)
-        for replaced in {self.name_of(self.path / name), self.name_of(path)}:
+        renamed = self._inherited.pop(question, [])
+        self.outputs.remove(old for old in renamed if self.path / old != path)
+        if is_new and (result.point or result.mass is not None):
+            self._withdraw_scan(question)
+        for replaced in {self.name_of(self.path / name), self.name_of(path), *renamed}:
             shown = self._shown_in.pop(replaced, [])
             self.outputs.withdraw(each for each in shown if each.shows[replaced] != digest)
             self._shown_in[replaced] = [each for each in shown if each.shows[replaced] == digest]
         return path
+
+    def _withdraw_scan(self, question: Identity) -> None:
+        """Delete the outputs that show several points of a scan to which one has been added."""
+        if (scan := (question.command, question.series)) in self._extended:
+            return
+        self._extended.add(scan)
+        points = {
+            name
+            for name in self._shown_in
+            if name.startswith(f"{question.command}/")
+            and any(other.series == question.series for other in self._questions(name))
+        }
+        shown = {output.receipt: output for name in points for output in self._shown_in[name]}
+        self.outputs.withdraw(each for each in shown.values() if len(points & {*each.shows}) > 1)
+
+    def _questions(self, name: str) -> list[Identity]:
+        """What a file answers. The list is empty if it is gone or holds no result."""
+        with suppress(InputError):
+            return list(map(identity, self._read(self.path / name)))
+        return []
+
+    @cached_property
+    def _inherited(self) -> dict[Identity, list[str]]:
+        """The files of 0.1.0, which may have other names than today's answers, by question."""
+        found = defaultdict(list)
+        for written in self.outputs.written(*result_types()):
+            for question in self._questions(written.name) if written.inherited else []:
+                found[question].append(written.name)
+        return found
 
     @cached_property
     def _shown_in(self) -> dict[str, list[Written]]:
@@ -192,14 +226,17 @@ class ResultStore:
 
     def load(self, commands: Iterable[str] = ()) -> Stored:
         """The results of the commands, or of all."""
-        stored, digest = Stored([], []), cache(_input_digest)
+        stored, digest, facts = Stored([], []), cache(_input_digest), ManifestFacts()
+        changes_counts = cache(migration.changes_counts)
         answers: dict[Identity, list[tuple[str, Result, str | None]]] = defaultdict(list)
         digests = {}
         for name in self._names(commands):
             try:
                 digests[name] = digest_of(self.path / name) or ""
                 for result in self._read(self.path / name):
-                    answers[identity(result)].append((name, result, _staleness(result, digest)))
+                    reason = _staleness(result, digest, facts)
+                    labelled = result if reason else migration.labelled(result, changes_counts)
+                    answers[identity(result)].append((name, labelled, reason))
             except NewerFormatError:
                 raise
             except InputError as error:
@@ -264,8 +301,12 @@ def _input_digest(path: Path) -> str | None:
     return None
 
 
-def _staleness(result: Result, digest: Callable[[Path], str | None]) -> str | None:
+def _staleness(
+    result: Result, digest: Callable[[Path], str | None], facts: ManifestFacts
+) -> str | None:
     for source in result.provenance.inputs:
         if source.path and (found := digest(Path(source.path))) != source.sha256:
             return f"{source.path} {'has changed' if found else 'is missing or unreadable'}"
+        if change := facts.change(source, result.command):
+            return change
     return None
