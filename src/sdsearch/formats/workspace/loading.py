@@ -19,6 +19,7 @@ from sdsearch.formats.workspace.observations import HIDDEN, blinded, changed_cou
 from sdsearch.formats.workspace.patching import apply_patch
 from sdsearch.formats.workspace.patchset import Point
 from sdsearch.formats.workspace.reading import Spec, build_model
+from sdsearch.results.manifest_facts import ManifestFacts
 
 
 class WorkspaceReader:
@@ -26,7 +27,7 @@ class WorkspaceReader:
 
     def __init__(self, question: Question, measurement: str | None, patches: Sequence[Any]) -> None:
         self._question, self._measurement = question, measurement
-        self._checker, self._origins = Checker(), Origins()
+        self._checker, self._origins, self._facts = Checker(), Origins(), ManifestFacts()
         self._patches = [read_document(patch, "patch") for patch in patches]
         self._patch_names = [stem_of(patch, "patch") for patch in patches]
 
@@ -60,6 +61,7 @@ class WorkspaceReader:
         measurement["config"]["poi"] = poi if poi in model.names else ""  # Or pyhf would refuse it.
         names = [name, *self._patch_names] + [printable(measurement["name"])] * checked.is_other
         digest = sha256(repr((checked.digest, unfitted)).encode()) if unfitted else checked.digest
+        records = record, *([point.source] if point else []), *(p.record for p in self._patches)
         is_patched = changed_counts(unpatched, raw, auxiliary)
         workspace = Workspace(
             name="+".join(names),
@@ -71,7 +73,7 @@ class WorkspaceReader:
             digest=digest,
             measurement=measurement["name"],
             spec=fitted,
-            inputs=(record, *([point.source] if point else []), *(p.record for p in self._patches)),
+            inputs=self._facts.recorded(records),
             observations="patched" if is_patched else kind,
             unblinded=shown,
             file_notes=tuple(findings.notes),
