@@ -24,7 +24,7 @@ HYBRID_NEW = {
     "syn-counting": (3, 0.0046, 0.0006),
 }
 """The tested r, and Combine's CLs from toys with its error."""
-TIMED = {"realistic": 200_000, "cat2": 100_000, "longex3": 4000, "ci-nomcstats": 2000}
+TIMED = {"realistic": 200_000, "cat2": 10_000, "longex3": 4000, "ci-nomcstats": 2000}
 TIMED |= {"ci-shape": 1000, "htt8": 1000}
 """Plain toys per hypothesis."""
 

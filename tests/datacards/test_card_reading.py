@@ -250,6 +250,7 @@ def test_refused_lines(tmp_path, line, message):
         ("kmax *", "kmax 1", "line 3: kmax is 1"),
         ("kmax *", "s lnN 1.1 - -", "line 3: Combine would skip it"),
         ("7 20", "7", "line 5: it has 1 value"),
+        ("7 20", "7, 20", "line 5: the observation in 'a' is not a number"),
         ("7 20", "7 -1", "line 5: a count in channel 'b' is negative"),
         ("a a b", "a a c", "line 6: channel 'c' is not on line 4"),
         ("sig bkg bkg", "bkg bkg sig", "line 8: 'bkg' is signal in one channel"),

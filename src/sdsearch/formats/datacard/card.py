@@ -30,13 +30,15 @@ class Line(NamedTuple):
     def error(self, message: str) -> LineError:
         return LineError(self, message)
 
-    def value(self, word: str, what: str) -> float:
+    def value(self, word: str, what: str, secret: bool = False) -> float:
+        """A `secret` word is left out of the message."""
         try:
             value = float(word)
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
-            raise self.error(f"{what} is {word[:40]!r}. Write a number, such as 1.05.")
+            shown = "not a number" if secret else repr(word[:40])
+            raise self.error(f"{what} is {shown}. Write a number, such as 1.05.")
         return value
 
     def expect(self, least: int, most: int, form: str) -> None:

@@ -38,7 +38,7 @@ def read_header(lines: list[Line], findings: Findings) -> Card:
     if found["observation"]:
         words = _one_each(observation_line, len(channels), "channels")
         observed = {
-            channel: observation_line.value(word, f"the observation in {channel!r}")
+            channel: observation_line.value(word, f"the observation in {channel!r}", secret=True)
             for channel, word in zip(channels, words, strict=True)
         }
     processes = {column.process for column in columns}

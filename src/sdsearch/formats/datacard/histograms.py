@@ -74,7 +74,9 @@ class Histograms(ExitStack):
                 "one-dimensional histogram (TH1)."
             )
         histogram = file.histogram(name, with_errors=not variation)
-        if not all(np.isfinite(array).all() for array in histogram if array is not None):
+        needs_errors = column.channel in self._card.mc_statistics and column.process != DATA
+        used = histogram[:2] if needs_errors and not variation else histogram[:1]
+        if not np.isfinite(np.array(used)).all():
             raise line.error(f"{name!r} in {file.path} has a bin that is not a number. Remake it.")
         return histogram
 

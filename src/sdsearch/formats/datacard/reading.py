@@ -21,6 +21,7 @@ from sdsearch.formats.datacard.processes import INTEGRAL, Processes, check_bins
 from sdsearch.formats.datacard.rootfile import Histogram
 from sdsearch.formats.datacard.shapes import single
 from sdsearch.formats.problems import Findings
+from sdsearch.formats.workspace.modifiers import MAX_PARAMETERS
 from sdsearch.model.channels import Channel
 from sdsearch.model.model import Model
 from sdsearch.model.parameters import Kind
@@ -59,6 +60,10 @@ def read_datacard(
     findings.raise_if_any()
     with Histograms(card, Path(file.record.path).parent, mass, keywords or {}) as histograms:
         channels = tuple(_channels(card, table, histograms, findings))
+    if (size := len(table.indices)) > MAX_PARAMETERS:
+        findings.problem(
+            "", f"it has {size:,} parameters, of at most {MAX_PARAMETERS:,}. Prune it."
+        )
     findings.raise_if_any()
     model = Model(table.parameters(), table.constraints(), channels)
     model = replace(model, groups=_groups(written, model, findings))
