@@ -132,3 +132,9 @@ def test_the_command_says_what_it_correlated_and_overwrites_nothing(tmp_path):
         with pytest.raises(sdsearch.InputError, match=message):
             sdsearch.combine(sources, output=tmp_path / output, separate="jes")
     assert (tmp_path / "ab.json").read_text() == written
+
+
+def test_counts_that_a_patch_changed_stay_patched_data():
+    patch = [{"op": "replace", "path": "/observations/0/data/0", "value": 30}]
+    both = sdsearch.combine([sdsearch.load(analysis(), patches=[patch]), analysis()])
+    assert sdsearch.load(both.workspace).observations == "patched"

@@ -142,3 +142,16 @@ def test_a_long_scan_gets_only_its_summary(tmp_path):
     paths = draw_new(store, results, jobs=1)
     assert [path.name for path in paths] == ["limit_vs_mass.pdf", "limit_vs_mass.png"]
     assert sorted((tmp_path / "plots").iterdir()) == paths
+
+
+def test_a_plot_takes_a_list_of_one_and_explains_the_wrong_kind_of_result():
+    limit = made.limit(points=3)
+    assert labels(plots.plot_scan([limit])) == labels(plots.plot_scan(limit))
+    with pytest.raises(UsageError, match=r"plot_scan draws results of limits, and .* one of fit"):
+        plots.plot_scan(made.fit())
+    with pytest.raises(UsageError, match="draws one result, and was given 2"):
+        plots.plot_scan(result=[made.limit(), made.limit()])
+    with pytest.raises(UsageError, match="of limits or bayes, and was given one of p0"):
+        plots.plot_limits(made.mass_scan(made.limit), compare=made.mass_scan(made.p0))
+    with pytest.raises(UsageError, match="was given a str"):
+        plots.plot_pulls("results/fit/ws.json")

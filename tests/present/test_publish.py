@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import random
 import re
@@ -17,8 +18,9 @@ from PIL import Image
 from present import made
 
 from sdsearch.cli.main import cli
+from sdsearch.files import sha256
 from sdsearch.manifest import Axis
-from sdsearch.present import catalogue, gallery, terminal, wording
+from sdsearch.present import catalogue, gallery, likelihoods, terminal, wording
 from sdsearch.results import store
 from sdsearch.templates import Spectrum, StoredTemplates
 
@@ -176,6 +178,15 @@ def test_pyhf_downloads_the_likelihoods(monkeypatch, undrawn):
     assert (
         Path("unpacked/mass_500.json").read_text() == Path("workspaces/mass_500.json").read_text()
     )
+
+
+def test_files_that_unpack_to_one_name_are_both_attached():
+    plain = made.source(Path("ws.json"), "1")
+    Path("ws.json.gz").write_bytes(content := gzip.compress(b"2"))
+    packed = plain.model_copy(update={"path": "ws.json.gz", "sha256": sha256(content)})
+    results = [made.limit(inputs=[source]) for source in (plain, packed)]
+    found = members(likelihoods.archive(results, likelihoods.PYHF_ROLES))
+    assert (found["ws.json"], found["ws.json.gz.unpacked/ws.json"]) == (b"1", b"2")
 
 
 def test_likelihoods_past_the_upload_limit_go_beside_the_submission(monkeypatch, undrawn):

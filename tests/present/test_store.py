@@ -199,3 +199,16 @@ def test_a_run_that_dies_between_two_writes_leaves_no_file_that_looks_edited(
         patch.setattr("sdsearch.writer.write_atomic", write)
         store.save(made.limit(width=2), tmp_path)
     assert store.save(made.limit(width=3), tmp_path) == path
+
+
+def test_another_program_s_schema_version_stops_nothing(tmp_path):
+    store.save(made.limit(), tmp_path).with_name("mine.json").write_text(
+        '{"schema_version": 2, "title": "notes"}'
+    )
+    stored = store.load(tmp_path)
+    assert stored.current == [made.limit()] and "holds no results" in stored.skipped[0]
+
+
+def test_a_list_of_results_is_saved_one_by_one(tmp_path):
+    paths = store.save([made.limit(), [made.cls()]], tmp_path)
+    assert [store.read(path) for path in paths] == [[made.limit()], [made.cls()]]

@@ -49,7 +49,7 @@ def discovery_problems(
     model = without_signal(workspace, settings)
     places = {name: _locate(workspace, name) for name in regions or _default_regions(workspace)}
     tested = {channel for channel, _ in places.values()}
-    roles = {c.name: c.role for c in model.channels if c.role != "auxiliary"}
+    roles = {c.name: c.role for c in workspace.model.channels}
     may_have_controls = any(r in (None, "control") and n not in tested for n, r in roles.items())
     controls = fit_regions(workspace, controls) if controls or may_have_controls else ()
     if both := tested & {*controls, *settings.control_regions, *auxiliary_channels(model)}:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from sdsearch.errors import InputError, UsageError, refuse_if
 from sdsearch.formats.loaded import Workspace
 from sdsearch.model.model import Model
 from sdsearch.model.parameters import Kind
+from sdsearch.present.built import manifest_in
 from sdsearch.results.base import Observations
 from sdsearch.settings import Settings
 from sdsearch.spelling import listing, suggest
@@ -99,8 +101,9 @@ def fit_regions(workspace: Workspace, named: Sequence[str]) -> tuple[str, ...]:
     for name in named:
         require_channel(workspace, name, "--fit-region")
         if name not in workspace.model.bins:
+            role = roles[name] or "validation or discovery"
             raise InputError(
-                f"{workspace.label}: --fit-region {name!r} is a {roles[name]} region, and those "
+                f"{workspace.label}: --fit-region {name!r} is a {role} region, and those "
                 "are never fitted. Leave it out, or change its role in the config."
             )
     chosen = named or [name for name, role in roles.items() if role == "control"]
@@ -128,8 +131,11 @@ def observations_in(workspace: Workspace, channels: Collection[str]) -> Observat
     """What these channels' counts are. Only a blind build's manifest says which are real."""
     if workspace.observations != "built-blind" or not workspace.regions:
         return workspace.observations
-    is_hidden = any(region.blind and region.name in channels for region in workspace.regions)
-    return "built-blind" if is_hidden else "observed"
+    path = Path(workspace.inputs[0].path)
+    manifest = manifest_in(path.parent) or manifest_in(path.resolve().parent)
+    if not manifest or any(each.blind and each.name in channels for each in workspace.regions):
+        return "built-blind"
+    return "sampled" if manifest.sampled_data else "observed"
 
 
 def _signal(workspace: Workspace, settings: Settings) -> int | None:

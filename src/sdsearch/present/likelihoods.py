@@ -5,6 +5,7 @@ import io
 import os
 import shlex
 import tarfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -54,6 +55,10 @@ def archive(results: Sequence[Result], roles: Mapping[str, str]) -> bytes | None
     if not used:
         return None
     places = {key: _unpacked_path(source) for key, (source, _) in used.items()}
+    uses = Counter(places.values())
+    for key, (source, _) in used.items():
+        if uses[places[key]] > 1:
+            places[key] = _unpacked_path(source, apart=True)
     top = os.path.commonpath([path.parent for path in places.values()])
     names = {key: path.relative_to(top).as_posix() for key, path in places.items()}
     contents, rows = {}, []
@@ -90,13 +95,18 @@ def _is_cause(source: InputFile, result: Result) -> bool:
     return (source.role == "patch") == (result.provenance.observations == "patched")
 
 
-def _unpacked_path(source: InputFile) -> Path:
-    """A member of an archive lies in a folder named after it."""
+def _unpacked_path(source: InputFile, apart: bool = False) -> Path:
+    """A member of an archive lies in a folder named after it.
+
+    `apart` is for files that would unpack to one path, such as ws.json.gz beside ws.json.
+    """
     path = Path(os.path.normpath(Path(source.path).absolute()))
-    if source.member is None:
-        return path.with_name(path.name.removesuffix(".gz"))
-    inside = [part for part in Path(source.member).parts if part not in ("/", "..")]
-    return path.with_name(path.name.partition(".")[0] or "archive").joinpath(*inside)
+    name = path.name.removesuffix(".gz")
+    if source.member is None and (name == path.name or not apart):
+        return path.with_name(name)
+    folder = f"{path.name}.unpacked" if apart else path.name.partition(".")[0] or "archive"
+    inside = [part for part in Path(source.member or name).parts if part not in ("/", "..")]
+    return path.with_name(folder).joinpath(*inside)
 
 
 def _content(source: InputFile) -> bytes:

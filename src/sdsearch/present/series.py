@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from sdsearch.errors import UsageError
 from sdsearch.present.wording import MASS
-from sdsearch.results.base import Result
+from sdsearch.results.base import Result, each_of
 from sdsearch.results.bayes import BayesResult
 from sdsearch.results.frequentist import CLsResult, LimitResult, ScanPoint
 from sdsearch.results.identity import identity
@@ -19,13 +19,7 @@ UpperLimit = LimitResult | BayesResult
 
 def gathered(outcomes: Iterable[R]) -> list[R]:
     """The results of a list, or of `sdsearch.each`. A failure among them raises its error."""
-    results: list[Any] = []
-    for outcome in [outcomes] if isinstance(outcomes, Result) else outcomes:
-        if isinstance(error := getattr(outcome, "error", None), Exception):
-            raise error
-        if not isinstance(outcome, Result):
-            raise UsageError(f"This needs results, and was given a {type(outcome).__name__}.")
-        results.append(outcome)
+    results: list[Any] = list(each_of(outcomes))
     if not results:
         raise UsageError("There are no results to draw. An iterator can be used only once.")
     return results

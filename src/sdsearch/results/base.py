@@ -1,10 +1,12 @@
 """What every result carries."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, Protocol, SupportsIndex, TypeVar, get_args, overload
 
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
+from sdsearch.errors import UsageError
 from sdsearch.settings import Settings
 
 SIGMAS = (-2, -1, 0, 1, 2)
@@ -147,6 +149,19 @@ class Result(Record):
         from sdsearch.present.views import as_html
 
         return as_html(self)
+
+
+def each_of(outcomes: Any) -> Iterator[Result]:
+    """The results in a list, or of `sdsearch.each`. A failure among them raises its error."""
+    if isinstance(outcomes, Result):
+        yield outcomes
+    elif isinstance(error := getattr(outcomes, "error", None), Exception):
+        raise error
+    elif isinstance(outcomes, Iterable) and not isinstance(outcomes, str | Mapping | BaseModel):
+        for outcome in outcomes:
+            yield from each_of(outcome)
+    else:
+        raise UsageError(f"This needs results, and was given a {type(outcomes).__name__}.")
 
 
 class Histogram(Record):

@@ -6,19 +6,19 @@ import json
 import os
 import pkgutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, overload
 
 from pydantic import BaseModel, BeforeValidator
 
 from sdsearch import files
 from sdsearch.errors import InputError
 from sdsearch.results import migration
-from sdsearch.results.base import InputFile, Result
+from sdsearch.results.base import InputFile, Result, each_of
 from sdsearch.results.identity import BUILD_FOLDER, Identity, Series, identity
 from sdsearch.results.manifest_facts import ManifestFacts
 from sdsearch.versioned import NewerFormatError, read_versioned
@@ -93,22 +93,35 @@ class _Document(BaseModel):
 def read(path: Path) -> list[Result]:
     """The results in one document, unchecked against their inputs."""
     remedy = "If it was a result, run the command that made it again. If not, move it elsewhere."
-    return read_versioned(
-        Path(path),
-        _Document.model_validate,
-        newest=SCHEMA_VERSION,
-        remedy=remedy,
-        key="schema_version",
-    ).results
+    try:
+        return read_versioned(
+            Path(path),
+            _Document.model_validate,
+            newest=SCHEMA_VERSION,
+            remedy=remedy,
+            key="schema_version",
+        ).results
+    except NewerFormatError as error:
+        keys = json.loads(Path(path).read_bytes()).keys() - {"schema_version"}
+        if keys and "results" not in keys:  # Other programs use the key schema_version too.
+            raise InputError(f"{path}: it holds no results. Move it elsewhere.") from error
+        raise
 
 
-def save(result: Result, output_dir: Path | str) -> Path:
+@overload
+def save(result: Result, output_dir: Path | str) -> Path: ...
+@overload
+def save(result: Sequence[Result] | Iterator[Result], output_dir: Path | str) -> list[Path]: ...
+def save(result: Any, output_dir: Path | str) -> Path | list[Path]:
     """Store a result for `sdsearch plot`, `report` and `export`, and return its path.
 
-    It replaces only an earlier, unedited answer to the same question. Figures and exports that
-    showed that answer, or its scan without it, are deleted unless they were edited.
+    Several results, as from `sdsearch.each` or `sdsearch.discovery`, give a list of paths.
+
+    A result replaces only an earlier, unedited answer to the same question. Figures and exports
+    that showed that answer, or its scan without it, are deleted unless they were edited.
     """
-    return ResultStore(output_dir).save(result)
+    store = ResultStore(output_dir)
+    return store.save(result) if isinstance(result, Result) else [*map(store.save, each_of(result))]
 
 
 def load(output_dir: Path | str) -> Stored:

@@ -76,7 +76,9 @@ def combine_sources(
     notes += _notes(parts)
 
     # pyhf's schema has no other place to record that some counts are not real data.
-    kinds = sorted({workspace.observations for _, workspace in loaded} - {"observed"})
+    given = [source for source in sources if isinstance(source, Workspace)]
+    every = [*given, *(workspace for _, workspace in loaded)]
+    kinds = sorted({workspace.observations for workspace in every} - {"observed"})
     measurement = " of ".join([MEASUREMENT, *(f"{kind} data" for kind in kinds[:1])])
     workspace = join(parts, [part.background for part in parts], poi, measurement)
     load(workspace, need_poi=False)  # The combination has to pass the checks that its parts did.

@@ -1,13 +1,14 @@
 """A figure in mplhep's style, with its caption and label. The caller's rcParams stay as set."""
 
 import functools
+import inspect
 import logging
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, get_args, get_origin
 
 import matplotlib as mpl
 import mplhep
@@ -15,9 +16,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from sdsearch.errors import UsageError
 from sdsearch.manifest import Presentation
 from sdsearch.present.built import built
 from sdsearch.present.labels import checked_label
+from sdsearch.present.series import gathered
 from sdsearch.results.base import Result
 
 _RC: Any = {
@@ -102,15 +105,40 @@ def rendered(figure: Figure, suffix: str, dpi: int = 150) -> bytes:
 
 
 def styled(function: Callable[P, Figure]) -> Callable[P, Figure]:
+    """Makes a plot function: it draws in the style, and checks the results that it is given."""
+    signature = inspect.signature(function)
+
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Figure:
+        call = signature.bind(*args, **kwargs)
+        for name in ("result", "results", "compare"):
+            if name in call.arguments and (name != "compare" or call.arguments[name]):
+                wanted = signature.parameters[name].annotation
+                call.arguments[name] = _as_annotated(call.arguments[name], wanted, function)
         with _style():
-            figure = function(*args, **kwargs)
+            figure = function(*call.args, **call.kwargs)
             assert isinstance(figure, StyledFigure)
             _lay_out_top(figure)
             return figure
 
     return wrapper
+
+
+def _as_annotated(given: Any, annotation: Any, function: Callable[..., Figure]) -> Any:
+    """One result or a list, whichever the plot function takes, of a kind that it can draw."""
+    results, takes_several = gathered(given), get_origin(annotation) is Iterable
+    kind = get_args(annotation)[0] if takes_several else annotation
+    if wrong := [result for result in results if not isinstance(result, kind)]:
+        commands = (each.model_fields["command"].default for each in get_args(kind) or [kind])
+        raise UsageError(
+            f"{function.__name__} draws results of {' or '.join(commands)}, and was given one of "
+            f"{wrong[0].command}."
+        )
+    if not takes_several and results[1:]:
+        raise UsageError(
+            f"{function.__name__} draws one result, and was given {len(results)}. Call it on each."
+        )
+    return results if takes_several else results[0]
 
 
 def new_figure(about: Result | Presentation, **options: Any) -> StyledFigure:

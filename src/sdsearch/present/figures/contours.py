@@ -20,7 +20,7 @@ from sdsearch.present.figures import canvas, style
 from sdsearch.present.figures.canvas import styled
 from sdsearch.present.figures.curves import caption, compared_title
 from sdsearch.present.figures.style import GREEN, GREY, YELLOW, Entries, line
-from sdsearch.present.series import UpperLimit, gathered
+from sdsearch.present.series import UpperLimit
 from sdsearch.results.frequentist import CLsResult
 
 MOST_NUMBERED_POINTS = 100
@@ -57,13 +57,13 @@ def plot_contour(
         >>> points = sdsearch.each(sdsearch.limits, "b.json", patchset="p.json")  # doctest: +SKIP
         >>> sdsearch.plots.plot_contour(points, labels=["m1", "m1-m2"])  # doctest: +SKIP
     """
-    results = gathered(results)
+    results = list(results)
     plane = surface(results, labels, cross_sections)
     figure, axes = _panel("Exclusion", results, plane, unit, note)
     expected = _bands(axes, plane)
     entries = _contours(axes, results, plane) | expected
     if compare:
-        others, name = gathered(compare), style.plain(compare_label or "Other", 28)
+        others, name = list(compare), style.plain(compare_label or "Other", 28)
         other = surface(others, plane.labels)
         for row, what, dashes in ((0, wording.data_label(*others), "-"), (3, "median", "--")):
             if not np.isnan(other.limits[row]).all():
@@ -96,7 +96,7 @@ def plot_cross_section_map(
         >>> points = sdsearch.each(sdsearch.limits, "b.json", patchset="p.json")  # doctest: +SKIP
         >>> sdsearch.plots.plot_cross_section_map(points)  # doctest: +SKIP
     """
-    results = gathered(results)
+    results = list(results)
     plane, scales = surface(results, labels, cross_sections), point_scales(results, cross_sections)
     limits = limit_curves(results, scales)[0]
     if (known := plane.known(limits)) is None:

@@ -14,7 +14,7 @@ from sdsearch.present.cross_sections import CrossSections, limit_curves
 from sdsearch.present.figures import canvas, style
 from sdsearch.present.figures.canvas import styled
 from sdsearch.present.figures.style import BLUE, GREY, RED, Entries, line, plain
-from sdsearch.present.series import UpperLimit, along, coordinates, difference, gathered, varying
+from sdsearch.present.series import UpperLimit, along, coordinates, difference, varying
 from sdsearch.results.base import Result
 from sdsearch.results.bayes import BayesResult
 from sdsearch.results.frequentist import CLsResult, GlobalP0Result, P0Result
@@ -85,8 +85,8 @@ def plot_limits(
         >>> results = sdsearch.each(sdsearch.limits, calctype="asymptotics")
         >>> figure = sdsearch.plots.plot_limits(results)
     """
-    label, x, ordered = along(gathered(results), label)
-    others = gathered(compare) if compare else []
+    label, x, ordered = along(list(results), label)
+    others = list(compare or ())
     if events is None:
         events = label == wording.MASS and all(r.signal_yield for r in [*ordered, *others])
 
@@ -148,7 +148,7 @@ def plot_cross_sections(
         >>> results = sdsearch.each(sdsearch.limits, calctype="asymptotics")
         >>> figure = sdsearch.plots.plot_cross_sections(results, CrossSections(luminosity=139))
     """
-    label, x, ordered = along(gathered(results), label)
+    label, x, ordered = along(list(results), label)
     curves = limit_curves(ordered, cross_sections.scales(ordered, label))
     if np.isnan(curves).all():
         raise UsageError("No result has a signal yield, and a mass that the inputs cover.")
@@ -189,7 +189,7 @@ def plot_cls_curve(
         >>> results = sdsearch.each(sdsearch.cls, calctype="asymptotics")
         >>> figure = sdsearch.plots.plot_cls_curve(results)
     """
-    label, x, ordered = along(gathered(results), label)
+    label, x, ordered = along(list(results), label)
     xlabel, first = style.coordinate_label(label, unit, ordered[0]), ordered[0]
     figure, axes = style.panel(f"CLs: {caption(ordered, [label])}", xlabel, "CLs", first)
     curves = np.array([[result.CLs_obs, *result.CLs_exp] for result in ordered]).T
@@ -226,7 +226,7 @@ def plot_p0(
         >>> results = sdsearch.each(sdsearch.p0, calctype="asymptotics")
         >>> figure = sdsearch.plots.plot_p0(results)
     """
-    label, x, ordered = along(gathered(results), label)
+    label, x, ordered = along(list(results), label)
     title = f"Background hypothesis: {caption(ordered, [label])}"
     p0 = np.array([result.p0 for result in ordered])
     asymptotic = [result.asymptotic.p0 if result.asymptotic else None for result in ordered]
