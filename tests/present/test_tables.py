@@ -6,11 +6,13 @@ import subprocess
 import pytest
 from present import made
 
+from sdsearch.manifest import Presentation
 from sdsearch.present import terminal
 from sdsearch.present.current import all_tables
+from sdsearch.present.labels import Labelled
 from sdsearch.present.tables.build import tables_of
 from sdsearch.present.tables.formats import to_csv, to_latex
-from sdsearch.present.tables.model import Number, text
+from sdsearch.present.tables.model import Column, Number, Table, text
 
 NAMES = ["=1+1", " @x", "[red]a[/b]", "\x1b[2J", r"\input{x}_%&#$^~", "*é μ 中 <|>", 'a,"b"\n']
 
@@ -83,12 +85,29 @@ def test_latex_escapes_names():
     assert latex.isascii()
 
 
+LABELS = [r"$E_\mathrm{T}^{\text{miss}} \lesssim 5\degree$", r"$\mathregular{Z}→μ_é$", "≲ 5 %"]
+
+
+def wide(labels):
+    named = Presentation(labels={label: label for label in labels})
+    columns = [Column(Labelled.of(label, named), [Number(10.0, 1.0)] * 3) for label in labels]
+    return Table("wide", "Yields", [Column("Sample", ["a", "b", "c"], role="name"), *columns])
+
+
+def test_a_wide_latex_table_comes_in_parts_that_each_name_their_rows():
+    names = [f"R{i}" for i in range(40)]
+    rows = [line.removesuffix(r" \\").split(" & ") for line in to_latex(wide(names)).splitlines()]
+    headings = [row[1:] for row in rows if row[0] == "Sample"]
+    assert len(headings) == 3 and [name for row in headings for name in row] == names
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(tmp_path):
     results = [made.p0(5, name=name, poi=name) for name in NAMES] + made.mass_scan(made.limit)
     results.append(made.fit(names=NAMES + [f"p_{i}" for i in range(40)], channels=NAMES))
     body = "\\clearpage".join(map(to_latex, all_tables(results, None)))
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}"
+    body += to_latex(wide(LABELS + [f"region_{i}" for i in range(1000)]))
+    preamble = r"\documentclass{article}" + body.splitlines()[0].removeprefix("%")
     (tmp_path / "t.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "t.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 
 from pylatexenc.latexencode import UnicodeToLatexEncoder
@@ -13,6 +14,22 @@ from sdsearch.present.wording import with_unit
 
 MOST_LATEX_ROWS = 40
 """A longer table is a longtable, which breaks across pages."""
+WIDEST_LONG, WIDEST_SHORT = 125, 200
+"""In characters. A longtable is set in small type, and any other is scaled to the page's width."""
+MOST_FLOATS = 10
+"""LaTeX can keep only so many tables waiting for a page."""
+LATEX_PACKAGES = (
+    r"\usepackage[T1]{fontenc} \usepackage{amsmath,amssymb,booktabs,graphicx,longtable}"
+)
+_IN_LATEX = {
+    r"\mathregular": r"\mathrm",
+    r"\mathdefault": r"\mathrm",
+    r"\mathscr": r"\mathcal",
+    r"\mathbfit": r"\boldsymbol",
+    r"\widebar": r"\overline",
+    r"\degree": r"{}^\circ",
+}
+"""The commands of Matplotlib's mathtext that those packages lack, and their nearest likeness."""
 _BOUNDS = {"": "", "<": "upper", ">": "lower"}
 _ENCODER = UnicodeToLatexEncoder(
     unknown_char_policy=lambda character: f"U+{ord(character):04X}",
@@ -63,26 +80,57 @@ def _inert(cell: Cell) -> Cell:
 
 
 def to_latex(table: Table) -> str:
-    """A table to \\input. It needs booktabs, graphicx and longtable."""
+    """A table to \\input, whose first line names the packages that it needs."""
     columns = [column for column in table.columns if column.role != "bookkeeping"]
     if table.keys()[0].role == "coordinate":
         columns = [column for column in columns if column.role != "name"]
+    is_long = len(columns[0].cells) >= MOST_LATEX_ROWS
+    first, *others = _side_by_side(columns, WIDEST_LONG if is_long else WIDEST_SHORT)
+    lines = _environment(first, " ".join([table.title + ".", *table.notes]), is_long)
+    for number, part in enumerate(others, start=1):
+        lines += [r"\clearpage"] * (number % MOST_FLOATS == 0)
+        lines += _environment(part, f"{table.title}, continued.", is_long)
+    return "\n".join([f"% {LATEX_PACKAGES}", *lines, ""])
+
+
+def _side_by_side(columns: list[Column], widest: int) -> list[list[Column]]:
+    """The columns in parts that fit across a page. Each part repeats those that name the rows."""
+
+    def width(column: Column) -> int:
+        return 2 + max(map(len, [column.heading, *map(text, column.cells)]))
+
+    keys = list(itertools.takewhile(lambda column: column.role != "value", columns))
+    room = widest - sum(map(width, keys))
+    parts, used = [keys.copy()], 0
+    for column in columns[len(keys) :]:
+        if used and used + width(column) > room:
+            parts.append(keys.copy())
+            used = 0
+        parts[-1].append(column)
+        used += width(column)
+    return parts
+
+
+def _environment(columns: list[Column], title: str, is_long: bool) -> list[str]:
     spec = "".join("l" if column.is_text else "r" for column in columns)
     head = [r"\toprule", _row([_heading(column) for column in columns]), r"\midrule"]
     rows = zip(*(column.cells for column in columns), strict=True)
     body = [*(_row([_latex(cell) for cell in row]) for row in rows), r"\bottomrule"]
-    caption = rf"\caption{{{_escaped(' '.join([table.title + '.', *table.notes]))}}}"
-    if len(body) > MOST_LATEX_ROWS:
+    caption = rf"\caption{{{_escaped(title)}}}"
+    if is_long:
         lines = [r"{\scriptsize\setlength{\tabcolsep}{3pt}", rf"\begin{{longtable}}{{{spec}}}"]
         lines += [rf"{caption} \\", *head, r"\endfirsthead", *head, r"\endhead", *body]
-        lines.append(r"\end{longtable}}")
-    else:
-        shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-        lines = [r"\begin{table}[htbp]", r"\centering", caption, shrink]
-        lines += [rf"\begin{{tabular}}{{{spec}}}", *head, *body, r"\end{tabular}}", r"\end{table}"]
-    return "\n".join(
-        [r"% \usepackage[T1]{fontenc} \usepackage{booktabs,graphicx,longtable}", *lines, ""]
-    )
+        return [*lines, r"\end{longtable}}"]
+    shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+    lines = [r"\begin{table}[!htbp]", r"\centering", caption, shrink]
+    return [
+        *lines,
+        rf"\begin{{tabular}}{{{spec}}}",
+        *head,
+        *body,
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
 
 
 def _row(cells: list[str]) -> str:
@@ -106,11 +154,15 @@ def _with_mathematics(label: str) -> str:
     if len(parts) % 2 == 0:
         return _escaped(label)
     return "$".join(
-        re.sub(r"(?<!\\)[%#&]", r"\\\g<0>", part)
-        if index % 2
-        else _escaped(part.replace(r"\$", "$"))
+        _mathematics(part) if index % 2 else _escaped(part.replace(r"\$", "$"))
         for index, part in enumerate(parts)
     )
+
+
+def _mathematics(mathtext: str) -> str:
+    mathtext = re.sub(r"\\([a-zA-Z]+|.)", lambda name: _IN_LATEX.get(name[0], name[0]), mathtext)
+    mathtext = re.sub(r"(?<!\\)[%#&]", r"\\\g<0>", mathtext)
+    return "".join(c if c.isascii() else rf"{{\text{{{_escaped(c)}}}}}" for c in mathtext)
 
 
 def _latex(cell: Cell) -> str:
