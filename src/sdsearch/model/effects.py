@@ -10,6 +10,7 @@ plain definition that the kernels are tested against. A sample's effects come in
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -47,10 +48,7 @@ class Floor:
     """No bin falls below a yield."""
 
     lowest: float
-
-    @property
-    def parameters(self) -> Integers:
-        return np.empty(0, np.intp)
+    parameters: ClassVar[Integers] = np.empty(0, np.intp)
 
     def apply(self, yields: Floats, point: Floats) -> Floats:
         return np.maximum(yields, self.lowest)
@@ -61,10 +59,7 @@ class Renormalisation:
     """The bins are scaled to a fixed sum."""
 
     total: float
-
-    @property
-    def parameters(self) -> Integers:
-        return np.empty(0, np.intp)
+    parameters: ClassVar[Integers] = np.empty(0, np.intp)
 
     def apply(self, yields: Floats, point: Floats) -> Floats:
         return yields * (self.total / yields.sum())
