@@ -141,6 +141,7 @@ def test_natural_arguments_are_accepted():
         (sdsearch.limits, {"calctype": "asymptotic"}, "'toybased' or 'asymptotics'"),
         (sdsearch.limits, {"toys": 9, "precision": 0.1}, "`precision` has no effect"),
         (sdsearch.limits, {"toys_b": 9, **QUICK}, '`toys_b` has no effect with `calctype="asym'),
+        (sdsearch.cls, {"toys": 9, "sampling": "weighted"}, "with a fixed number of toys"),
         (sdsearch.cls, {"toys": 9, **QUICK}, "`toys` has no effect"),
         (sdsearch.p0, {"precision": 0.1, "toys_b": 5}, "`precision` has no effect"),
         (sdsearch.limits, {"inject": 1, "asimov": False}, "`inject` needs `asimov=True`"),

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from sdsearch.declaring import ONE_OR_MORE, Option, assignments, declarations, options, written_as
 from sdsearch.errors import UsageError, refuse_if
-from sdsearch.settings import Blinding, Held, Injection, Settings, Toys
+from sdsearch.settings import Blinding, Held, Injection, Sampling, Settings, Toys
 from sdsearch.spelling import suggest
 
 if TYPE_CHECKING:
@@ -93,6 +93,13 @@ class Inputs(Blinding):
             values.setdefault("asimov", True)
         chosen = cls(**values)
         chosen.check()
+        if isinstance(chosen, Analysis) and (reason := chosen.reason_for_plain_toys()):
+            refuse_if(
+                values.get("sampling") == "weighted",
+                f"--sampling weighted has no effect {reason}. Leave one of them out.",
+            )
+            values["sampling"] = "plain"  # The result then records what was done.
+            return cls(**values)
         return chosen
 
     def check(self) -> None:
@@ -200,3 +207,12 @@ class Analysis(Toys, Held, Injection, Inputs, Resources):
                 not (self.store and self.toys),
                 "--shard needs a fixed number of --toys, and a store to put them in.",
             )
+
+    def reason_for_plain_toys(self) -> str | None:
+        """Why toys that could be weighted are not, or None."""
+        settings = self.settings
+        if not isinstance(self, Sampling) or settings.calctype != "toybased":
+            return None
+        if (self.toys or settings.toys_b) and "max_toys" in self.replaced_by_toys:
+            return "with a fixed number of toys"
+        return "with --engine pyhf" if settings.engine == "pyhf" else None

@@ -14,11 +14,12 @@ from sdsearch.formats.problems import Findings
 from sdsearch.formats.question import Question
 from sdsearch.formats.workspace.checks import Checker
 from sdsearch.formats.workspace.companions import check_companions, poisson_term_notes
-from sdsearch.formats.workspace.measurement import marks_in
+from sdsearch.formats.workspace.measurement import Marks, marks_in
 from sdsearch.formats.workspace.observations import HIDDEN, blinded, changed_counts
 from sdsearch.formats.workspace.patching import apply_patch
 from sdsearch.formats.workspace.patchset import Point
 from sdsearch.formats.workspace.reading import Spec, build_model
+from sdsearch.results.base import Observations
 from sdsearch.results.manifest_facts import ManifestFacts
 
 
@@ -42,39 +43,32 @@ class WorkspaceReader:
         findings = Findings(label)
         checked = self._checker.check(blinded(raw, shown, 0), self._measurement, findings)
         spec, (measurement,) = checked.spec, checked.spec["measurements"]
-
-        marks, auxiliary = marks_in(unpatched) + marks_in(raw), origin.auxiliary if origin else []
-        left_out = set(origin.unfitted if origin else ()).union(*(each.unfitted for each in marks))
-        kind = next((m.observations for m in marks if m.observations != "observed"), "observed")
-        unfitted = [channel for channel in checked.channels if channel in left_out]
+        auxiliary = origin.auxiliary if origin else []
         if origin:
             check_companions(checked, origin.signal.companions_in(spec), findings)
             findings.raise_if_any()
             findings.note_first(list(poisson_term_notes(checked, auxiliary, shown is not None)))
 
+        marks = marks_in(unpatched) + marks_in(raw)
+        left_out = set(origin.unfitted if origin else ()).union(*(each.unfitted for each in marks))
+        unfitted = [channel for channel in checked.channels if channel in left_out]
         fitted = _without_channels(spec, unfitted, findings) if unfitted else spec
         model = build_model(fitted)
-        poi = measurement["config"]["poi"]
-        chosen = self._question.poi
-        if poi not in model.names and chosen and point and repr(chosen) in repr(point.patch):
-            poi = chosen  # The signal point brings its POI, so its result needs no other name.
-        measurement["config"]["poi"] = poi if poi in model.names else ""  # Or pyhf would refuse it.
         names = [name, *self._patch_names] + [printable(measurement["name"])] * checked.is_other
         digest = sha256(repr((checked.digest, unfitted)).encode()) if unfitted else checked.digest
         records = record, *([point.source] if point else []), *(p.record for p in self._patches)
-        is_patched = changed_counts(unpatched, raw, auxiliary)
         workspace = Workspace(
             name="+".join(names),
             label=label,
             model=model,
             full_model=build_model(spec) if unfitted else model,
             channel_order=tuple(checked.channels),
-            named_poi=poi,
+            named_poi=self._settle_poi(measurement["config"], model.names, point),
             digest=digest,
             measurement=measurement["name"],
             spec=fitted,
             inputs=self._facts.recorded(records),
-            observations="patched" if is_patched else kind,
+            observations=_observations(marks, changed_counts(unpatched, raw, auxiliary)),
             unblinded=shown,
             file_notes=tuple(findings.notes),
             mass=mass_in_name(path) if path else None,
@@ -90,6 +84,15 @@ class WorkspaceReader:
             )
         return workspace
 
+    def _settle_poi(self, config: Spec, parameters: list[str], point: Point | None) -> str:
+        """The file's own POI. `config` keeps it only if it exists, or pyhf would refuse it."""
+        poi: str = config["poi"]
+        chosen = self._question.poi
+        if poi not in parameters and chosen and point and repr(chosen) in repr(point.patch):
+            poi = chosen  # The signal point brings its POI, so its result needs no other name.
+        config["poi"] = poi if poi in parameters else ""
+        return poi
+
     def _patched(self, raw: Any, label: str, point: Point | None) -> tuple[Any, str]:
         """The workspace after the signal point and the patches, and how messages name it."""
         if point:
@@ -98,6 +101,11 @@ class WorkspaceReader:
         for patch in self._patches:
             raw = apply_patch(raw, patch.value, f"{patch.label} on {label}", self._measurement)
         return raw, " + ".join([label, *(patch.label for patch in self._patches)])
+
+
+def _observations(marks: list[Marks], is_patched: bool) -> Observations:
+    marked = [each.observations for each in marks if each.observations != "observed"]
+    return "patched" if is_patched else marked[0] if marked else "observed"
 
 
 def _without_channels(spec: Spec, names: list[str], findings: Findings) -> Spec:
