@@ -17,7 +17,7 @@ from scipy.stats import norm, poisson
 
 import sdsearch
 from sdsearch.frequentist.weighted import predictor, proposal, study
-from sdsearch.frequentist.weighted.proposal import Family, Mixture
+from sdsearch.frequentist.weighted.proposal import Components, Family, Mixture
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +29,14 @@ def exact():
 def test_weights_are_likelihood_ratios_and_are_bounded():
     family = Family(np.array([0, 0, 0.5]))
     means = np.array([[3.0, 0.0, 1.0], [7.0, 2.0, 0.2], [0.4, 0.0, 3.0]])
-    mixture = Mixture.of(family, (0.5, means[:2]), (0.5, means[2:]))
+    wide = Components(means[2:], np.array([[1, 1, 1.4]]))
+    mixture = Mixture.of(family, (0.5, means[:2]), (0.5, wide))
     data = mixture.draw(20_000, np.random.default_rng(0))
     densities = np.array(
-        [poisson.pmf(data[:, :2], m[:2]).prod(1) * norm.pdf(data[:, 2], m[2], 0.5) for m in means]
+        [
+            poisson.pmf(data[:, :2], m[:2]).prod(1) * norm.pdf(data[:, 2], m[2], width)
+            for m, width in zip(means, [0.5, 0.5, 0.7], strict=True)
+        ]
     )
     weights = np.exp(mixture.log_weights(data, means[:2]))
     np.testing.assert_allclose(weights, densities[:2] / (mixture.shares @ densities), atol=1e-10)

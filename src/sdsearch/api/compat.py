@@ -82,6 +82,7 @@ def hypotest(
     for name in {"source", "test_poi"} & options.keys():
         raise UsageError(f"hypotest takes no `{name}`. It has an argument of pyhf's for that.")
     refuse_if(test_stat == "q0" and precision, "For q0, give `ntoys`, or use sdsearch.p0.")
+    refuse_if("cl" in options and precision is None, "`cl` has an effect only with `precision`.")
     if test_stat == "q0" and poi_test != 0:
         warnings.warn("q0 always tests a POI of 0, as it does in pyhf.", stacklevel=2)
     given = {"toys": ntoys, "precision": precision, "seed": seed}
@@ -103,7 +104,8 @@ def hypotest(
 
 def _outcome(chosen: CLsOptions, test_stat: str) -> Outcome:
     given = chosen.source
-    if isinstance(given, Workspace) and chosen.poi is None and _has_no_signal(given):
+    selects = chosen.poi or chosen.measurement or chosen.patches or chosen.patchset
+    if isinstance(given, Workspace) and not selects and _has_no_signal(given):
         return replace(NO_SIGNAL, tails=NO_SIGNAL.tails[: 1 + (test_stat != "q0")])
     workspace = workspace_of(chosen)
     parameters = workspace.model.parameters

@@ -69,7 +69,7 @@ class _WeightedTails:
 
     @property
     def key(self) -> str:
-        return digest_of(self.mixture.means, self.thresholds)
+        return digest_of(*self.mixture.components, self.thresholds)
 
     def __call__(
         self, context: JointToys, variants: Sequence[float], count: int, rng: np.random.Generator

@@ -132,9 +132,10 @@ def refuse_failures(problem: Problem, failed: int, toys: int) -> NoResultError:
 def out_of_toys(problem: Problem, what: str, detail: str = "") -> NoResultError:
     settings = problem.settings
     weighted = "use --sampling weighted, " * (settings.sampling == "plain")
+    option = "--toys-b" if settings.toys_b else "--max-toys"
     return problem.error(
         f"{what} needs more than the {settings.toys_b or settings.max_toys:,} toys allowed for "
-        f"a precision of {settings.precision:g}{detail}. Raise --precision or --max-toys, "
+        f"a precision of {settings.precision:g}{detail}. Raise --precision or {option}, "
         f"{weighted}or fix the count with --toys."
     )
 

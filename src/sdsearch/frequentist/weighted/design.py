@@ -18,7 +18,7 @@ from sdsearch.execution.jobs import digest_of
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot
 from sdsearch.frequentist.weighted.predictor import Predictor
-from sdsearch.frequentist.weighted.proposal import Mixture
+from sdsearch.frequentist.weighted.proposal import Components, Mixture
 from sdsearch.frequentist.weighted.question import sides
 
 USUAL_PRECISION = 0.01
@@ -71,7 +71,7 @@ class Design:
 
     @cached_property
     def key(self) -> str:
-        arrays = self.mixture.means, self.predictor.packed(), self.hypotheses, self.factors
+        arrays = *self.mixture.components, self.predictor.packed(), self.hypotheses, self.factors
         return digest_of(*arrays, self.edges, np.array([self.rate, self.pool_per_fit]))
 
     def choose(self, predicted: Floats, weights: Floats) -> tuple[Integers, Floats]:
@@ -97,19 +97,23 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
     hypotheses = each.mean(axis=0)
     toys = pilot.toys(hypotheses)
     tails = pilot.forecast(toys)
+    centres = np.array([_centre_of_tail(pilot, toys, tail) for tail in tails])
     mixture = Mixture.of(
         question.family,
-        (0.35, np.vstack([each[:, 0], hypotheses[1:]])),
+        (0.15 if pilot.is_far else 0.35, np.vstack([each[:, 0], hypotheses[1:]])),
         (0.35, pilot.tilts),
-        (0.3, np.array([_centre_of_tail(pilot, toys, tail) for tail in tails])),
+        (0.3, Components(centres, np.tile(pilot.tilts.stretches[-1], (len(tails), 1)))),
     )
     scatters = np.hypot(pilot.residuals, LEAST_SCATTER)
+    scatter = float(np.sqrt(np.mean(scatters**2)))
+    if pilot.is_far:  # Against so small a tail, one outlier would make every toy worth fitting.
+        scatters = scatters.clip(max=2 * scatter)
     boundaries = np.outer([tail.q**0.5 for tail in tails], sides(question.statistic))
     design = Design(
         mixture,
         pilot.predictor,
         hypotheses,
-        _edges(pilot.predicted, boundaries.ravel(), float(np.sqrt(np.mean(scatters**2)))),
+        _edges(pilot.predicted, boundaries.ravel(), scatter),
         boundaries,
         np.array([_factors(tail, toys) for tail in tails]) / tolerances[:, None],
         # A normal distribution as wide as each residual, so that an outlier leaves a long tail.
@@ -143,7 +147,7 @@ def _centre_of_tail(pilot: Pilot, toys: WeightedToys, tail: WeightedTail) -> Flo
     """
     weights = np.abs(_factors(tail, toys)) @ toys.calibrated * (toys.q >= tail.q) + 1e-300
     weights /= weights.sum()
-    base = pilot.tilts.mean(axis=0)
+    base = pilot.tilts.means.mean(axis=0)
     shift = weights @ pilot.pool - base
     length = ((shift / pilot.question.family.deviations(base)) ** 2).sum()
     return base + shift * max(1 - len(base) * (weights @ weights) / max(length, 1e-30), 0)
@@ -168,9 +172,10 @@ def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
     that pool, with each toy weighted to the design's own mixture.
     """
     problem, size = pilot.question.problem, len(pilot.pool)
-    weights = np.exp(design.mixture.log_weights(pilot.pool, design.hypotheses))
-    logs = pilot.mixture.log_weights(pilot.pool, design.mixture.means)
-    shares = design.mixture.shares @ np.exp(logs)
+    logs = design.mixture.log_weights(pilot.pool, design.hypotheses)
+    weights = np.exp(logs)
+    # The weights of one hypothesis under the two mixtures give the ratio of those mixtures.
+    shares = np.exp(pilot.mixture.log_weights(pilot.pool, design.hypotheses[:1])[0] - logs[0])
     shares /= shares.sum()
     cost_ratio = DRAWING_COST * len(problem.data) / (EVALUATIONS_PER_TOY * problem.compiled.cost)
     importance = design.importance(pilot.predicted, weights)

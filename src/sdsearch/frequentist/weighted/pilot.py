@@ -10,12 +10,15 @@ from sdsearch.engines.base import Engine
 from sdsearch.execution.jobs import Chunk, digest_of, generator
 from sdsearch.execution.runner import Request
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
+from sdsearch.frequentist.weighted.far_tails import ROUNDS, TOYS_PER_ROUND, adapted
 from sdsearch.frequentist.weighted.predictor import Predictor
-from sdsearch.frequentist.weighted.proposal import Mixture
+from sdsearch.frequentist.weighted.proposal import Components, Mixture
 from sdsearch.frequentist.weighted.question import Question
+from sdsearch.frequentist.weighted.roots import fitted_roots
 from sdsearch.frequentist.weighted.steps import Steps
 
-PILOT_TOYS = 192
+PILOT_TOYS, FAR_PILOT_TOYS = 192, 1024
+"""A far tail takes many toys to measure, so it repays a better predictor."""
 UNFITTED_TOYS, UNFITTED_NUMBERS = 4096, 2**22
 """The size of the pool on which the predictor is tried out, and the most numbers that it holds."""
 TILTED_SHARE = 0.6
@@ -33,42 +36,26 @@ class _Training:
     """A job of one unit, which fits the pilot toys. It gives the predictor and its residuals."""
 
     stream: str
+    size: int
     mixture: Mixture = field(repr=False)
     start: Floats = field(repr=False)
     ratio: Floats = field(repr=False)
 
     @property
     def key(self) -> str:
-        return digest_of(self.mixture.means, self.start)
+        return digest_of(*self.mixture.components, self.start)
 
     def __call__(
         self, context: Engine, variants: Sequence[float], count: int, rng: np.random.Generator
     ) -> list[Chunk]:
-        (mu,), family = variants, self.mixture.family
-        data = self.mixture.draw(PILOT_TOYS, rng)
-        free = context.fit(data, self.start)
-        starts = free.parameters.copy()
-        starts[:, context.poi] = mu
-        held = context.fit(data, starts, context.poi)
-        usable = np.flatnonzero(free.converged & held.converged & np.isfinite(held.nll))
-        if len(usable) < PILOT_TOYS / 4:
+        data = self.mixture.draw(self.size, rng)
+        if (roots := fitted_roots(context, data, self.start, variants[0])) is None:
             return [Chunk.of([np.nan])]
-        data, free, held = data[usable], free[usable], held[usable]
-        sizes = np.sqrt(2 * (held.nll - free.nll).clip(min=0))
-        roots = np.sign(mu - free.parameters[:, context.poi]) * sizes
-        means = (_means(context, fits.parameters) for fits in (free, held))
-        # Where the root vanishes, both fits are the same and their difference is only rounding.
-        gradients = family.direction(*means) / np.where(sizes > 0.05, roots, np.inf)[:, None]
-        deviations = family.deviations(data.mean(axis=0))
-        predictor = Predictor.trained(data, roots, gradients, deviations, self.ratio)
-        return [Chunk.of(np.concatenate([predictor.packed(), roots - predictor(data)]))]
-
-
-def _means(engine: Engine, points: Floats) -> Floats:
-    constraints = engine.model.constraints
-    return np.hstack(
-        [engine.rates(points), constraints.factors * points[:, constraints.parameters]]
-    )
+        deviations = self.mixture.family.deviations(data.mean(axis=0))
+        predictor = Predictor.trained(roots, deviations, self.ratio)
+        return [
+            Chunk.of(np.concatenate([predictor.packed(), roots.values - predictor(roots.data)]))
+        ]
 
 
 @dataclass(frozen=True)
@@ -80,12 +67,18 @@ class Pilot:
     predictor: Predictor
     residuals: Floats
     """The fitted less the predicted root of each pilot toy."""
-    tilts: Floats
+    fitted: int
+    """How many toys it took."""
+    tilts: Components
     mixture: Mixture
     pool: Floats
     predicted: Floats
     simulated: Floats
     """The predicted roots with residuals added at random, which scatter as fitted ones would."""
+
+    @property
+    def is_far(self) -> bool:
+        return self.fitted > PILOT_TOYS
 
     def toys(self, hypotheses: Floats) -> WeightedToys:
         """The pool as if it had been fitted. It serves plans only."""
@@ -112,13 +105,18 @@ def run_pilot(question: Question, mu: float, name: str) -> Steps[Pilot]:
     problem = question.problem
     if question.has_hypotheses_apart(mu):
         raise PoorWeights
-    tilts = question.tilts(mu)
+    tilts, size, fitted = Components.joined(question.tilts(mu)), PILOT_TOYS, PILOT_TOYS
+    if far := (yield from adapted(question, mu, tilts.means[0], name)):
+        tilts, size = Components.joined(tilts, far), FAR_PILOT_TOYS
+        fitted = size + ROUNDS * TOYS_PER_ROUND
     mixture = Mixture.of(
         question.family,
         (1 - TILTED_SHARE, question.hypotheses(mu)),
         (TILTED_SHARE, tilts),
     )
-    job = _Training(f"{name} pilot", mixture, problem.generating_point(mu), question.direction(mu))
+    job = _Training(
+        f"{name} pilot", size, mixture, problem.generating_point(mu), question.direction(mu)
+    )
     (chunk,) = yield [Request(job, mu, 1)]
     if not np.isfinite(chunk.values).all():
         raise PoorWeights
@@ -127,7 +125,9 @@ def run_pilot(question: Question, mu: float, name: str) -> Steps[Pilot]:
     size = int(np.clip(UNFITTED_NUMBERS // len(problem.data), 512, UNFITTED_TOYS))
     predicted = predictor(pool := mixture.draw(size, rng))
     simulated = predicted + rng.choice(residuals, size)
-    pilot = Pilot(question, mu, predictor, residuals, tilts, mixture, pool, predicted, simulated)
+    pilot = Pilot(
+        question, mu, predictor, residuals, fitted, tilts, mixture, pool, predicted, simulated
+    )
     toys = pilot.toys(question.hypotheses(mu))
     if not all(toys.effective_pool(h) >= LEAST_OVERLAP for h in range(len(toys.weights))):
         raise PoorWeights

@@ -1,22 +1,22 @@
 """A cheap guess at a toy's test statistic, which decides how likely the toy is to be fitted.
 
 It predicts the signed root r = sign(mu - mu_hat) sqrt(t_mu) as a quadratic function of the data.
-Each fitted toy gives not only r but all of its gradient: by the envelope theorem, dr/dx is the
-difference of the natural parameters at the free and at the conditional fit, over r. So a couple of
-hundred toys are enough, also in hundreds of dimensions. Their mean gradient gives the linear term.
-The quadratic term is fitted along the directions in which the gradient varies most (its active
-subspace: Constantine, Dow and Wang, arXiv:1304.2070).
+Each fitted toy gives not only r but all of its gradient, so a couple of hundred toys are enough,
+also in hundreds of dimensions. Their mean gradient gives the linear term. The quadratic term is
+fitted in full along the directions in which the gradient varies most (its active subspace:
+Constantine, Dow and Wang, arXiv:1304.2070), and datum by datum for what is left.
 """
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from sdsearch.arrays import Floats
+from sdsearch.frequentist.weighted.roots import Roots, mean_curvatures
 
 SUBSPACE = 16
 """The most directions that the quadratic term has."""
-_TERMS = 6
+_TERMS = 8
 
 
 @dataclass(frozen=True)
@@ -27,30 +27,37 @@ class Predictor:
     """By datum: the mean gradient, the hypotheses' likelihood ratio, and then the subspace."""
     curvature: Floats
     """The Hessian of r in the subspace."""
+    own_curvatures: Floats
+    """What is left of d2r/dx2 for each datum."""
     coefficients: Floats
     """Of the terms in `_terms`."""
 
     @classmethod
-    def trained(
-        cls, data: Floats, roots: Floats, gradients: Floats, deviations: Floats, ratio: Floats
-    ) -> "Predictor":
+    def trained(cls, roots: Roots, deviations: Floats, ratio: Floats) -> "Predictor":
         """`deviations` are the scales of the data, and `ratio` the slope of ln(L1 / L0)."""
-        centre, slopes = data.mean(axis=0), gradients * deviations
-        # A fit that ends in another minimum has a wild gradient, which must not rule the mean.
-        lengths = np.linalg.norm(slopes, axis=1)
-        slopes /= np.maximum(lengths / (2 * np.median(lengths) + 1e-30), 1)[:, None]
+        centre, slopes = roots.data.mean(axis=0), roots.gradients * deviations
         subspace = np.linalg.svd(slopes, full_matrices=False)[2][:SUBSPACE].T
         directions = np.column_stack([slopes.mean(axis=0), ratio * deviations, subspace])
         directions /= (np.linalg.norm(directions, axis=0) + 1e-30) * deviations[:, None]
-        places = (data - centre) @ directions
-        changes = (slopes - slopes.mean(axis=0)) @ subspace
-        curvature = np.linalg.lstsq(places[:, 2:], changes, rcond=1e-3)[0]
-        coefficients = np.linalg.lstsq(_terms(places, curvature), roots, rcond=1e-5)[0]
-        return cls(centre, directions, curvature, coefficients.astype(float))
+        inner = (roots.data - centre) @ directions[:, 2:]
+        changes = slopes - slopes.mean(axis=0)
+        curvature = np.linalg.lstsq(inner, changes @ subspace, rcond=1e-3)[0]
+        left = (changes - inner @ curvature @ subspace.T) / deviations
+        shape = cls(centre, directions, curvature, mean_curvatures(roots.data, left), np.zeros(0))
+        coefficients = np.linalg.lstsq(shape._terms(roots.data), roots.values, rcond=1e-5)[0]
+        return replace(shape, coefficients=coefficients.astype(float))
 
     def __call__(self, data: Floats) -> Floats:
-        places = data @ self.directions - self.centre @ self.directions
-        return _terms(places, self.curvature) @ self.coefficients
+        return self._terms(data) @ self.coefficients
+
+    def _terms(self, data: Floats) -> Floats:
+        offsets = data - self.centre
+        places = offsets @ self.directions
+        linear, ratio, inner = places[:, 0], places[:, 1], places[:, 2:]
+        quadratic = np.einsum("ij,ij->i", inner @ self.curvature, inner) / 2
+        own = np.square(offsets, out=offsets) @ self.own_curvatures / 2
+        products = linear * np.array([linear, quadratic, own])
+        return np.column_stack([np.ones(len(data)), linear, ratio, quadratic, own, *products])
 
     def packed(self) -> Floats:
         """All its numbers in a row, for the toy store."""
@@ -61,14 +68,7 @@ class Predictor:
     def unpacked(cls, numbers: Floats) -> tuple["Predictor", Floats]:
         """The predictor that a row begins with, and the rest of that row."""
         size, width = map(int, numbers[:2])
-        ends = np.cumsum([size, size * width, (width - 2) ** 2, _TERMS])
-        centre, directions, curvature, coefficients, rest = np.split(numbers[2:], ends)
+        ends = np.cumsum([size, size * width, (width - 2) ** 2, size, _TERMS])
+        centre, directions, curvature, own, coefficients, rest = np.split(numbers[2:], ends)
         square = curvature.reshape(width - 2, width - 2)
-        return cls(centre, directions.reshape(size, width), square, coefficients), rest
-
-
-def _terms(places: Floats, curvature: Floats) -> Floats:
-    linear, ratio, inner = places[:, 0], places[:, 1], places[:, 2:]
-    quadratic = np.einsum("ij,ij->i", inner @ curvature, inner) / 2
-    ones = np.ones(len(places))
-    return np.column_stack([ones, linear, ratio, linear**2, quadratic, linear * quadratic])
+        return cls(centre, directions.reshape(size, width), square, own, coefficients), rest

@@ -10,6 +10,7 @@ where KL is the Kullback-Leibler divergence. So a likelihood ratio is one dot pr
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,6 +61,11 @@ class Family:
         """A scale for each datum: its standard deviation, but at least half an event."""
         return np.where(self.widths > 0, self.widths, np.sqrt(np.maximum(means, 0.25)))
 
+    def moved(self, base: Floats, step: Floats) -> Floats:
+        """The means with the natural parameter eta0 + `step`."""
+        counts = base * np.exp(step.clip(-50, 50))
+        return np.where(self.widths > 0, base + step * self.widths**2, counts)
+
     def tilted(
         self, base: Floats, direction: Floats, divergence: float, towards: Floats | None = None
     ) -> Floats:
@@ -70,15 +76,10 @@ class Family:
         where nearly all of the possible divergence is used up.
         """
 
-        def at(t: Floats) -> Floats:
-            step = t[:, None] * direction
-            counts = base * np.exp(step.clip(-50, 50))
-            return np.where(self.widths > 0, base + step * self.widths**2, counts)
-
-        most = self.divergence(at(np.array([1e12])), base)[0]
+        most = self.divergence(self.moved(base, 1e12 * direction), base)
         steps = np.concatenate([[0], 4.0 ** np.arange(-20, 21)])
         for _ in range(4):  # Each round divides the last round's step by eight.
-            means = at(steps)
+            means = self.moved(base, steps[:, None] * direction)
             arrived = self.divergence(means, base) >= min(divergence, 0.95 * most)
             if towards is not None:
                 arrived |= (means - towards) @ direction >= 0
@@ -95,6 +96,20 @@ class Family:
         out[:, counts] = rng.poisson(means[counts], (len(out), len(counts)))
 
 
+class Components(NamedTuple):
+    """Some distributions that toys are drawn from, by component and datum."""
+
+    means: Floats
+    stretches: Floats
+    """How many times its own standard deviation each normal datum is drawn with."""
+
+    @classmethod
+    def joined(cls, *parts: "Floats | Components") -> "Components":
+        """Plain rows of means are not stretched."""
+        each = [p if isinstance(p, Components) else cls(p, np.ones_like(p)) for p in parts]
+        return cls(np.vstack([c.means for c in each]), np.vstack([c.stretches for c in each]))
+
+
 @dataclass(frozen=True)
 class Mixture:
     """Each toy comes from one of several hypotheses, at random.
@@ -105,29 +120,36 @@ class Mixture:
     """
 
     family: Family
-    means: Floats
-    """By component and datum."""
+    components: Components
     shares: Floats
 
     @classmethod
-    def of(cls, family: Family, *groups: tuple[float, Floats]) -> "Mixture":
-        """Each group has a share, which its rows of means split evenly."""
-        shares = np.concatenate([np.full(len(rows), share / len(rows)) for share, rows in groups])
-        return cls(family, np.vstack([rows for _, rows in groups]), shares / shares.sum())
+    def of(cls, family: Family, *groups: tuple[float, Floats | Components]) -> "Mixture":
+        """Each group has a share, which its components split evenly."""
+        parts = [Components.joined(part) for _, part in groups]
+        sizes = np.array([len(part.means) for part in parts])
+        shares = np.repeat([share for share, _ in groups] / sizes, sizes)
+        return cls(family, Components.joined(*parts), shares / shares.sum())
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        data = np.empty((count, self.means.shape[1]))
+        data = np.empty((count, len(self.family.widths)))
         parts = np.split(data, rng.multinomial(count, self.shares).cumsum()[:-1])
-        for means, part in zip(self.means, parts, strict=True):
-            self.family.draw(means, rng, part)
+        for means, stretch, part in zip(*self.components, parts, strict=True):
+            Family(self.family.widths * stretch).draw(means, rng, part)
         return data
 
     def log_weights(self, data: Floats, hypotheses: Floats) -> Floats:
         """By hypothesis and toy."""
-        means = np.vstack([self.means, hypotheses])
-        ratios = self.family.log_ratios(data, means, self.shares @ self.means)
-        own, wanted = np.split(ratios, [len(self.means)])
-        if two_sided := self.family.two_sided:
+        family, (means, stretches) = self.family, self.components
+        ratios = family.log_ratios(data, np.vstack([means, hypotheses]), self.shares @ means)
+        own, wanted = np.split(ratios, [len(means)])
+        for k in np.flatnonzero((stretches != 1).any(axis=1)):
+            wide = np.flatnonzero((stretches[k] != 1) & (family.widths > 0))
+            gains = (1 - stretches[k, wide] ** -2) / family.widths[wide] ** 2 / 2
+            own[k] += (data[:, wide] - means[k, wide]) ** 2 @ gains - np.log(
+                stretches[k, wide]
+            ).sum()
+        if two_sided := family.two_sided:
             wanted += np.log([two_sided.weights(data, row) + EMPTY for row in hypotheses])
         largest = own.max(axis=0)
         return wanted - largest - np.log(self.shares @ np.exp(own - largest))

@@ -13,7 +13,7 @@ from sdsearch.execution.runner import Request, Runner, Session
 from sdsearch.frequentist.toys import ToyCounts, out_of_toys, refuse_failures, runner_for
 from sdsearch.frequentist.weighted.design import Design, distinct_rows, plan
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
-from sdsearch.frequentist.weighted.pilot import PILOT_TOYS, Pilot, PoorWeights, run_pilot
+from sdsearch.frequentist.weighted.pilot import Pilot, PoorWeights, run_pilot
 from sdsearch.frequentist.weighted.question import Question
 from sdsearch.frequentist.weighted.steps import Steps
 from sdsearch.quantiles import failures_matter
@@ -125,11 +125,12 @@ class Sampler:
         # A study needs far fewer toys than plain sampling does, so it adds them in smaller steps.
         chunk = max(int(np.clip(runner.chunk // 2, 16, 1024)), runner.chunk // 8)
         self.runner: Runner = replace(runner, chunk=chunk)
-        self._pilots, self._studies = 0, list[Study]()
+        self._pilot_toys, self._studies = 0, list[Study]()
 
     def pilot(self, question: Question, mu: float, name: str) -> Steps[Pilot]:
-        self._pilots += 1
-        return run_pilot(question, mu, name)
+        pilot = yield from run_pilot(question, mu, name)
+        self._pilot_toys += pilot.fitted
+        return pilot
 
     def study(self, pilot: Pilot, mus: Sequence[float], tolerances: Floats, name: str) -> "Study":
         self._studies.append(Study(self.runner, pilot, plan(pilot, mus, tolerances), name))
@@ -139,7 +140,7 @@ class Sampler:
         """A toy counts once for each POI value that it tests."""
         measured = [pair for study in self._studies for pair in study.measured.values()]
         return ToyCounts(
-            toys=self._pilots * PILOT_TOYS + sum(len(toys.roots) for toys, _ in measured),
+            toys=self._pilot_toys + sum(len(toys.roots) for toys, _ in measured),
             failed_toys=sum(int(np.isnan(toys.roots).sum()) for toys, _ in measured),
             retried_toys=sum(retried for _, retried in measured),
         )
