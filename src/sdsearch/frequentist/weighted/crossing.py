@@ -11,7 +11,7 @@ from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH, Limit, lineari
 from sdsearch.frequentist.jumps import NARROW, Margins, jump_of_fit, jump_of_toys
 from sdsearch.frequentist.toys import is_possible
 from sdsearch.frequentist.weighted.design import USUAL_PRECISION
-from sdsearch.frequentist.weighted.estimator import WeightedTail
+from sdsearch.frequentist.weighted.estimator import STEP_PULL, WeightedTail
 from sdsearch.frequentist.weighted.pilot import LEAST_OVERLAP, Pilot, PoorWeights
 from sdsearch.frequentist.weighted.question import TESTED, Question
 from sdsearch.frequentist.weighted.steps import Steps
@@ -136,7 +136,13 @@ class CurveSearch:
             nearest = tails[min(possible, key=lambda mu: abs(mu - limit.mu))]
             # However loose the precision, ln CLs has to be known well enough to be linear.
             excess = max(limit.error / (self._precision * limit.mu), nearest.error / 0.25)
-            shortfall = study.shortfall(nearest, excess)
+            beyond = [mu for mu in tails if mu >= high and curve.may_cross(mu, mu, 0)]
+            shortfall = max(
+                [
+                    study.shortfall(nearest, excess),
+                    *(study.shortfall(tails[mu], 0) for mu in beyond),
+                ]
+            )
             inside = low <= limit.mu <= high
             off_centre = abs(2 * limit.mu - low - high) > 0.4 * (high - low)
             if not recentred and len(mus) == 2 and (not inside or (off_centre and shortfall > 1)):
@@ -198,10 +204,11 @@ class _Curve:
     ) -> None:
         self.mus, self.tails, self._level, self._steepness = mus, tails, level, steepness
         self.z = dict.fromkeys(mus, IMPOSSIBLE)
-        self._errors = dict.fromkeys(mus, 0.0)
+        self._errors, self._steps = dict.fromkeys(mus, 0.0), dict.fromkeys(mus, 0.0)
         for mu, tail in tails.items():
             self.z[mu] = min(float(linearised(np.log(tail.value))), IMPOSSIBLE)
             self._errors[mu] = tail.error * float(z_per_log(self.z[mu]))
+            self._steps[mu] = tail.step.size * float(z_per_log(self.z[mu]))
 
     def bracket(self) -> tuple[float, float]:
         """The tested values around the last crossing, or the two that are nearest to it."""
@@ -212,9 +219,9 @@ class _Curve:
         allowed = np.flatnonzero(z < self._level)
         return min(int(allowed[-1]), len(z) - 2) if len(allowed) else 0
 
-    def _root(self, shift: float) -> float:
-        """The last crossing, with the whole curve moved by so many of its errors."""
-        z = np.array([self.z[mu] + shift * self._errors[mu] for mu in self.mus])
+    def _root(self, shifts: Floats | float = 0.0) -> float:
+        """The last crossing, with each z moved by its shift."""
+        z = np.array(list(self.z.values())) + shifts
         place = self._place(z)
         (low, high), (below, above) = self.mus[place : place + 2], z[place : place + 2]
         slope = (above - below) / (high - low)
@@ -231,13 +238,17 @@ class _Curve:
 
         On a smooth curve that is the error of z over the slope, and at a jump it is next to none.
         """
-        mu, (low, high) = self._root(0), self.bracket()
-        moves = np.array([self._root(shift) for shift in _SHIFTS]) - mu
+        mu, (low, high) = self._root(), self.bracket()
+        errors, steps = (np.array(list(own.values())) for own in (self._errors, self._steps))
+        moves = np.array([self._root(shift * errors) for shift in _SHIFTS]) - mu
         variance = _SHIFT_CHANCES @ moves**2 + (high - low < NARROW * high) * (high - low) ** 2 / 12
+        # On the other side of a step, the curve may cross somewhere else altogether.
+        flipped = max(abs(self._root(side * steps) - mu) for side in (-1, 1))
+        variance = max(variance, (flipped / STEP_PULL) ** 2)
         on_step = any(self.tails[end].on_step for end in (low, high) if end in self.tails)
         return Limit(float(mu), float(np.sqrt(variance)), on_step)
 
     def may_cross(self, low: float, high: float, size: float) -> bool:
         """Whether a jump of this size in ln CLs could reach the level between two tested values."""
-        lowest = min(self.z[mu] - 3 * self._errors[mu] for mu in (low, high))
+        lowest = min(self.z[mu] - max(3 * self._errors[mu], self._steps[mu]) for mu in (low, high))
         return bool(lowest - size * z_per_log(self._level) < self._level)
