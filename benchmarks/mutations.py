@@ -46,7 +46,7 @@ MUTATIONS = [
         "limits_with_a_nuisance and constrained and plain",
     ),
     Mutation(
-        "Ties count", "frequentist/toys.py", "- 1e-5", "+ 1e-3", "test_cls_of_a_poisson_count"
+        "Ties count", "frequentist/toys.py", "- 5e-5", "+ 1e-3", "test_cls_of_a_poisson_count"
     ),
     Mutation(
         "q-tilde is zero above the tested value",

@@ -2,11 +2,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from builders import assert_within, counting, exact_limit, normsys
+from builders import assert_within, counting, exact_limit, modifier, normsys, problem
 from enumeration import Constrained, OnOff, last_crossing
 from scipy.stats import norm, poisson
 
 import sdsearch
+from sdsearch.frequentist.toys import tie_threshold
 
 both_samplings = pytest.mark.parametrize("sampling", ["weighted", "plain"])
 
@@ -195,3 +196,19 @@ def test_the_pyhf_engine_gives_p0_and_limits():
     assert_within(excess.p0, excess.p0_error, poisson.sf(4, 3))
     result = sdsearch.limits(counting(3, 5), engine="pyhf", toys=80, scan=[1, 4, 8, 16, 24])
     assert_within(result.observed, result.observed_error, exact_limit(3, 5))
+
+
+def test_a_negligible_systematic_splits_ties():
+    result = sdsearch.p0(counting(0.5, 3, normsys("a", 1.001, 0.999)))
+    halved = poisson.sf(3, 0.5) + poisson.pmf(3, 0.5) / 2
+    assert_within(result.significance, result.significance_error, norm.isf(halved))
+
+
+@pytest.mark.parametrize("mu", [1.5, 1.75, 2.05])
+def test_toys_that_tie_count_as_ties_from_any_start(mu):
+    """With no MC event in either bin, the free fit creeps along a valley and ends least exactly."""
+    spec = counting([0.3, 0.05], [1, 0], modifier("mc", "shapesys", [0.3, 0.1]), signal=[1, 2])
+    case = problem(spec)
+    data = np.array([[2.0, 0, 0, 0], [1, 1, 0, 0], [0, 2, 0, 0]])
+    (result,) = case.toy_engine.statistics("qtilde", [1.95], data, case.generating_point(mu))
+    assert result.values.min() >= tie_threshold(result.values.max())

@@ -19,7 +19,7 @@ LEAST_SIZE = 0.005
 """A smaller jump in ln CLs moves a limit by about 0.1 % at most, and is interpolated across."""
 SIGNIFICANCE = 2.5
 """How far a jump has to stand above the scatter of toys that pass the threshold one by one."""
-TIED = 1e-4
+TIED = 3e-4
 """A toy whose root stays this close to the threshold's is tied with it, and never passes it."""
 FIT_JUMP = 0.1
 """The least change of the mean data, in standard deviations, that counts as a jump of the fit."""

@@ -64,7 +64,7 @@ def histogram_edges(high_quantile: float, q_obs: float) -> Floats:
 
 def tie_threshold(q: Any) -> Any:
     """The least value that counts as reaching `q`, given the accuracy of fits and of storage."""
-    return q * (1 - 3e-7) - 1e-5
+    return q * (1 - 3e-7) - 5e-5
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def _are_tied(first: Found, second: Found) -> bool:
     for mu in set(judge.bracket) & judge.study.measured.keys():
         toys, question = judge.study.measured[mu][0], judge.study.question
         one, other = (toys.tail(s.question.thresholds[0] or question.observed(mu)) for s in studies)
-        if abs(one.q - other.q) > 2e-5 or max(one.step.size, other.step.size) > 1e-3:
+        if abs(one.q - other.q) > 1e-4 or max(one.step.size, other.step.size) > 1e-3:
             return False
     return True
 
