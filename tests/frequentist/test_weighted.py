@@ -91,7 +91,7 @@ def test_weighted_and_plain_toys_agree_and_weighted_ones_are_fewer(spec):
 
 def test_a_far_tail_that_one_sided_systematics_widen_agrees_with_plain_toys():
     shifts = [normsys(f"a{i}", 1.12, 1.1) for i in range(6)]
-    spec = counting([6.0, 20.0], [24, 26], *shifts, signal=[1, 0.2])
+    spec = counting([6.0, 20.0], [19, 26], *shifts, signal=[1, 0.2])
     ours, plain = sdsearch.p0(spec, precision=0.02), sdsearch.p0(spec, toys=300_000)
     assert ours.significance > 3
     assert_within(ours.p0, np.hypot(ours.p0_error, plain.p0_error), plain.p0)

@@ -76,7 +76,7 @@ class Family:
         where nearly all of the possible divergence is used up.
         """
 
-        most = self.divergence(self.moved(base, 1e12 * direction), base)
+        most = float(self.divergence(self.moved(base, 1e12 * direction), base))
         steps = np.concatenate([[0], 4.0 ** np.arange(-20, 21)])
         for _ in range(4):  # Each round divides the last round's step by eight.
             means = self.moved(base, steps[:, None] * direction)
