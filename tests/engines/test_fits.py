@@ -3,7 +3,16 @@ import json
 import numpy as np
 import pyhf
 import pytest
-from builders import EXAMPLE, counting, histosys, modifier, normsys, problem, random_workspace
+from builders import (
+    EXAMPLE,
+    counting,
+    histosys,
+    modifier,
+    normsys,
+    problem,
+    random_workspace,
+    sample,
+)
 from nasty import nasty_workspace
 
 import sdsearch
@@ -95,10 +104,10 @@ def test_a_minimum_on_the_corner_of_an_empty_bin_is_exact():
 def test_fits_converge_at_any_count(seed, scale):
     spec = random_workspace(seed, size=0.4)
     for channel in spec["channels"]:
-        for sample in channel["samples"]:
-            shapes = [m["data"] for m in sample["modifiers"] if m["type"] == "histosys"]
-            errors = [m["data"] for m in sample["modifiers"] if isinstance(m["data"], list)]
-            for values in [sample["data"], *errors, *(v for s in shapes for v in s.values())]:
+        for entry in channel["samples"]:
+            shapes = [m["data"] for m in entry["modifiers"] if m["type"] == "histosys"]
+            errors = [m["data"] for m in entry["modifiers"] if isinstance(m["data"], list)]
+            for values in [entry["data"], *errors, *(v for s in shapes for v in s.values())]:
                 values[:] = [value * scale for value in values]
     for entry in spec["observations"]:
         entry["data"] = [round(count * scale) for count in entry["data"]]
@@ -154,3 +163,31 @@ def test_awkward_workspaces_give_results_without_failed_toys(seed):
         case.engine.statistics("qtilde", [limits.observed], data, point)[0].values
     ).any()
     assert sdsearch.fit(spec, toys=0).nll <= case.best.nll[0] + 1e-6
+
+
+def test_fits_that_share_one_newton_matrix_reach_the_same_minima():
+    rng, yields = np.random.default_rng(0), np.full(150, 100.0)
+    shifts = [
+        histosys(f"s{i}", yields + d, yields - 0.8 * d)
+        for i, d in enumerate(rng.normal(size=(60, 150)))
+    ]
+    case = problem(counting(yields, rng.poisson(yields), *shifts, signal=rng.uniform(0, 3, 150)))
+    point, data = toys(case, 0, 20)
+    assert case.engine.strategy.frozen
+    fits = case.engine.fit(data, point)
+    assert not fits.retried.any()
+    np.testing.assert_allclose(fits.nll, case.engine.local_fit(data, point).nll, atol=1e-5, rtol=0)
+
+
+def test_fits_follow_the_valley_where_many_huge_factors_multiply():
+    """One factor has a zero, which frees the others to follow their auxiliary measurements."""
+    huge = [normsys(f"s{i}", 24.0, 24.0) for i in range(12)]
+    spec = counting(np.full(20, 20.0), np.full(20, 20), signal=np.linspace(0, 1, 20))
+    tiny = sample("tiny", np.eye(20)[0] * 1e-4, normsys("root", 24.0, 0.01), *huge)
+    spec["channels"][0]["samples"].append(tiny)
+    case = problem(spec)
+    point, data = toys(case, 0, 100)
+    assert case.engine.strategy.corrections
+    fits = case.toy_engine.fit(data, point)
+    assert fits.converged.all()
+    assert np.median(fits.nll - case.engine.fit(data, point, effort="thorough").nll) < 1e-3

@@ -5,7 +5,8 @@ import pytest
 from builders import EXAMPLE, counting, histosys, modifier, problem, sample, workspace
 
 from sdsearch.engines import compiled
-from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH
+from sdsearch.engines.jumps import learn_jumps
+from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH, search
 from sdsearch.engines.starts import PREDICTOR_TOYS
 
 
@@ -101,3 +102,49 @@ def test_small_batches_are_audited_in_proportion_and_in_any_order(misled, monkey
     local = engine.local_fit(data[: 32 * 200], start, engine.poi).nll.reshape(200, 32)
     # Eight audits at a time, one for each 32 toys, reach one in eight batches of 32.
     assert 10 < (np.array(forwards) < local - 0.01).any(axis=1).sum() < 45
+
+
+def test_a_toy_far_above_the_others_gets_the_full_search(monkeypatch):
+    """Only alpha near -6 explains 60 events cheaply, and a fit from +1 stays on its own side."""
+    monkeypatch.setattr(compiled, "audit", lambda *arguments: None)
+    engine = problem(counting(5.0, 5, histosys("a", [5.5], [14.0]), signal=0.5)).engine
+    engine.search, start = NO_SEARCH, np.where(np.arange(2) == engine.poi, 1.0, 2.0)
+    data = np.array([[6.0, 1.5]] * 15 + [[60.0, 1.5]])
+    right = lowest(engine, data[-1], start)[0]
+    assert engine.local_fit(data[-1], start, engine.poi).nll[0] > right + 10
+    assert engine.fit(data, start, engine.poi).nll[-1] == pytest.approx(right, abs=1e-4)
+
+
+def test_jumps_learnt_from_some_toys_find_the_minima_of_others(misled):
+    engine, data, start = misled
+    taught, tried, fresh = data[:20], data[20:100], data[100:1100]
+    higher = engine.local_fit(taught, start, engine.poi)
+    lower = engine.fit(taught, start, engine.poi, effort="thorough")
+    jumps = learn_jumps(engine.batch(tried, start, engine.poi), higher, lower)
+    right, local = lowest(engine, fresh, start), engine.local_fit(fresh, start, engine.poi).nll
+    batch = engine.batch(fresh, start, engine.poi)
+    search(batch, NO_SEARCH._replace(conditional_jumps=jumps))
+    assert (batch.fits.nll - right).mean() < (local - right).mean() / 10
+
+
+def test_the_pilot_of_a_published_model_with_many_minima_halves_their_effect(shared):
+    case = problem(shared / "workspaces" / "staus.json")
+    point = case.generating_point(7.5)
+    data = case.engine.sample(point, 200, np.random.default_rng(0))
+    right = lowest(case.engine, data, point)
+    unprepared, prepared = (
+        (engine.fit(data, point, case.poi).nll - right).mean()
+        for engine in (case.engine, case.toy_engine)
+    )
+    assert prepared < unprepared / 2
+
+
+def test_a_profile_follows_the_lowest_branch_whatever_is_asked():
+    spec = counting([5.0, 20.0], [9, 14], histosys("a", [9.0, 21.0], [7.0, 12.0]), signal=[1, 0.5])
+    mus, together = np.linspace(0.1, 12, 25), problem(spec)
+    profile = [fit.nll[0] for fit in together.profile(mus)]
+    assert [problem(spec).profile(mu)[0].nll[0] for mu in mus[::6]] == profile[::6]
+    grid = np.column_stack([np.linspace(-4, 4, 8001)] * 2)
+    for mu, nll in zip(mus, profile, strict=True):
+        grid[:, together.poi] = mu
+        assert nll == pytest.approx(together.engine.nll(grid, together.data).min(), abs=1e-5)

@@ -12,13 +12,14 @@ from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.engines.fits import UNSETTLED, Fits, Held, as_rows, held_mask
 from sdsearch.engines.objective import Objective
 from sdsearch.kernels.lanes import WIDTH
-from sdsearch.kernels.minimise import CONVERGED, VALUE, Jobs, Strategy, minimise
+from sdsearch.kernels.minimise import CONVERGED, PASSES, VALUE, Jobs, Strategy, minimise
 from sdsearch.kernels.scratch import matrix_of
 
 TOY = Strategy(tolerance=2e-6, passes=200, memory=4)
 SMALL_TOY = TOY._replace(passes=30, memory=0)
 """On small models remembering steps costs more than it saves; a slow fit is just retried."""
 TIGHT_TOLERANCE = 1e-11
+"""Makes the parameters right to a few millionths of their errors."""
 Method = tuple[Strategy, Flags | None]
 """A strategy, and the parameters to fit in logarithms."""
 QUICK_METHODS = 2
@@ -50,11 +51,11 @@ class Batch:
         self.start = np.broadcast_to(as_rows(start, len(bounds), "start"), shape)
         self.held = held_mask(held, *shape)
         self.rows = np.arange(len(self.data))
-        self.strategy = (
-            TOY
-            if strategy == SMALL_TOY._replace(warm=strategy.warm)
-            else strategy._replace(warm=False)
-        )
+        cold = strategy._replace(warm=False)
+        self.strategy = TOY if cold == SMALL_TOY else cold
+        """That of the restarts."""
+        self.last_passes = np.empty(0)
+        """How many evaluations each fit of the latest kernel call took."""
         self.record: list[tuple[Integers, Fits]] | None = None
         """After `keep_record`: the rows and the outcome of each restart."""
         self.fits = self._descend(self.rows, self.start.copy(), strategy)
@@ -99,14 +100,20 @@ class Batch:
         part.rows = np.arange(len(rows))
         return part
 
-    def restart(self, rows: Integers, starts: Floats, targets: Iterable[float] = ()) -> Integers:
+    def restart(
+        self,
+        rows: Integers,
+        starts: Floats,
+        targets: Iterable[float] = (),
+        strategy: Strategy | None = None,
+    ) -> Integers:
         """Fit these rows from other starts, keep what is lower, and return the rows that gained.
 
         A start that makes the data impossible is moved towards each of `targets` in turn.
         """
         if not len(rows):
             return rows
-        fits = self.attempt(rows, starts)
+        fits = self.attempt(rows, starts, strategy)
         for target in targets:
             if len(which := np.flatnonzero(fits.impossible)):
                 moved = self._descend(
@@ -128,12 +135,14 @@ class Batch:
         if fits.converged.all():
             return
         fits.retried = ~fits.converged
-        self._persist(self.rows, islice(self._other_methods(), QUICK_METHODS))
+        self._persist(self.rows, islice(self._other_methods(), 1))
         # The way out of impossible rates can lead anywhere, so it is never the only start.
         rows = np.flatnonzero(fits.impossible)
         self.restart(rows, self.start[rows], TARGETS)
-        self._restart_from(np.union1d(rows, np.flatnonzero(fits.failed)), objective.typical[None])
-        self._restart_from(np.flatnonzero(~fits.converged), objective.scattered(7))
+        self._restart_from(rows, objective.typical[None])
+        # Where fits need corrections, nearly all random starts have absurd rates.
+        lost = fits.impossible if self.strategy.corrections else ~fits.converged
+        self._restart_from(np.flatnonzero(lost), objective.scattered(7))
         for _ in range(PATIENCE):
             if not len(rows := np.flatnonzero(fits.failed)):
                 return
@@ -151,15 +160,14 @@ class Batch:
         usable = wanted & (self.objective.bounds[:, 0] >= 0) & ~self.held.any(axis=0)
         return usable if usable.any() else None
 
-    def attempt(self, rows: Integers, starts: Floats) -> Fits:
+    def attempt(self, rows: Integers, starts: Floats, strategy: Strategy | None = None) -> Fits:
         """Fit these rows from other starts, and keep nothing.
 
         Products are fitted in logarithms, since a fit can seem to converge in their curved valley.
         """
         points = np.where(self.held[rows % len(self.held)], self.start[rows], starts)
-        return self._descend(
-            rows, points, self.strategy, self._logarithmic(self.objective.multiplied)
-        )
+        products = self._logarithmic(self.objective.multiplied)
+        return self._descend(rows, points, strategy or self.strategy, products)
 
     def _descend(
         self, rows: Integers, points: Floats, strategy: Strategy, factors: Flags | None = None
@@ -172,13 +180,14 @@ class Batch:
             strategy = strategy._replace(tolerance=strategy.tolerance / 4)  # It converges linearly.
             bounds[factors] = np.log(bounds[factors].clip(SMALLEST_FACTOR))
             points[:, factors] = np.log(points[:, factors].clip(SMALLEST_FACTOR))
-        outcome = np.empty((len(rows), 2))
+        outcome = np.empty((len(rows), 3))
         if len(rows):
             jobs = Jobs(self.data, rows, self.held.astype(float), points, logarithmic)
             scratch = self.objective.scratch(strategy.memory)
             if strategy.frozen:
                 matrix_of(scratch)[:] = self._frozen_matrix()
             minimise(layout, scratch, strategy, bounds, jobs, outcome)
+            self.last_passes = outcome[:, PASSES]
         if factors is not None:
             points[:, factors] = np.exp(points[:, factors]).clip(*self.objective.bounds[factors].T)
         return Fits(points, outcome[:, VALUE], outcome[:, CONVERGED] > 0, np.zeros(len(rows), bool))
@@ -208,7 +217,10 @@ class Batch:
         objective = self.objective
         products, factors = map(self._logarithmic, (objective.multiplied, objective.factors))
         usual = TOY._replace(tolerance=self.strategy.tolerance, warm=self.strategy.warm)
-        yield usual._replace(corrections=2, growth=self.strategy.growth), products
+        if self.strategy.corrections:  # Nothing else is of use where it needs those.
+            yield self.strategy._replace(corrections=2, memory=4), products
+            return
+        yield usual._replace(corrections=2), products
         yield usual._replace(memory=64, kinks=True), products
         # Where large yields cancel in an empty bin, its corner needs smoothing on their scale.
         largest = float(np.abs(objective.layout.cell_nominal).max(initial=1))

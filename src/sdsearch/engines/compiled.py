@@ -67,7 +67,7 @@ class CompiledEngine(Engine):
         self.cost = count_terms(layout) + len(model.data) + algebra
         """Roughly the nanoseconds of one evaluation."""
         parameters_in_core = (system.core < len(self.bounds)).all()
-        self._is_frozen = parameters_in_core and algebra > max(
+        self._algebra_dominates = parameters_in_core and algebra > max(
             FREEZING * count_terms(layout), CHEAP
         )
         self.is_cheap = self.cost < CHEAP
@@ -160,9 +160,12 @@ class CompiledEngine(Engine):
         """How the first attempt at a fit is made."""
         if self.cost < SMALL:
             return SMALL_TOY
-        if self._is_frozen:
-            return FROZEN
         objective = self.objective
+        if self._algebra_dominates:
+            # The shared matrix is that at the typical point, so the data must not be far from it.
+            counts, rates = self.model.data[: self.model.n_bins], self.rates(objective.typical)[0]
+            if np.allclose(counts, rates, rtol=0.7, atol=10):
+                return FROZEN
         points = np.where(objective.factors, objective.typical, objective.scattered(8))
         cells = np.abs(
             self.evaluate(np.vstack([objective.typical, points]), self.model.data, "cells").cells
@@ -194,10 +197,12 @@ class CompiledEngine(Engine):
 
     def starts(self, point: Floats, count: int) -> Starts:
         """A linear predictor suits small models with one minimum, and events in every bin."""
-        poi, free, plain = self.poi, self.free, super().starts(point, count)
-        if self.search != NO_SEARCH:
-            return Starts(point, poi, FAR_RISE)
-        if count < PREDICTOR_TOYS or self.cost >= SMALL:
+        poi, free, search = self.poi, self.free, self.search
+        plain = Starts(
+            point, poi, np.inf if search == NO_SEARCH or search.conditional_jumps else FAR_RISE
+        )
+        is_mostly_safe = search == NO_SEARCH or search.safe_nll > 0
+        if count < PREDICTOR_TOYS or self.cost >= SMALL or not is_mostly_safe:
             return plain
         if not free[poi] or (mean := self.expected(point))[: self.model.n_bins].min() < 1:
             return plain

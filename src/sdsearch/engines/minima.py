@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsearch.arrays import Floats, Integers
-from sdsearch.engines.batch import JOBS_AT_ONCE, Batch
+from sdsearch.engines.batch import JOBS_AT_ONCE, TOY, Batch
 from sdsearch.engines.jumps import Jump
 from sdsearch.engines.objective import normal_noise
 from sdsearch.kernels.probe import probe
@@ -21,6 +21,8 @@ SAFE_MARGIN = 0.4
 STRAY, STRAY_PER_ROOT = 8.0, 3.0
 """Twice the NLL is about chi-squared, so where its median is m, under one fit in 10,000 should have
 an NLL above m + STRAY + STRAY_PER_ROOT * sqrt(m)."""
+CAUTIOUS = TOY._replace(first_step=0.05, growth=1.5)
+"""Its short first steps stay in the basin of their start."""
 SHORT_ROUNDS, ROUNDS = 3, 5
 """The first of `OTHER_STARTS`, which make 8 starts, and all, which make 48 or more."""
 
@@ -33,11 +35,15 @@ class Search(NamedTuple):
     rounds: int
     """How many rounds of other starts a fit in doubt gets."""
     jumps: tuple[Jump, ...] = ()
-    """Every fit also gets these starts."""
+    """Every free fit also gets these starts."""
+    conditional_jumps: tuple[Jump, ...] = ()
+    """Every fit with a held parameter also gets these."""
+    safe_nll: float = -np.inf
+    """A fit whose NLL is below this is not even probed."""
 
 
 NO_SEARCH = Search(-np.inf, 0)
-DIPS_ONLY = Search(DIP, 0)
+DIPS_ONLY = Search(0.0, 0)
 FULL_SEARCH = Search(np.inf, ROUNDS)
 
 
@@ -45,11 +51,12 @@ def search(batch: Batch, plan: Search) -> None:
     """Improve the batch's fits in place."""
     if plan != FULL_SEARCH:
         restart_elsewhere(batch, degenerate_rows(batch), range(ROUNDS))
-    if plan.jumps:
-        starts = np.concatenate([jump(batch, batch.rows) for jump in plan.jumps])
-        batch.restart(np.tile(batch.rows, len(plan.jumps)), starts)
+    if jumps := plan.conditional_jumps if batch.held.any() else plan.jumps:
+        starts = np.concatenate([jump(batch, batch.rows) for jump in jumps])
+        batch.restart(np.tile(batch.rows, len(jumps)), starts)
     if plan.margin > -np.inf:
-        doubted = batch.rows[check_multimodality(batch) < plan.margin]
+        rows = np.flatnonzero(batch.fits.nll > plan.safe_nll)
+        doubted = rows[check_multimodality(batch, rows, min(plan.margin, DIP)) < plan.margin]
         restart_elsewhere(batch, doubted, range(plan.rounds))
 
 
@@ -73,17 +80,17 @@ def degenerate_rows(batch: Batch) -> Integers:
         return batch.rows[:0]
     factors = objective.multiplied & (np.arange(len(objective.bounds)) != objective.poi)
     values, (low, high) = fits.parameters[:, factors], objective.bounds[factors].T
-    return batch.rows[((values <= low) | (values >= high)).any(axis=1) | fits.retried]
+    return batch.rows[((values <= low) | (values >= high)).any(axis=1) | fits.retried | fits.failed]
 
 
 def least_margins(batch: Batch) -> Floats:
     return _probe(batch, batch.rows)[0].min(axis=1, initial=1)
 
 
-def check_multimodality(batch: Batch) -> Floats:
-    """Restart wherever the probe finds a dip. Returns the least margin of each first fit."""
-    margins, places = _probe(batch, batch.rows)
-    _restart_in_dips(batch, batch.rows, margins, places)
+def check_multimodality(batch: Batch, rows: Integers, dip: float = DIP) -> Floats:
+    """Restart wherever the probe finds a margin below `dip`. Returns each row's least margin."""
+    margins, places = _probe(batch, rows)
+    _restart_in_dips(batch, rows, margins, places, dip)
     return margins.min(axis=1, initial=1)
 
 
@@ -97,6 +104,17 @@ def restart_elsewhere(batch: Batch, rows: Integers, rounds: range, seed: int = 0
         gained = batch.restart(np.tile(part, len(starts)), np.concatenate(starts))
         if len(gained):
             _restart_in_dips(batch, gained, *_probe(batch, gained))
+        if rounds.stop == ROUNDS:
+            _revive_samples(batch, part, seed)
+
+
+def _revive_samples(batch: Batch, rows: Integers, seed: int) -> None:
+    """Where an MC-statistics factor is zero, its sample's shifts have no slope to follow."""
+    objective = batch.objective
+    factors = objective.factors & ~objective.free_factors
+    is_zero = batch.fits.parameters[rows][:, factors] <= objective.bounds[factors, 0]
+    if len(rows := rows[is_zero.any(axis=1)]) and len(starts := _nudged(batch, rows, seed)):
+        batch.restart(np.tile(rows, len(starts)), np.concatenate(starts), strategy=CAUTIOUS)
 
 
 def _probe(batch: Batch, rows: Integers) -> tuple[Floats, Floats]:
@@ -112,14 +130,16 @@ def _probe(batch: Batch, rows: Integers) -> tuple[Floats, Floats]:
     return margins, places
 
 
-def _restart_in_dips(batch: Batch, rows: Integers, margins: Floats, places: Floats) -> None:
+def _restart_in_dips(
+    batch: Batch, rows: Integers, margins: Floats, places: Floats, dip: float = DIP
+) -> None:
     shifted = batch.objective.layout.interpolated
     for _ in range(REPEATS):
-        suspects = np.unique(np.nonzero(margins < DIP)[0])
+        suspects = np.unique(np.nonzero(margins < dip)[0])
         if not len(suspects):
             return
         worst = np.argsort(margins[suspects], axis=1)[:, :DIPS]
-        which, rank = np.nonzero(np.take_along_axis(margins[suspects], worst, axis=1) < DIP)
+        which, rank = np.nonzero(np.take_along_axis(margins[suspects], worst, axis=1) < dip)
         column, which = worst[which, rank], suspects[which]
         starts = batch.fits.parameters[rows[which]]
         starts[np.arange(len(which)), shifted[column]] = places[which, column]
@@ -151,9 +171,9 @@ def _reflected(batch: Batch, rows: Integers, seed: int) -> Floats:
 
 
 def _nudged(batch: Batch, rows: Integers, seed: int) -> Floats:
-    """The interpolated parameters moved both ways by 0.2 to 1.2, over a nearby ridge."""
+    """The interpolated parameters moved both ways by 0.25 to 2, over a nearby ridge."""
     shifted = batch.objective.layout.interpolated
-    noise = normal_noise(8, len(shifted), seed) * np.linspace(0.2, 1.2, 8)[:, None]
+    noise = normal_noise(8, len(shifted), seed) * 2 ** np.linspace(-2, 1, 8)[:, None]
     starts = _around_the_fit(batch, rows, 2 * len(noise))
     starts[..., shifted] += np.concatenate([noise, -noise])[:, None]
     return starts if len(shifted) else starts[:0]

@@ -1,6 +1,10 @@
-"""Chooses how far the fits of a model's toys must search, by trying it on pilot toys."""
+"""Chooses how far the fits of a model's toys must search, by trying it on pilot toys.
 
-from typing import TYPE_CHECKING
+On a cheap model no pilot toy may miss its minimum. On a costly one the full search would take
+hours, so it gets only the starts that lower the mean NLL noticeably. The pilot's seed is fixed.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -8,121 +12,79 @@ from sdsearch.arrays import Flags, Floats
 from sdsearch.engines import minima
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.fits import NOTHING
-from sdsearch.engines.jumps import best_jumps, jumps_between
-from sdsearch.engines.minima import (
-    DIP,
-    DIPS_ONLY,
-    FULL_SEARCH,
-    NO_SEARCH,
-    ROUNDS,
-    SAFE_MARGIN,
-    SHORT_ROUNDS,
-    Search,
-)
+from sdsearch.engines.jumps import learn_jumps
+from sdsearch.engines.minima import DIP, DIPS_ONLY, FULL_SEARCH, NO_SEARCH, ROUNDS, Search
 from sdsearch.engines.starts import PREDICTOR_TOYS
 from sdsearch.engines.thorough import LARGE
+from sdsearch.model.effects import Morphing
 
 if TYPE_CHECKING:
     from sdsearch.engines.compiled import CompiledEngine
 
+POI_STEPS = (-3, 0.6, 1, 1.7)
+"""Pilot toys are drawn and tested this many times as far from the best fit as the limit."""
+
+# For cheap models.
 MISS = 2e-4
 """A fit whose NLL is this far above the lowest one found has missed the minimum."""
 STRESS = 2.0
-"""A cheap model's pilot toys fluctuate up to this many times as far, so rare troubles show."""
+"""Pilot toys fluctuate up to this many times as far as real ones, so that rare troubles show."""
 SCREENED, SEARCHED = 1024, 96
-"""Of so many toys of a cheap model, so many get the full search: the most suspect ones."""
-BUDGET, MOST_TOYS = 1_500_000, 192
-"""A costly model gets `BUDGET / cost` pilot toys, up to the most."""
-EXPLORED = 8
-"""One in so many of a costly model's pilot toys gets the full search."""
-GOOD_FIND, MOST_FINDS = 0.02, 6
-"""Jumps are learnt from minima that are lower by this much, and from so many at most."""
-BLIND = -1.0
-"""If the median margin is below this, the probe doubts every fit and its dips are of no use."""
-EMPTY = 1e-7
-"""A sample's bin counts as empty at this share of its nominal yield."""
-EMPTIED_TOYS = 0.005
-"""If a larger share of the pilot toys has such a bin, all toys get the full search."""
+"""Of so many pilot toys, so many get the full search."""
+EMPTY, EMPTIED_TOYS = 1e-7, 0.005
+"""A sample's bin is empty at this share of its yield, which may happen in this share of toys."""
 CUSHION = 0.4
 """The margin that puts a fit in doubt lies this far above that of any pilot toy that missed."""
+NLL_CUSHION = 0.5
+"""A fit is safe if its NLL plus 1 is below this share of that of any pilot toy that missed."""
+
+# For costly models.
+BUDGET, FIRST_TOYS, MOST_TOYS = 1_500_000, 192, 768
+"""There are `BUDGET / cost` pilot toys: a few at first, and more if jumps prove useful."""
+EXPLORED = 8
+"""One in so many gets the full search."""
+BLIND = -1.0
+"""If the median margin is below this, the probe doubts every fit and its dips are of no use."""
+
+
+class _Toys(NamedTuple):
+    data: Floats
+    drawn_at: Floats
+    tested: Floats
 
 
 def choose_search(engine: "CompiledEngine", point: Floats, mu: float) -> Search:
-    """The cheapest search that finds the pilot toys' minima. `engine` makes no search itself."""
+    """For toys like those drawn at `point` and tested at `mu`. `engine` makes no search itself."""
     if engine.is_convex:
         return NO_SEARCH
-    batches = _first_fits(engine, point, mu)
-    for batch in batches:
-        batch.rescue()
-    batches = [batch.part(np.flatnonzero(batch.fits.converged)) for batch in batches]
-    return (_choose_strictly if engine.is_cheap else _choose_thriftily)(engine, batches)
+    if engine.is_cheap:
+        return _choose_strictly(engine, _draw(engine, point, mu, SCREENED))
+    affordable = max(int(BUDGET / engine.cost), 8)
+    plan = _choose_thriftily(engine, _draw(engine, point, mu, min(affordable, FIRST_TOYS)))
+    if (plan.jumps or plan.conditional_jumps) and affordable > FIRST_TOYS:
+        plan = _choose_thriftily(engine, _draw(engine, point, mu, min(affordable, MOST_TOYS)))
+    return plan
 
 
-def _choose_strictly(engine: "CompiledEngine", batches: list[Batch]) -> Search:
-    """No pilot toy may miss its minimum."""
-    if any(len(minima.degenerate_rows(b)) or _empties_a_sample(engine, b) for b in batches):
-        return FULL_SEARCH
-    trials = [_misses(_suspects(batch)) for batch in batches]
-    margins, missed, missed_after_dips = map(np.concatenate, zip(*trials, strict=True))
-    if not missed.any():
-        return NO_SEARCH
-    doubt = float(margins[missed_after_dips].max(initial=-np.inf)) + CUSHION
-    return Search(max(doubt, DIP) if doubt < 1 else np.inf, ROUNDS)
+def _draw(engine: "CompiledEngine", point: Floats, mu: float, count: int) -> _Toys:
+    poi, rng, points, mus = engine.poi, np.random.default_rng(0), point[None], np.zeros(1)
+    if engine.has_poi:
+        starts, step = np.tile(point, (len(POI_STEPS), 1)), mu - point[poi]
+        # Systematics can put the limit, where the NLL has risen by about 2, far beyond `mu`.
+        starts[0, poi] = mu
+        rise = engine.fit(engine.expected(point), starts[0], poi).nll[0]
+        step *= np.clip((2 / max(rise, 1e-9)) ** 0.5, 1, 10)
+        starts[:, poi] = mus = (point[poi] + step * np.array(POI_STEPS)).clip(*engine.bounds[poi])
+        profile = engine.fit(np.tile(engine.expected(point), (len(mus), 1)), starts, poi)
+        points = profile.parameters[profile.converged] if profile.converged.any() else points
+    count //= len(points)
+    data = np.concatenate([_sample(engine, at, count, rng) for at in points])
+    return _Toys(data, points.repeat(count, axis=0), rng.choice(mus, len(data)))
 
 
-def _choose_thriftily(engine: "CompiledEngine", batches: list[Batch]) -> Search:
-    """Search some of the pilot toys fully, and keep the jumps that also help the others."""
-    margins = np.concatenate([minima.least_margins(batch) for batch in batches])
-    if margins.min(initial=1) >= SAFE_MARGIN and not engine.objective.multiplied.any():
-        return NO_SEARCH
-    dips = NO_SEARCH if np.median(margins) < BLIND else DIPS_ONLY
-    finds, others, has_several = [], [], False
-    for batch in batches:
-        batch.keep_record()
-        minima.search(batch, dips)
-        # A fit that has missed its minimum is likelier to have a high NLL.
-        explored, rest = np.split(np.argsort(-batch.fits.nll), [len(batch.rows) // EXPLORED + 1])
-        before = batch.fits[explored]
-        minima.restart_elsewhere(
-            batch, explored, range(ROUNDS if engine.cost < LARGE else SHORT_ROUNDS)
-        )
-        after = batch.fits[explored]
-        finds += zip(before.nll - after.nll, before.parameters, after.parameters, strict=True)
-        others.append(batch.part(rest))
-        has_several |= bool(batch.has_several_minima(batch.rows).any())
-    finds = sorted((find for find in finds if find[0] > GOOD_FIND), key=lambda find: -find[0])
-    if not finds:
-        return dips if has_several else NO_SEARCH
-    widths = engine.model.widths
-    candidates = [jump for _, *ends in finds[:MOST_FINDS] for jump in jumps_between(*ends, widths)]
-    return dips._replace(jumps=best_jumps(others, candidates))
-
-
-def _first_fits(engine: "CompiledEngine", point: Floats, mu: float) -> list[Batch]:
-    """The free and the conditional fits of toys drawn from well below to well above `mu`."""
-    poi, rng = engine.poi, np.random.default_rng(0)
-    count = SCREENED if engine.is_cheap else int(np.clip(BUDGET / engine.cost, 8, MOST_TOYS))
-    if not engine.has_poi:
-        return [engine.batch(_toys(engine, point, count, rng), point, NOTHING)]
-    mus = (point[poi] + (mu - point[poi]) * np.array([-3, 0.5, 1, 2])).clip(*engine.bounds[poi])
-    points = np.tile(point, (len(mus), 1))
-    points[:, poi] = mus
-    profile = engine.fit(np.tile(engine.expected(point), (len(mus), 1)), points, poi)
-    points = profile.parameters[profile.converged] if profile.converged.any() else point[None]
-    data = np.concatenate([_toys(engine, at, count // len(points), rng) for at in points])
-    free = engine.batch(data, points.repeat(count // len(points), axis=0), NOTHING)
-    plain, tested = free.fits.parameters.copy(), rng.choice(mus, len(data))
-    plain[:, poi] = tested
-    batches = [free, engine.batch(data, plain, poi)]
-    if (starts := engine.starts(points[0], PREDICTOR_TOYS)).effort == "warm":
-        half = slice(len(data) // 2)
-        batches.append(engine.batch(data[half], starts.free(data[half]), NOTHING, "warm"))
-        predicted = starts.conditional(batches[-1].fits.parameters.copy(), tested[half])
-        batches.append(engine.batch(data[half], predicted, poi, "warm"))
-    return batches
-
-
-def _toys(engine: "CompiledEngine", point: Floats, count: int, rng: np.random.Generator) -> Floats:
+def _sample(
+    engine: "CompiledEngine", point: Floats, count: int, rng: np.random.Generator
+) -> Floats:
     data = engine.sample(point, count, rng)
     if engine.is_cheap:
         mean, is_count = engine.expected(point), engine.model.data_widths == 0
@@ -131,11 +93,47 @@ def _toys(engine: "CompiledEngine", point: Floats, count: int, rng: np.random.Ge
     return data
 
 
+def _conditional(engine: "CompiledEngine", toys: _Toys, free: Batch) -> Batch:
+    starts = free.fits.parameters.copy()
+    starts[:, engine.poi] = toys.tested
+    return engine.batch(toys.data, starts, engine.poi)
+
+
+def _choose_strictly(engine: "CompiledEngine", toys: _Toys) -> Search:
+    batches = [engine.batch(toys.data, toys.drawn_at, NOTHING)]
+    if engine.has_poi:
+        batches += [_conditional(engine, toys, batches[0]), *_from_predictor(engine, toys)]
+    if any(len(minima.degenerate_rows(b)) or _empties_a_sample(engine, b) for b in batches):
+        return FULL_SEARCH
+    batches = [batch.part(np.flatnonzero(batch.fits.converged)) for batch in batches]
+    trials = [_misses(_suspects(batch)) for batch in batches]
+    nll, margins, missed, missed_after_dips = map(np.concatenate, zip(*trials, strict=True))
+    if not missed.any():
+        return NO_SEARCH
+    doubt = float(margins[missed_after_dips].max(initial=-np.inf)) + CUSHION
+    safe_nll = NLL_CUSHION * float(nll[missed].min()) - 1
+    return Search(max(doubt, DIP), ROUNDS, safe_nll=safe_nll) if doubt < 1 else FULL_SEARCH
+
+
+def _from_predictor(engine: "CompiledEngine", toys: _Toys) -> list[Batch]:
+    """The fits as a large batch would start them, for the toys drawn near the first point."""
+    starts, half = engine.starts(toys.drawn_at[0], PREDICTOR_TOYS), len(toys.data) // 2
+    if starts.effort != "warm":
+        return []
+    data = toys.data[:half]
+    free = engine.batch(data, starts.free(data), NOTHING, "warm")
+    predicted = starts.conditional(free.fits.parameters.copy(), toys.tested[:half])
+    return [free, engine.batch(data, predicted, engine.poi, "warm")]
+
+
 def _empties_a_sample(engine: "CompiledEngine", batch: Batch) -> bool:
-    """Whether shifts take a sample's bin to zero or its floor. The probe cannot see past that."""
+    """Whether shifts often take a sample's bin to zero or its floor, which blinds the probe."""
     typical = batch.objective.typical
     points = np.vstack([typical, np.where(batch.objective.factors, typical, batch.fits.parameters)])
     cells = engine.evaluate(points, engine.model.data, "cells").cells
+    samples = [sample for channel in engine.model.channels for sample in channel.samples]
+    shifted = [any(isinstance(effect, Morphing) for effect in s.effects) for s in samples]
+    cells = cells[:, np.repeat(shifted, [len(sample.nominal) for sample in samples])]
     return ((cells[0] > 0) & (cells < EMPTY * cells[0])).any(axis=1).mean() > EMPTIED_TOYS
 
 
@@ -145,9 +143,37 @@ def _suspects(batch: Batch) -> Batch:
     return batch.part(np.union1d(ranked, batch.rows[:: 3 * SCREENED // SEARCHED]))
 
 
-def _misses(batch: Batch) -> tuple[Floats, Flags, Flags]:
-    """Each fit's margin, whether it missed its minimum, and whether it did so after the dips."""
-    first, margins = batch.fits.nll.copy(), minima.check_multimodality(batch)
+def _misses(batch: Batch) -> tuple[Floats, Floats, Flags, Flags]:
+    """Each fit's NLL and margin, and whether it missed its minimum at first and after the dips."""
+    first, margins = batch.fits.nll.copy(), minima.check_multimodality(batch, batch.rows)
     second = batch.fits.nll.copy()
     minima.restart_elsewhere(batch, batch.rows, range(ROUNDS))
-    return margins, first > batch.fits.nll + MISS, second > batch.fits.nll + MISS
+    return first, margins, first > batch.fits.nll + MISS, second > batch.fits.nll + MISS
+
+
+def _choose_thriftily(engine: "CompiledEngine", toys: _Toys) -> Search:
+    free = engine.batch(toys.data, toys.drawn_at, NOTHING)
+    plan = _plan(engine, free)
+    if not engine.has_poi:
+        return plan
+    minima.search(free, plan)
+    held = _plan(engine, _conditional(engine, toys, free))
+    return Search(max(plan.margin, held.margin), 0, plan.jumps, held.jumps)
+
+
+def _plan(engine: "CompiledEngine", batch: Batch) -> Search:
+    """Search some of the fits fully, and keep the jumps that also help the others."""
+    batch = batch.part(np.flatnonzero(batch.fits.converged))
+    margins = minima.least_margins(batch)
+    if margins.min(initial=1) >= minima.SAFE_MARGIN and not engine.objective.multiplied.any():
+        return NO_SEARCH
+    dips = NO_SEARCH if np.median(margins) < BLIND else DIPS_ONLY
+    batch.keep_record()
+    minima.search(batch, dips)
+    # A fit that has missed its minimum is likelier to have a high NLL.
+    explored, others = np.split(np.argsort(-batch.fits.nll), [len(batch.rows) // EXPLORED + 1])
+    before, rounds = batch.fits[explored], ROUNDS if engine.cost < LARGE else minima.SHORT_ROUNDS
+    minima.restart_elsewhere(batch, explored, range(rounds))
+    if not batch.has_several_minima(batch.rows).any():
+        return NO_SEARCH
+    return dips._replace(jumps=learn_jumps(batch.part(others), before, batch.fits[explored]))

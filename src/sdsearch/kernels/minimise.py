@@ -58,6 +58,8 @@ class Strategy(NamedTuple):
     """Whether the scratch memory holds a factorised Newton matrix, to be used in every step."""
     growth: float = 0.0
     """If positive, a step begins at most this many times as long as the last one that was cut."""
+    first_step: float = 1.0
+    """With `growth`: the share of the first step that is tried."""
 
 
 class Jobs(NamedTuple):
@@ -152,7 +154,8 @@ def minimise(
         shorter = where(on_line, shorter, length)
         first_bound, opening = linesearch.begin(m, w, bounds, accepted)
         if strategy.growth:
-            trust = where(fresh, 1.0, where(accepted, strategy.growth * trust, shorter))
+            trust = where(accepted, strategy.growth * trust, shorter)
+            trust = where(fresh, strategy.first_step, trust)
             opening = smaller(opening, trust)
         if len(jobs.logarithmic):
             opening = smaller(opening, logarithms.safe_length(w, jobs.logarithmic))
