@@ -14,6 +14,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from sdsearch.arrays import Floats, Integers
+from sdsearch.engines.compiled import CompiledEngine
+from sdsearch.engines.minima import NO_SEARCH
+from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import digest_of
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot
@@ -41,6 +44,9 @@ POOL_ERROR = 0.5
 """No first pool is larger than it takes for its own error to be this share of the tolerance."""
 DRAWING_COST, EVALUATIONS_PER_TOY = 12, 30
 """The nanoseconds that one datum of a pool takes, and the evaluations of one fitted toy."""
+WEIGHING_COST, SEARCH_COST = 15, 50
+"""Weighing a toy costs as much as drawing 15 data. Searching a small model's toy for other minima
+costs as much as 50 plain fits."""
 _DISTANCES = np.concatenate([[0], np.geomspace(0.01, 20, 63)])
 
 
@@ -165,6 +171,14 @@ def _edges(predicted: Floats, boundaries: Floats, scatter: float) -> Floats:
     return np.array(edges)
 
 
+def _fit_cost(problem: Problem) -> float:
+    """Roughly the nanoseconds of one fitted toy. It is no timing, as that would vary by the run."""
+    engine = problem.toy_engine
+    assert isinstance(engine, CompiledEngine)
+    searches = engine.is_cheap and engine.search != NO_SEARCH
+    return EVALUATIONS_PER_TOY * float(engine.cost) * (SEARCH_COST if searches else 1)
+
+
 def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
     """Share the time between drawing and fitting so that the error is least.
 
@@ -177,7 +191,7 @@ def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
     # The weights of one hypothesis under the two mixtures give the ratio of those mixtures.
     shares = np.exp(pilot.mixture.log_weights(pilot.pool, design.hypotheses[:1])[0] - logs[0])
     shares /= shares.sum()
-    cost_ratio = DRAWING_COST * len(problem.data) / (EVALUATIONS_PER_TOY * problem.compiled.cost)
+    cost_ratio = DRAWING_COST * (len(problem.data) + WEIGHING_COST) / _fit_cost(problem)
     importance = design.importance(pilot.predicted, weights)
     best = np.sqrt(cost_ratio / size) / max(pool_error, 1e-30)
     enough = size * (pool_error / POOL_ERROR) ** 2

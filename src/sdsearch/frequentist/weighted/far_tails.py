@@ -26,7 +26,6 @@ from sdsearch.frequentist.weighted.steps import Steps
 
 FAR = 2.7
 """A tail counts as far if its tilt lies this many standard deviations from the background."""
-MANY = 3
 ROUNDS, TOYS_PER_ROUND = 6, 256
 WIDEST = 1.6
 """No datum is drawn with more than this times its own standard deviation."""
@@ -78,9 +77,7 @@ def adapted(question: Question, mu: float, tilt: Floats, name: str) -> Steps[Com
     base = question.hypotheses(mu)[BACKGROUND if is_ratio else TESTED]
     # For CLs, only a deficit lies in the far tail of both hypotheses.
     is_outwards = (tilt - base) @ question.direction(mu) > 0
-    # With few systematics, the tilt alone finds the tail.
-    has_many = np.count_nonzero(family.widths) >= MANY
-    is_far = family.divergence(tilt, base) > FAR**2 / 2 and is_outwards and has_many
+    is_far = family.divergence(tilt, base) > FAR**2 / 2 and is_outwards
     is_observed = question.thresholds[0] is None or question.statistic == "q0"
     if question.statistic == "two-sided" or not (is_far and is_observed):
         return None
