@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from builders import counting, histosys, modifier, normsys, random_workspace, sample, workspace
-from scipy.optimize import brentq, minimize
+from scipy.optimize import brentq, minimize, minimize_scalar
 
 import sdsearch
 from sdsearch.diagnostics import bestfit, curvature
@@ -190,3 +190,45 @@ def test_the_ways_of_large_models_agree_with_refits(make, most_numbers, monkeypa
 def test_reference_values(shared, name, parameter, expected):
     found = sdsearch.fit(shared / "faults" / f"{name}.json", toys=0).parameters[parameter]
     assert (found.value, *sides(found)) == pytest.approx(expected, abs=0.005)
+
+
+def two_minima(counts):
+    """The second bin puts x near +3 or -3, and the sign decides the background in the first."""
+    return counting([4.0, 400.0], counts, histosys("x", [1, 500], [5.5, 498]), signal=[2, 0])
+
+
+def profile_on_a_grid(model, mus):
+    xs = np.linspace(-4, 4, 161)
+
+    def lowest(mu):
+        def nll(x):
+            return model.nll({"mu": mu, "x": x})
+
+        best = min(xs, key=nll)
+        return minimize_scalar(nll, bounds=(best - 0.05, best + 0.05)).fun
+
+    return np.array([lowest(mu) for mu in mus])
+
+
+@pytest.mark.parametrize("count", [9, 20])
+def test_the_errors_of_the_poi_reach_over_a_second_minimum(count):
+    result, model = fit(spec := two_minima([count, 700])), sdsearch.load(spec)
+    mu = result.parameters["mu"]
+    low, high = mu.value - mu.error_down, mu.value + mu.error_up
+    best, *ends = profile_on_a_grid(model, [mu.value, low, high])
+    assert ends[1] - best == pytest.approx(0.5, abs=1e-3)
+    assert low == pytest.approx(0, abs=1e-9) or ends[0] - best == pytest.approx(0.5, abs=1e-3)
+    # At x = -3 the background is 8.5, so this signal fits the first bin exactly.
+    other = (count - 8.5) / 2
+    assert low < other and min(result.profile.mu) < other
+    assert profile_on_a_grid(model, [other])[0] - best < 0.5
+    (note,) = (note for note in result.notes if "another minimum" in note)
+    assert "x = -" in note and "errors include it" in note
+    assert result.channels["SR"].postfit.error[1] == pytest.approx(700**0.5, 0.1)
+
+
+def test_a_second_minimum_is_named_without_a_poi_and_only_where_there_is_one():
+    spec = counting(400.0, 700, histosys("x", [500], [498]))
+    assert any("another minimum at x = -2.8" in note for note in fit(spec, fix={"mu": 0}).notes)
+    spec = counting(400.0, 700, histosys("x", [500], [300]))
+    assert not any("another minimum" in note for note in fit(spec, fix={"mu": 0}).notes)

@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from sdsearch.arrays import Floats, Integers
-from sdsearch.diagnostics.bestfit import BestFit, at_lowest_minimum, finite, minimise
+from sdsearch.diagnostics.bestfit import BestFit, at_lowest_minimum, finite, minimise, one_error
 from sdsearch.diagnostics.goodness import goodness_of_fit
 from sdsearch.diagnostics.groups import Groups, group_members
 from sdsearch.diagnostics.impacts import group_impacts, rank
 from sdsearch.diagnostics.minos import SIDES, Minimum, linear_paths
-from sdsearch.diagnostics.notes import fit_notes
+from sdsearch.diagnostics.notes import fit_notes, minima_notes
+from sdsearch.diagnostics.other_minima import OtherMinimum, other_minima, outermost_sides
 from sdsearch.diagnostics.plan import FitPlan
 from sdsearch.diagnostics.regions import region_yields
 from sdsearch.diagnostics.sparsity import batches
@@ -49,11 +50,13 @@ def diagnose(plan: FitPlan, session: Session, groups: Groups | None) -> FitResul
 
 def _result(plan: FitPlan, fit: BestFit, session: Session, groups: Groups | None) -> FitResult:
     problem, poi, whole = plan.problem, fit.poi, plan.whole
+    others = other_minima(fit)
+    sides = outermost_sides(fit, others)
     members = group_members(whole, fit.free, groups, problem.label, plan.signal)
     impacts, by_group = ByName[Impact](), ByName[GroupImpact]()
     profile, ranked = Profile(mu=[], profile=[], projection=[]), fit
     if poi is not None:
-        profile, ranked = _profile(fit, poi), _for_ranking(plan, fit, poi)
+        profile, ranked = _profile(fit, poi, others), _for_ranking(plan, fit, poi)
         impacts, by_group = rank(ranked, poi), group_impacts(ranked, poi, members)
     order = {name: place for place, name in enumerate(problem.workspace.channel_order)}
     channels = region_yields(fit, whole, plan.signal, plan.counts, members)
@@ -62,7 +65,8 @@ def _result(plan: FitPlan, fit: BestFit, session: Session, groups: Groups | None
     if problem.settings.toys != 0 and not problem.settings.asimov:  # Asimov data fit perfectly.
         toys = problem.settings.toys or DEFAULT_TOYS
         goodness, tail = goodness_of_fit(problem, session, fit.minimum, toys)
-    common = header(problem, *fit_notes(plan, fit, ranked, channels), fits=[fit.point])
+    notes = [*minima_notes(fit, others), *fit_notes(plan, fit, ranked, channels)]
+    common = header(problem, *notes, fits=[fit.point])
     common["poi"] = plan.poi_name
     correlated = _most_correlated(fit)
     return FitResult(
@@ -75,7 +79,7 @@ def _result(plan: FitPlan, fit: BestFit, session: Session, groups: Groups | None
         blind=plan.blind,
         groups={name: list(patterns) for name, patterns in (groups or {}).items()},
         nll=fit.minimum.nll,
-        parameters=_parameters(fit),
+        parameters=_parameters(fit, sides),
         correlated=[whole.names[index] for index in correlated],
         correlation=_correlations(fit, correlated)[:, correlated].round(5).tolist(),
         impacts=impacts,
@@ -100,12 +104,14 @@ def _for_ranking(plan: FitPlan, fit: BestFit, poi: int) -> BestFit:
     return at_lowest_minimum(partial(BestFit, poi=poi), released, plan.problem.label)
 
 
-def _parameters(fit: BestFit) -> ByName[FittedParameter]:
+def _parameters(fit: BestFit, sides: Floats) -> ByName[FittedParameter]:
     model, centres = fit.model, np.zeros(len(fit.point))
     constraints = model.constraints
     centres[constraints.parameters] = fit.minimum.data[model.n_bins :] / constraints.factors
     widths = np.where(fit.prefit_errors > 0, fit.prefit_errors, np.nan)
-    errors = np.where(fit.free, [fit.errors, *fit.sides.T], np.nan)
+    widened = one_error(sides, fit.minimum.room(np.arange(len(sides))))
+    symmetric = np.where((sides > fit.sides).any(axis=1), widened, fit.errors)
+    errors = np.where(fit.free, [symmetric, *sides.T], np.nan)
     (error, up, down), (share, share_up, share_down) = (
         map(finite, table) for table in (errors, errors / widths)
     )
@@ -151,12 +157,16 @@ def _most_correlated(fit: BestFit) -> Integers:
     return np.sort(known[np.argsort(-strength[known], kind="stable")[:MOST_CORRELATED]])
 
 
-def _profile(fit: BestFit, poi: int) -> Profile:
+def _profile(fit: BestFit, poi: int, others: list[OtherMinimum]) -> Profile:
     """Each side has its own scale, so that the curve is resolved on both sides of a kink."""
     minimum, index = fit.minimum, np.array([poi])
     sides = np.where(np.isnan(fit.sides[poi]), fit.curvature.sizes[poi], fit.sides[poi])
     reach = SIDES * np.minimum(PROFILE_REACH * sides, minimum.room(index)[0])
     moves = np.unique(np.outer(reach, np.linspace(0, 1, PROFILE_POINTS + 1)))
+    if far := [(other.point - fit.point)[poi] for other in others if other.errors_away[poi] > 1]:
+        room_up, room_down = minimum.room(index)[0]
+        low, high = max(min(*far, 0) + reach[1], -room_down), min(max(*far, 0) + reach[0], room_up)
+        moves = np.unique([*moves, *far, *np.linspace(low, high, 2 * PROFILE_POINTS + 1)])
     held = index.repeat(len(moves))
     rises, _ = minimum.refit(held, moves, linear_paths(fit.parabola, held), minimum.poi_effort)
     points = np.tile(fit.point, (len(moves), 1))

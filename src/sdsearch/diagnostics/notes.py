@@ -5,9 +5,28 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sdsearch.diagnostics.bestfit import BestFit
+from sdsearch.diagnostics.other_minima import OtherMinimum
 from sdsearch.diagnostics.plan import FitPlan
 from sdsearch.results.diagnostics import ChannelYields
 from sdsearch.spelling import listing
+
+MOST_NAMED = 3
+"""Of the other minima, and of the parameters that set each apart."""
+
+
+def minima_notes(fit: BestFit, others: Sequence[OtherMinimum]) -> Iterator[str]:
+    for other in others[:MOST_NAMED]:
+        farthest = np.argsort(-other.errors_away, kind="stable")[:MOST_NAMED]
+        moved = [index for index in farthest if other.errors_away[index] > 1 and index != fit.poi]
+        named = moved if fit.poi is None else [fit.poi, *moved]
+        place = ", ".join(f"{fit.model.names[i]} = {other.point[i]:z.3g}" for i in named)
+        is_spanned = fit.poi is not None and other.rise < 0.5
+        yield (
+            f"The likelihood has another minimum at {place}, whose NLL is only {other.rise:.2f} "
+            "higher. "
+            + ("The POI's errors include it. All other" if is_spanned else "All")
+            + " errors, the impacts and the yields describe the best fit alone."
+        )
 
 
 def fit_notes(
