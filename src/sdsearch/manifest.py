@@ -34,6 +34,10 @@ class Axis(Stored):
 
 class BinnedAxis(Axis):
     edges: list[float]
+    overflow: bool = False
+    """The last bin also holds everything above the last edge."""
+    underflow: bool = False
+    """The first bin also holds everything below the first edge."""
 
 
 class Region(Stored):

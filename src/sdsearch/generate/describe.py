@@ -56,7 +56,13 @@ def regions(collector: Collector, histograms: Histograms, assembled: Assembled) 
 def _flattened(region: BinnedRegion) -> list[BinnedAxis]:
     tables = region.table.axes or [AxisConfig()] * len(region.axes)
     return [
-        BinnedAxis(label=t.label or t.column or name, unit=t.unit or "", edges=list(bins.edges))
+        BinnedAxis(
+            label=t.label or t.column or name,
+            unit=t.unit or "",
+            edges=list(bins.edges),
+            overflow=bool(bins.overflow),
+            underflow=bool(bins.underflow),
+        )
         for name, t, bins in zip("xyz", tables, region.axes, strict=False)
     ]
 
