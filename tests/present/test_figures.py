@@ -155,3 +155,16 @@ def test_a_plot_takes_a_list_of_one_and_explains_the_wrong_kind_of_result():
         plots.plot_limits(made.mass_scan(made.limit), compare=made.mass_scan(made.p0))
     with pytest.raises(UsageError, match="was given a str"):
         plots.plot_pulls("results/fit/ws.json")
+
+
+def test_templates_show_their_smallest_background_and_leave_room_for_the_legend():
+    backgrounds = {"top": [18, 15], "Z": [0.5, 0.4], "ttZ": [0.04, 0.03]}
+    spectrum = Spectrum(
+        name="SR", axis=Axis(), edges=[2, 4, 5], backgrounds=backgrounds, signals=[], data=[19, 12]
+    )
+    figure = plots.plot_templates(spectrum)
+    rendered(figure, "png")
+    (axes,) = figure.axes
+    assert axes.get_ylim()[0] < 0.02
+    top_of_bar = axes.transData.transform((4.5, 12 + poisson_errors(12)[1]))[1]
+    assert axes.get_legend().get_window_extent().y0 > top_of_bar

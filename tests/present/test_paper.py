@@ -15,7 +15,7 @@ from matplotlib.text import Text
 from present import made
 
 import sdsearch
-from sdsearch.manifest import Axis, Manifest, ManifestEntry, Presentation, Region
+from sdsearch.manifest import Axis, BinnedAxis, Manifest, ManifestEntry, Presentation, Region
 from sdsearch.present import catalogue, plots, publish, terminal
 from sdsearch.present.catalogue import Detail
 from sdsearch.present.current import current_results
@@ -79,6 +79,27 @@ def steps(axes, filled):
 
 def legend(figure):
     return [label.get_text() for label in figure.axes[0].get_legend().get_texts()]
+
+
+def test_the_bins_of_a_flattened_region_are_named_by_their_ranges(tmp_path):
+    axes = [
+        BinnedAxis(label="$m_T$", unit="GeV", edges=[350, 450, 600], overflow=True),
+        BinnedAxis(label="Jets", edges=[2, 4, 6]),
+    ]
+    region = Region(name="SR", role="signal", edges=range(5), flattened=axes)
+    entry = ManifestEntry(mass=None, signal_yield=0, signal={}, regions=[region], digest="")
+    manifest = Manifest(seed=1, axis=Axis(), workspaces={"w.json": entry})
+    (tmp_path / "manifest.json").write_text(manifest.model_dump_json())
+    model = workspace(
+        {"SR": [sample("b", [4, 3, 2, 1], modifier("mu", "normfactor"))]}, {"SR": [4] * 4}
+    )
+    fit = sdsearch.fit(save(tmp_path / "w.json", model), toys=0)
+    assert fit.tables()["fit_yields"]["Range"] == [
+        f"$m_T$ {mass} GeV, Jets {jets}" for mass in ("350–450", "≥ 450") for jets in ("2–4", "4–6")
+    ]
+    ratio = plots.plot_yields(fit, channel="SR").axes[1]
+    assert ratio.get_xticklabels()[2].get_text() == "≥ 450\n2–4"
+    assert ratio.get_xlabel() == "$m_T$ [GeV], Jets"
 
 
 def test_the_signal_is_a_line_and_a_negative_sample_goes_down(fits):

@@ -1,8 +1,11 @@
 """The regions and samples of a fit, in the order in which tables and figures show them."""
 
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 
+from sdsearch.manifest import BinnedAxis
 from sdsearch.present.built import Built, built
 from sdsearch.present.wording import some_of
 from sdsearch.results.diagnostics import ChannelYields, FitResult
@@ -20,6 +23,32 @@ def edges_of(region: ChannelYields, known: Built) -> list[float] | None:
     if (stated and stated.flattened) or (axis and axis.label == "Bin"):
         return None
     return region.edges if len(region.edges or []) == len(region.prefit.total) + 1 else None
+
+
+def axes_of(region: ChannelYields, known: Built) -> list[BinnedAxis]:
+    """The physical axes of a region's bins, of which the last varies fastest. It may have none."""
+    if (stated := known.regions.get(region.name)) is None:
+        return []
+    if (edges := edges_of(region, known)) and (axis := known.axis_of(region.name)):
+        flows = {"overflow": stated.overflow, "underflow": stated.underflow}
+        return [BinnedAxis(label=axis.label, unit=axis.unit, edges=edges, **flows)]
+    bins = math.prod(len(axis.edges) - 1 for axis in stated.flattened)
+    return stated.flattened if bins == len(region.prefit.total) else []
+
+
+def bin_ranges(axes: list[BinnedAxis]) -> list[tuple[str, ...]]:
+    """For each bin, its range along each axis, such as ("350–450", "≥ 180")."""
+
+    def ranges(axis: BinnedAxis) -> list[str]:
+        edges = [f"{edge:.10g}".replace("-", "−") for edge in axis.edges]
+        found = [f"{low}–{high}" for low, high in itertools.pairwise(edges)]
+        if axis.underflow:
+            found[0] = f"below {edges[1]}"
+        if axis.overflow:
+            found[-1] = "any" if axis.underflow and not found[1:] else f"≥ {edges[-2]}"
+        return found
+
+    return list(itertools.product(*map(ranges, axes)))
 
 
 def flow_note(names: Iterable[str], known: Built) -> str:

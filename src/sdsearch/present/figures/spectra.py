@@ -1,5 +1,6 @@
 """The distributions that the workspaces were built from."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ from sdsearch.templates import SignalCurve, SignalValues, Spectrum
 
 S = TypeVar("S", SignalCurve, SignalValues)
 _DECADES = 7
+_LEGEND_ROW = 0.052
+"""The share of the axes' height that one row of the legend takes."""
 
 
 @styled
@@ -99,7 +102,11 @@ def plot_templates(
     if signal := _chosen(spectrum.signals, mass):
         outline = axes.stairs(signal.values / widths, spectrum.edges, color=RED, linewidth=2)
         entries[_signal_label(signal.mass, unit)] = outline
-    _finish(axes, entries, heights, heights.max())
+    # The axis reaches low enough to show the lowest layer of the stack, and the signal.
+    peaks = [values.max() for values in ordered.values()][:1]
+    if signal:
+        peaks.append((signal.values / widths).max())
+    _finish(axes, entries, np.append(heights, peaks), max([heights.max(), *peaks]))
     return figure
 
 
@@ -160,7 +167,7 @@ def _panel(
         entries[wording.DATA["sampled"] if sampled else "Data"] = axes.errorbar(
             centres[seen], density, errors / widths[seen], zorder=4, **style.POINTS
         )
-        heights = np.concatenate([heights, density])
+        heights = np.concatenate([heights, density, density + errors[1] / widths[seen]])
         if (empty := centres[data == 0]).size:
             marks = {"ls": "", "marker": "v", "ms": 4, "color": "black", "zorder": 4}
             place = axes.get_xaxis_transform()
@@ -170,5 +177,7 @@ def _panel(
 
 def _finish(axes: Axes, entries: Entries, heights: np.ndarray, peak: float) -> None:
     shown = np.append(heights[heights > peak / 10**_DECADES], peak)
-    style.make_room(axes, shown, [shown.min() / 3], share=0.85, log=True)
-    style.legend(axes, entries, ncols=1 + len(entries) // 8)
+    columns = 1 if len(entries) < 4 else 2
+    share = max(0.5, 0.95 - _LEGEND_ROW * math.ceil(len(entries) / columns))
+    style.make_room(axes, shown, [shown.min() / 3], share=share, log=True)
+    style.legend(axes, entries, ncols=columns, fontsize=11)

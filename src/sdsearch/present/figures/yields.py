@@ -12,16 +12,25 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from sdsearch.errors import UsageError
+from sdsearch.manifest import BinnedAxis
 from sdsearch.present import wording
 from sdsearch.present.built import built
 from sdsearch.present.figures import canvas, style
 from sdsearch.present.figures.canvas import styled
 from sdsearch.present.figures.spectra import stack
 from sdsearch.present.figures.style import BLUE, GREY, PALETTE, RED, Entries
-from sdsearch.present.regions import edges_of, flow_note, regions_of, sample_order, shares
+from sdsearch.present.regions import (
+    axes_of,
+    bin_ranges,
+    edges_of,
+    flow_note,
+    regions_of,
+    sample_order,
+    shares,
+)
 from sdsearch.results.diagnostics import ChannelYields, FitResult, Yields
 
-MOST_REGION_LABELS = 60
+MOST_REGION_LABELS, MOST_BIN_LABELS = 60, 40
 LOG_RANGE = 30
 """The ratio of the largest yield to the smallest, above which the axis is logarithmic."""
 _OTHERS = "Other samples"
@@ -73,6 +82,8 @@ def plot_yields(result: FitResult, postfit: bool = True, channel: str | None = N
         ratio.set_xlabel(style.axis_label(axis) if axis else "Observable")
         if flow := flow_note([regions[0].name], known):
             canvas.entitle(top, f"{style.heading(result)}. {flow}")
+    elif len(regions) == 1 and (flattened := axes_of(regions[0], known)):
+        _name_bins(ratio, flattened)
     elif len(regions) == 1:
         ratio.xaxis.set_minor_locator(NullLocator())
         ratio.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -259,6 +270,18 @@ def _draw_ratio(axes: Axes, result: FitResult, row: _Row, edges: np.ndarray, pos
     axes.set_ylim(max(-0.1, 1 - reach), 1 + min(reach, 4))
     label = "Data / bkg." if _knows_signal(result) else "Data / model"
     axes.set_ylabel(label, fontsize=13, loc="center")
+
+
+def _name_bins(bottom: Axes, axes: list[BinnedAxis]) -> None:
+    """Label each bin of a flattened region with its range along each axis."""
+    ranges = bin_ranges(axes)
+    step = math.ceil(len(ranges) / MOST_BIN_LABELS)
+    crowded = len(ranges) * (2 + max(len(span) for spans in ranges for span in spans)) > 70
+    labels = [(", " if crowded else "\n").join(spans) for spans in ranges[::step]]
+    turned: Any = {"rotation": 90, "fontsize": 10} if crowded else {"fontsize": 12}
+    bottom.xaxis.set_minor_locator(NullLocator())
+    bottom.set_xticks(range(0, len(ranges), step), labels, **turned)
+    bottom.set_xlabel(", ".join(map(style.axis_label, axes)))
 
 
 def _name_regions(top: Axes, bottom: Axes, result: FitResult, sizes: dict[str, int]) -> None:

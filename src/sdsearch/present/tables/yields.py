@@ -4,10 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from sdsearch.manifest import BinnedAxis, Presentation
 from sdsearch.present import wording
 from sdsearch.present.built import built
 from sdsearch.present.labels import Labelled
-from sdsearch.present.regions import edges_of, flow_note, regions_of, sample_order
+from sdsearch.present.regions import (
+    axes_of,
+    bin_ranges,
+    edges_of,
+    flow_note,
+    regions_of,
+    sample_order,
+)
 from sdsearch.present.tables.detail import names_column, table_about
 from sdsearch.present.tables.model import Cell, Column, Number, Table
 from sdsearch.present.tables.summary import count_cell
@@ -98,12 +106,27 @@ def _bin_columns(result: FitResult, bins: Sequence[tuple[ChannelYields, int]]) -
         names_column("Bin", [i for _, i in bins]),
     ]
     known, regions = built(result), {region.name: region for region, _ in bins}
+    axes = {key: axes_of(region, known) for key, region in regions.items()}
+    measured = {(axis.label, axis.unit) for own in axes.values() for axis in own}
+    if len(measured) > 1 or any(own[1:] for own in axes.values()):
+        ranges = {key: _ranges(own) for key, own in axes.items() if own}
+        named = [ranges[region.name][i] if region.name in ranges else "" for region, i in bins]
+        columns.append(names_column("Range", named))
     edges = {key: edges_of(region, known) for key, region in regions.items()}
     if any(edges.values()):
         for label, side in (("From", 0), ("To", 1)):
             cells = [e[i + side] if (e := edges[region.name]) else None for region, i in bins]
             columns.append(Column(label, cells))
     return columns
+
+
+def _ranges(axes: list[BinnedAxis]) -> list[str]:
+    """Each bin in words, such as "MET 350–450 GeV, Jets ≥ 4". The labels may hold mathematics."""
+    texts = [
+        ", ".join(f"{a.label} {span} {a.unit}".strip() for a, span in zip(axes, spans, strict=True))
+        for spans in bin_ranges(axes)
+    ]
+    return [Labelled.of(text, Presentation(labels={text: text})) for text in texts]
 
 
 def _per_bin(yields: Yields, i: int, background: bool) -> Number:
@@ -138,7 +161,8 @@ def _by_bin_and_sample(result: FitResult, regions: Sequence[ChannelYields]) -> T
         for i in range(len(region.prefit.total))
         for sample in sorted(region.prefit.samples, key=places.__getitem__)
     ]
-    columns = _bin_columns(result, [(region, i) for region, i, _ in rows])[:2]
+    columns = _bin_columns(result, [(region, i) for region, i, _ in rows])
+    columns = [column for column in columns if column.role == "name"]
     columns.append(names_column("Sample", [name(sample) for _, _, sample in rows]))
     for stage, label in STAGES.items():
         parts = [(getattr(region, stage), i, sample) for region, i, sample in rows]
