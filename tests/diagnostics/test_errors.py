@@ -6,7 +6,7 @@ from builders import counting, histosys, modifier, normsys, random_workspace, sa
 from scipy.optimize import brentq, minimize, minimize_scalar
 
 import sdsearch
-from sdsearch.diagnostics import bestfit, curvature
+from sdsearch.diagnostics import bestfit, curvature, minos
 
 
 def fit(spec, *settings, **options):
@@ -232,3 +232,25 @@ def test_a_second_minimum_is_named_without_a_poi_and_only_where_there_is_one():
     assert any("another minimum at x = -2.8" in note for note in fit(spec, fix={"mu": 0}).notes)
     spec = counting(400.0, 700, histosys("x", [500], [300]))
     assert not any("another minimum" in note for note in fit(spec, fix={"mu": 0}).notes)
+
+
+@pytest.mark.parametrize("tolerance", [minos.TOLERANCE, minos.POI_TOLERANCE])
+@pytest.mark.parametrize("guess", [0.4, 40])
+def test_a_crossing_is_found_on_a_shoulder_of_the_profile(guess, tolerance):
+    def rises(rows, distances):
+        return 0.5 * (distances / 1.8) ** 0.05
+
+    found = minos.crossings(rises, np.array([float(guess)]), np.array([np.inf]), tolerance)
+    assert found == pytest.approx([1.8], max(2 * tolerance, minos.NARROWEST))
+
+
+@pytest.mark.parametrize("scale", [1e-5, 1e-9, 1e-15])
+def test_a_bounded_factor_on_a_vanishing_sample_changes_no_other_error(scale):
+    samples = [
+        sample("b", 100, modifier("mu", "normfactor")),
+        sample("tiny", scale, modifier("u", "normfactor")),
+    ]
+    result = fit(workspace({"SR": samples}, {"SR": 100}), bounded("u", 0.5, 1.5))
+    assert result.parameters["mu"].error == pytest.approx(0.1, 0.01)
+    assert result.channels["SR"].postfit.error == pytest.approx([10], 0.01)
+    assert sum(sides(result.parameters["u"])) == pytest.approx(1)

@@ -19,6 +19,8 @@ AGREEMENT = 0.05
 """The Hessian's error stands for both sides if it is this close to the mean of the profile's."""
 MISLEADING = 1.25
 """The covariance is corrected where its error and the profile's differ by this factor."""
+FLAT = 1e3
+"""An error that is this many times the profile's cannot be corrected without losing its digits."""
 MOST_CORRECTIONS = 100
 ALL_REFITTED, LEADING = 500, 50
 """Up to this many free parameters, each gets refits of its own. Of more, the leading ones do."""
@@ -148,7 +150,8 @@ class BestFit:
         proportional fitting (Speed and Kiiveri, Ann. Statist. 14 (1986) 138).
         """
         covariance, wanted = self.parabola, self._profiled
-        if (closed := covariance.is_flat & (wanted > 0)).any():  # By a slope or by bounds.
+        is_flat = covariance.is_flat | (covariance.errors > FLAT * wanted)
+        if (closed := is_flat & (wanted > 0)).any():  # By a slope or by bounds.
             extra = np.divide(1, wanted**2, out=np.zeros(len(wanted)), where=closed)
             covariance = self.curvature.covariance(self.free, extra)
         known = np.flatnonzero((wanted > 0) & (covariance.errors > 0) & self.dependence.is_seen)

@@ -24,6 +24,9 @@ HESSIAN_NOISE, ROUNDING = 1e-6, 1e-12
 unit diagonal."""
 RIDGE = 1e-8
 """Added to that diagonal where J' W J is not formed, so that every block can be inverted alone."""
+UNMEASURED = 1e3
+"""A parameter whose error would be this many times its whole range has no curvature to speak of,
+such as one that scales a signal which the fit has put at zero."""
 
 
 class Curvature:
@@ -35,8 +38,10 @@ class Curvature:
         self._rate_slopes = self.slopes[: model.n_bins]
         information = self._rate_slopes.power(2).T @ (1 / (np.abs(self._rates) + 1))
         information += model.widths**-2.0
+        ranges = np.where(dependence.free, np.ptp(dependence.engine.bounds, axis=1), np.inf)
+        information[information < (UNMEASURED * ranges) ** -2.0] = 0
         self._is_idle = dependence.free & (information == 0)
-        self.sizes = np.where(information > 0, information, 1) ** -0.5
+        self.sizes = np.minimum(np.where(information > 0, information, 1) ** -0.5, ranges)
         """A rough error for each parameter with all the others held, which is never zero."""
         self._is_wide = dependence.blocks.cost > MOST_NUMBERS
         self._hessian = None if self._is_wide else self._smooth_hessian()

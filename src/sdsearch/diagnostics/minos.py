@@ -23,6 +23,8 @@ TOLERANCE, POI_TOLERANCE = 1e-2, 1e-5
 """How close to 1 the last z must be. The error is then interpolated, so it is closer still."""
 GROWTH = 10
 """The most that one round changes a distance by, until the crossing is bracketed."""
+SHOULDER = 0.1
+"""Where z grows more slowly than this power of the distance, the profile counts as level."""
 FARTHEST = 1e5
 """A profile that has not risen by 1/2 at this many times the first guess never does."""
 NARROWEST = 1e-4
@@ -124,6 +126,7 @@ def crossings(
     It is the whole `room` if a bound comes first, and NaN if there is no crossing or the fits near
     it fail. Each step takes z as a power of the distance, through the last two points. A step that
     would leave the bracket, or that follows one that gained little, halves the bracket instead.
+    With no bracket yet, such a step at least doubles or halves the distance.
     """
     found = np.where(room > 0, np.nan, 0.0)
     rows = np.flatnonzero(room > 0)
@@ -139,16 +142,21 @@ def crossings(
         high_z = np.where(inside, high_z, z)
         with np.errstate(all="ignore"):
             power = np.log(z / last_z) / np.log(distance / last_distance)
-            power = np.where(np.isfinite(power) & (power > 0.1), power, 1)
+            # On a shoulder z hardly changes, so it has to be closer to 1 to fix the distance.
+            allowed = tolerance * np.where(np.abs(power) < SHOULDER, np.abs(power) + 0.01, 1)
+            power = np.where(np.isfinite(power) & (power > SHOULDER), power, 1)
             step = np.nan_to_num(z ** (-1 / power), nan=0.5).clip(1 / GROWTH, GROWTH)
             is_slow = ~(np.abs(np.log(z)) < 0.7 * np.abs(np.log(last_z)))
         proposal = distance * step
-        is_close, is_bound = np.abs(z - 1) < tolerance, inside & (distance >= room[rows])
+        is_close, is_bound = np.abs(z - 1) < allowed, inside & (distance >= room[rows])
         is_jump = (high - low < NARROWEST * low) & ~is_close
         found[rows[is_jump]] = np.where(np.isnan(high_z), np.nan, low)[is_jump]
         found[rows[is_close | is_bound]] = np.minimum(proposal, room[rows])[is_close | is_bound]
         halve = (low > 0) & np.isfinite(high) & (is_slow | (proposal <= low) | (proposal >= high))
         proposal[halve] = np.sqrt(low[halve] * high[halve])
+        stalled = is_slow & np.isfinite(last_z) & ((low == 0) | np.isinf(high))
+        doubled = np.where(inside, np.maximum(proposal, 2 * low), np.minimum(proposal, high / 2))
+        proposal[stalled] = doubled[stalled]
         is_open = np.isinf(room[rows]) & (low > FARTHEST * guesses[rows])
         going = ~(is_close | is_bound | is_jump | is_open)
         last_distance, last_z = distance[going], z[going]
