@@ -193,8 +193,8 @@ class Batch:
         return Fits(points, outcome[:, VALUE], outcome[:, CONVERGED] > 0, np.zeros(len(rows), bool))
 
     def _frozen_matrix(self) -> NDArray[np.uintp]:
-        """The factorised Newton matrix at the typical point, for data that it predicts exactly."""
-        objective, held = self.objective, self.held.all(axis=0)
+        """The factorised Newton matrix at the typical point, which all fits of a model share."""
+        objective, held = self.objective, np.asarray(self.held.all(axis=0))
         if (key := held.tobytes()) not in objective.matrices:
             # From a cold start the weights are Fisher's, which do not depend on the data.
             points = np.tile(objective.typical, (WIDTH, 1))

@@ -65,7 +65,7 @@ class CompiledEngine(Engine):
         first = np.arange(1, len(system.core) + 1) - np.diff(system.row_start)
         algebra = ((np.diff(system.outer_start) ** 2.0).sum() + factorisation_cost(first)) / 8
         self.cost = count_terms(layout) + len(model.data) + algebra
-        """Roughly the nanoseconds of one evaluation."""
+        """Roughly the nanoseconds of one evaluation with its Newton step."""
         parameters_in_core = (system.core < len(self.bounds)).all()
         self._algebra_dominates = parameters_in_core and algebra > max(
             FREEZING * count_terms(layout), CHEAP

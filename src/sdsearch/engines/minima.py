@@ -28,7 +28,7 @@ SHORT_ROUNDS, ROUNDS = 3, 5
 
 
 class Search(NamedTuple):
-    """How far to look. A fit's margin (see `kernels.probe`) says how safe it is from 1 down."""
+    """How far to look. A fit's margin (see `kernels.probe`) is 1 if it is safe, and less if not."""
 
     margin: float
     """A fit whose margin is below this is in doubt."""

@@ -2,9 +2,9 @@
 
 With y = W J d it is the quasi-definite system [[D, J'], [J, -1/W]] [d, y] = [r, 0], which has an
 LDL' factorisation in any order (Vanderbei, SIAM J. Optim. 5 (1995) 100).
-Parameters of a single bin go first, then whichever of the
-parameters and the bins is cheaper to remove, and only the rest is dense. An infinite pivot takes
-a held parameter, or a bin without weight, out of the system.
+Parameters of a single bin go first, then whichever of the parameters and the bins is cheaper to
+remove. The rest, the core, is factorised in one piece. An infinite pivot takes a held parameter, or
+a bin without weight, out of the system.
 """
 
 import numpy as np
