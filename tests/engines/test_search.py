@@ -65,10 +65,31 @@ def test_the_pilot_finds_minima_that_the_probe_cannot_see(monkeypatch):
     np.testing.assert_allclose(prepared, right, atol=1e-3, rtol=0)
 
 
-def test_the_pilot_keeps_the_shortcuts_where_they_are_safe():
-    case = problem(EXAMPLE)
+def uniform_constraint():
+    """A companion sample with a factor in [0, 1], which often ends on a bound."""
+    beta, theta = modifier("beta", "normfactor"), modifier("theta", "normfactor")
+    channels = {
+        region: [
+            sample("signal", signal, modifier("mu", "normfactor")),
+            sample("a", a, beta),
+            sample("a varied", a * shift, beta, theta),
+            sample("b", b),
+            sample("b varied", b * shift, theta),
+        ]
+        for region, signal, a, b, shift in (("CR", 0.0, 850.0, 26.0, 0.01), ("SR", 5, 20, 3, 0.2))
+    }
+    return workspace(channels, {"CR": 870, "SR": 24}, [{"name": "theta", "bounds": [[0, 1]]}])
+
+
+@pytest.mark.parametrize("source", [EXAMPLE, uniform_constraint()], ids=["example", "uniform"])
+def test_the_pilot_keeps_the_shortcuts_where_they_are_safe(source):
+    case = problem(source)
     assert case.engine.search == DIPS_ONLY
     assert case.toy_engine.search == NO_SEARCH
+
+
+def test_the_example_keeps_its_linear_predictor():
+    case = problem(EXAMPLE)
     assert case.toy_engine.starts(case.generating_point(0), PREDICTOR_TOYS).effort == "warm"
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsearch.arrays import Floats, Integers
+from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.engines.batch import JOBS_AT_ONCE, TOY, Batch
 from sdsearch.engines.jumps import Jump
 from sdsearch.engines.objective import normal_noise
@@ -49,8 +49,9 @@ FULL_SEARCH = Search(np.inf, ROUNDS)
 
 def search(batch: Batch, plan: Search) -> None:
     """Improve the batch's fits in place."""
-    if plan != FULL_SEARCH:
-        restart_elsewhere(batch, degenerate_rows(batch), range(ROUNDS))
+    if plan != FULL_SEARCH and batch.objective.switches.any():
+        troubled = is_switched_off(batch) | batch.fits.retried
+        restart_elsewhere(batch, batch.rows[troubled], range(ROUNDS))
     if jumps := plan.conditional_jumps if batch.held.any() else plan.jumps:
         starts = np.concatenate([jump(batch, batch.rows) for jump in jumps])
         batch.restart(np.tile(batch.rows, len(jumps)), starts)
@@ -70,17 +71,10 @@ def restart_strays(batch: Batch) -> None:
     restart_elsewhere(batch, strays, range(ROUNDS))
 
 
-def degenerate_rows(batch: Batch) -> Integers:
-    """Where a product of free factors has a factor on its bound, or gave the minimiser trouble.
-
-    With one factor at zero the others have no slope, so any values of theirs pass for a minimum.
-    """
-    objective, fits = batch.objective, batch.fits
-    if not objective.multiplied.any():
-        return batch.rows[:0]
-    factors = objective.multiplied & (np.arange(len(objective.bounds)) != objective.poi)
-    values, (low, high) = fits.parameters[:, factors], objective.bounds[factors].T
-    return batch.rows[((values <= low) | (values >= high)).any(axis=1) | fits.retried | fits.failed]
+def is_switched_off(batch: Batch) -> Flags:
+    """Where a factor on its lower bound leaves another with no slope, and so at any value."""
+    switches, bounds = batch.objective.switches, batch.objective.bounds
+    return np.asarray((batch.fits.parameters[:, switches] <= bounds[switches, 0]).any(axis=1))
 
 
 def least_margins(batch: Batch) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sdsearch.arrays import Flags, Floats
+from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.kernels.layout import Layout
 from sdsearch.kernels.scratch import Scratch
 from sdsearch.model.model import Model
@@ -43,18 +43,35 @@ class Objective:
         return factors
 
     @cached_property
+    def _products(self) -> list[Integers]:
+        """The free factors of each sample."""
+        used = [
+            np.concatenate([np.empty(0, np.intp), *(e.parameters.ravel() for e in sample.effects)])
+            for channel in self.model.channels
+            for sample in channel.samples
+        ]
+        return [np.unique(acting[self.free_factors[acting]]) for acting in used]
+
+    @cached_property
     def multiplied(self) -> Flags:
         """The free factors that act on a sample together with another, as in the ABCD method."""
         multiplied, families = np.zeros(len(self.bounds), bool), self.model.parameters.families
-        if self.free_factors.sum() < 2:
-            return multiplied
-        for channel in self.model.channels:
-            for sample in channel.samples:
-                used = [effect.parameters.ravel() for effect in sample.effects]
-                acting = np.concatenate([np.empty(0, np.intp), *used])
-                acting = acting[self.free_factors[acting]]
-                multiplied[acting] |= len({families[p] for p in acting.tolist()}) > 1
+        for acting in self._products if self.free_factors.sum() > 1 else []:
+            multiplied[acting] |= len({families[p] for p in acting.tolist()}) > 1
         return multiplied
+
+    @cached_property
+    def switches(self) -> Flags:
+        """The free factors, but the POI, that at zero leave another one with no effect at all."""
+        switches, families = (
+            np.zeros(len(self.bounds), bool),
+            np.array(self.model.parameters.families),
+        )
+        for family in set(families[self.multiplied]):
+            samples = [acting for acting in self._products if family in families[acting]]
+            shared = set.intersection(*(set(families[acting]) for acting in samples)) - {family}
+            switches |= np.isin(families, list(shared))
+        return switches & self.free_factors & (np.arange(len(switches)) != self.poi)
 
     @cached_property
     def per_bin(self) -> Flags:

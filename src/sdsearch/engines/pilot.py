@@ -103,7 +103,7 @@ def _choose_strictly(engine: "CompiledEngine", toys: _Toys) -> Search:
     batches = [engine.batch(toys.data, toys.drawn_at, NOTHING)]
     if engine.has_poi:
         batches += [_conditional(engine, toys, batches[0]), *_from_predictor(engine, toys)]
-    if any(len(minima.degenerate_rows(b)) or _empties_a_sample(engine, b) for b in batches):
+    if any(minima.is_switched_off(b).any() or _empties_a_sample(engine, b) for b in batches):
         return FULL_SEARCH
     batches = [batch.part(np.flatnonzero(batch.fits.converged)) for batch in batches]
     trials = [_misses(_suspects(batch)) for batch in batches]
@@ -139,6 +139,8 @@ def _empties_a_sample(engine: "CompiledEngine", batch: Batch) -> bool:
 
 def _suspects(batch: Batch) -> Batch:
     """A second minimum needs a bent NLL or large residuals. A third of these are at random."""
+    if batch.objective.switches.any():  # Such products have minima that give no sign of it.
+        return batch
     ranked = np.argsort([minima.least_margins(batch), -batch.fits.nll], axis=1)[:, : SEARCHED // 3]
     return batch.part(np.union1d(ranked, batch.rows[:: 3 * SCREENED // SEARCHED]))
 
