@@ -8,6 +8,7 @@ import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.diagnostics import minos
+from sdsearch.diagnostics.built_terms import poisson_terms
 from sdsearch.diagnostics.covariance import Covariance
 from sdsearch.diagnostics.curvature import Curvature
 from sdsearch.diagnostics.minos import LowerMinimum, Minimum
@@ -166,7 +167,9 @@ class BestFit:
     @cached_property
     def prefit_errors(self) -> Floats:
         """The widths of the constraints, and zero for fixed and unconstrained parameters."""
-        width = self.model.widths
+        width = self.model.widths.copy()
+        for parameter, _, tau in poisson_terms(self.model):
+            width[parameter] = tau**-0.5
         return np.where(self.free & np.isfinite(width), width, 0)
 
 

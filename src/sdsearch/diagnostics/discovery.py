@@ -38,7 +38,7 @@ from sdsearch.settings import Settings
 from sdsearch.spelling import listing
 
 POI = "signal events"
-_SOME_BINS = re.compile(r"(.*)\[(\d{0,9})(:?)(\d{0,9})\]")
+_SOME_BINS = re.compile(r"(.*)\[((?:-?\d{1,9})?)(:?)((?:-?\d{1,9})?)\]")
 """CHANNEL[2] or CHANNEL[1:], counted as in Python."""
 
 
@@ -98,9 +98,10 @@ def _locate(workspace: Workspace, region: str) -> tuple[str, range]:
     match = None if region in spans else _SOME_BINS.fullmatch(region)
     channel, first, colon, last = match.groups() if match else (region, "", ":", "")
     require_channel(workspace, channel, "--region")
-    size, start = spans[channel].stop - spans[channel].start, int(first or 0)
-    stop = int(last or size) if colon else start + 1
-    if not start < stop <= size:
+    size = spans[channel].stop - spans[channel].start
+    start, stop = (n + size * (n < 0) for n in (int(first or 0), int(last or size)))
+    stop = stop if colon else start + 1
+    if not 0 <= start < stop <= size:
         raise InputError(
             f"{workspace.label}: --region {region!r}: the bins of {channel!r} are 0 to {size - 1}. "
             f"Choose some of them, as in '{channel}[0]' or '{channel}[0:{size}]'."

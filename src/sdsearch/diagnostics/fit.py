@@ -7,6 +7,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats, Integers
 from sdsearch.diagnostics.bestfit import BestFit, at_lowest_minimum, finite, minimise, one_error
+from sdsearch.diagnostics.built_terms import companions_of, meant_kinds, poisson_terms
 from sdsearch.diagnostics.goodness import goodness_of_fit
 from sdsearch.diagnostics.groups import Groups, group_members
 from sdsearch.diagnostics.impacts import group_impacts, rank
@@ -52,14 +53,16 @@ def _result(plan: FitPlan, fit: BestFit, session: Session, groups: Groups | None
     problem, poi, whole = plan.problem, fit.poi, plan.whole
     others = other_minima(fit)
     sides = outermost_sides(fit, others)
-    members = group_members(whole, fit.free, groups, problem.label, plan.signal)
+    companions = companions_of(problem.workspace)
+    kinds = meant_kinds(whole, companions)
+    members = group_members(whole, kinds, fit.free, groups, problem.label, plan.signal)
     impacts, by_group = ByName[Impact](), ByName[GroupImpact]()
     profile, ranked = Profile(mu=[], profile=[], projection=[]), fit
     if poi is not None:
         profile, ranked = _profile(fit, poi, others), _for_ranking(plan, fit, poi)
         impacts, by_group = rank(ranked, poi), group_impacts(ranked, poi, members)
     order = {name: place for place, name in enumerate(problem.workspace.channel_order)}
-    channels = region_yields(fit, whole, plan.signal, plan.counts, members)
+    channels = region_yields(fit, whole, plan.signal, plan.counts, members, companions)
     channels.sort(key=lambda channel: order.get(channel.name, len(order)))
     goodness, tail = None, Tail(0, 0)
     if problem.settings.toys != 0 and not problem.settings.asimov:  # Asimov data fit perfectly.
@@ -108,6 +111,8 @@ def _parameters(fit: BestFit, sides: Floats) -> ByName[FittedParameter]:
     model, centres = fit.model, np.zeros(len(fit.point))
     constraints = model.constraints
     centres[constraints.parameters] = fit.minimum.data[model.n_bins :] / constraints.factors
+    for parameter, place, tau in poisson_terms(model):
+        centres[parameter] = fit.minimum.data[place] / tau
     widths = np.where(fit.prefit_errors > 0, fit.prefit_errors, np.nan)
     widened = one_error(sides, fit.minimum.room(np.arange(len(sides))))
     symmetric = np.where((sides > fit.sides).any(axis=1), widened, fit.errors)

@@ -18,7 +18,12 @@ OTHER = "other"
 
 
 def group_members(
-    model: Model, free: Flags, asked: Groups | None, label: str, signal: int | None
+    model: Model,
+    kinds: Sequence[Kind],
+    free: Flags,
+    asked: Groups | None,
+    label: str,
+    signal: int | None,
 ) -> Members:
     """By the groups that were asked for, or else the model's own, or else the kinds of parameter.
 
@@ -38,7 +43,7 @@ def group_members(
         for group, names in model.groups.items():
             flags[group] = np.isin(parameters.names, names) | np.isin(parameters.families, names)
     if not flags:
-        flags = {str(kind): np.array([k == kind for k in parameters.kinds]) for kind in Kind}
+        flags = {str(kind): np.array([k == kind for k in kinds]) for kind in Kind}
     flags[OTHER] = flags.get(OTHER, False) | ~np.any(list(flags.values()), axis=0)
     members = {group: np.flatnonzero(flag & nuisances) for group, flag in flags.items()}
     return {group: indices for group, indices in members.items() if len(indices)}

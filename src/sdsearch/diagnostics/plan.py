@@ -2,17 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from sdsearch.arrays import Floats
+from sdsearch.diagnostics.built_terms import manifest_of
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import InputError, UsageError, refuse_if
 from sdsearch.formats.loaded import Workspace
 from sdsearch.model.model import Model
 from sdsearch.model.parameters import Kind
-from sdsearch.present.built import manifest_in
 from sdsearch.results.base import Observations
 from sdsearch.settings import Settings
 from sdsearch.spelling import listing, suggest
@@ -131,8 +130,7 @@ def observations_in(workspace: Workspace, channels: Collection[str]) -> Observat
     """What these channels' counts are. Only a blind build's manifest says which are real."""
     if workspace.observations != "built-blind" or not workspace.regions:
         return workspace.observations
-    path = Path(workspace.inputs[0].path)
-    manifest = manifest_in(path.parent) or manifest_in(path.resolve().parent)
+    manifest = manifest_of(workspace)
     if not manifest or any(each.blind and each.name in channels for each in workspace.regions):
         return "built-blind"
     return "sampled" if manifest.sampled_data else "observed"

@@ -1,11 +1,12 @@
 """The yields of every region, fitted or extrapolated to, as a result holds them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.diagnostics.bestfit import BestFit
+from sdsearch.diagnostics.built_terms import uniform_widths
 from sdsearch.diagnostics.groups import Members, family_members
 from sdsearch.diagnostics.sparsity import Dependence
 from sdsearch.diagnostics.yields import (
@@ -17,6 +18,7 @@ from sdsearch.diagnostics.yields import (
     variations,
 )
 from sdsearch.engines.compiled import CompiledEngine
+from sdsearch.manifest import Companion
 from sdsearch.model.model import Model
 from sdsearch.results.diagnostics import ChannelYields
 
@@ -25,7 +27,12 @@ NEGLIGIBLE = 1e-9
 
 
 def region_yields(
-    fit: BestFit, model: Model, signal: int | None, counts: Mapping[str, Floats], groups: Members
+    fit: BestFit,
+    model: Model,
+    signal: int | None,
+    counts: Mapping[str, Floats],
+    groups: Members,
+    companions: Sequence[Companion] = (),
 ) -> list[ChannelYields]:
     """For each channel of `model`, which has the fit's parameters and perhaps more channels.
 
@@ -35,9 +42,14 @@ def region_yields(
     if model.bins != fit.model.bins:
         dependence = Dependence(CompiledEngine(model), fit.free)
         slopes = dependence.slopes(fit.point)
-    cells = Cells(dependence, signal)
+    cells = Cells(dependence, signal, companions)
     nominal, fitted = dependence.yields(np.array([model.nominal, fit.point]))
-    up, down = (dependence.yield_changes(model.nominal, s * fit.prefit_errors) for s in (1, -1))
+    widths = fit.prefit_errors + fit.free * uniform_widths(model, companions)
+    up, down = (dependence.yield_changes(model.nominal, sign * widths) for sign in (1, -1))
+    if cells.parents:
+        merging = cells.merging()
+        nominal, fitted = merging @ nominal, merging @ fitted
+        up, down, slopes = merging @ up, merging @ down, merging @ slopes
     background = cells.background @ nominal
     prefit = Prediction(cells, Quantities(nominal, (up - down) / 2, in_quadrature), background)
     postfit = Prediction(cells, Quantities(fitted, slopes, fit.covariance.propagate), background)
@@ -48,7 +60,7 @@ def region_yields(
     templates = variations(cells, nominal, up, down)
     regions = []
     for index, channel in enumerate(model.channels):
-        data, is_signal = counts.get(channel.name), cells.is_signal[cells.first_sample[index] :]
+        data, samples = counts.get(channel.name), cells.shown_in(index)
         regions.append(
             ChannelYields(
                 name=channel.name,
@@ -59,7 +71,7 @@ def region_yields(
                 role=channel.role,
                 label=channel.label,
                 edges=None if channel.edges is None else list(channel.edges),
-                signal_samples=[s.name for i, s in enumerate(channel.samples) if is_signal[i]],
+                signal_samples=[name for name, i in samples.items() if cells.is_signal[i]],
                 systematics=by_family[index],
                 groups=by_group[index],
                 variations=templates[channel.name],

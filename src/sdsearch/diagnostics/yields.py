@@ -5,7 +5,7 @@ constraint's width above and below nominal, in quadrature. After the fit, the er
 propagation sqrt(j C j') of the covariance C, where j holds the slopes of the yield.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from scipy.special import xlogy
 from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.diagnostics.groups import Members
 from sdsearch.diagnostics.sparsity import Dependence, Sparse
+from sdsearch.manifest import Companion
 from sdsearch.model.channels import Channel
 from sdsearch.model.model import Model
 from sdsearch.model.parameters import Kind
@@ -31,7 +32,9 @@ MOST_VARIED = 100_000
 class Cells:
     """Where each sample lies among the rows of `Dependence.yields`, and the sums over them."""
 
-    def __init__(self, dependence: Dependence, signal: int | None) -> None:
+    def __init__(
+        self, dependence: Dependence, signal: int | None, companions: Sequence[Companion] = ()
+    ) -> None:
         self.model: Model = dependence.engine.model
         channels, n_bins = self.model.channels, self.model.n_bins
         self.samples = [(channel, sample) for channel in channels for sample in channel.samples]
@@ -48,6 +51,26 @@ class Cells:
         signal_cells = _adding(dependence.cell_bin, n_bins, self.is_signal[self.sample_of])
         self.background = sparse.hstack([sparse.eye_array(n_bins), -signal_cells], format="csr")
         """Takes the rows to each bin's total less its signal."""
+        places = {(channel.name, s.name): i for i, (channel, s) in enumerate(self.samples)}
+        self.parents: dict[int, int] = {}
+        """For each companion of a uniform systematic, the sample that it is a part of."""
+        for each in companions:  # A companion's own companions come after it.
+            own, parent = (places.get((each.channel, name)) for name in (each.sample, each.parent))
+            if own is not None and parent is not None:
+                self.parents[own] = self.parents.get(parent, parent)
+
+    def merging(self) -> Sparse:
+        """The matrix that moves each companion's rows onto its parent's."""
+        rows = np.arange(self.sample_start[-1])
+        owners = rows.copy()
+        for companion, parent in self.parents.items():
+            owners[self.rows(companion)] = rows[self.rows(parent)]
+        return _adding(owners, len(owners))
+
+    def shown_in(self, channel: int) -> dict[str, int]:
+        """A channel's samples by name, without the companions."""
+        own = range(self.first_sample[channel], self.first_sample[channel + 1])
+        return {self.samples[i][1].name: i for i in own if i not in self.parents}
 
     def rows(self, sample: int) -> slice:
         return slice(self.sample_start[sample], self.sample_start[sample + 1])
@@ -102,7 +125,7 @@ class Prediction:
 
     def of(self, index: int, channel: Channel, data: Floats | None) -> Yields:
         cells, span = self._cells, self._cells.model.bins[channel.name]
-        samples = {s.name: i for i, s in enumerate(channel.samples, cells.first_sample[index])}
+        samples = cells.shown_in(index)
         total, error = (column[span].tolist() for column in self._total.clipped)
         background, background_error = (c[span].tolist() for c in self._background.clipped)
         expected = self.summed_background.events(index)

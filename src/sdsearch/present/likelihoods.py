@@ -2,17 +2,21 @@
 
 import gzip
 import io
+import json
 import os
 import shlex
 import tarfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sdsearch import files
 from sdsearch.errors import InputError
 from sdsearch.formats.archives import read_file
+from sdsearch.formats.workspace.measurement import marks_in
 from sdsearch.present import wording
+from sdsearch.present.built import built
 from sdsearch.results.base import InputFile, Result
 from sdsearch.results.identity import identity
 from sdsearch.version import __version__
@@ -28,6 +32,14 @@ _USAGE = {
     "patchset": "pyhf patchset apply {0} {1} --name {point} | pyhf cls",
     "datacard": "sdsearch limits {0}",
 }
+_WITH_PRUNING = {
+    "workspace": "pyhf prune {0} {channels} | pyhf cls",
+    "patchset": "pyhf patchset apply {0} {1} --name {point} | pyhf prune {channels} | pyhf cls",
+}
+_ON_PRUNING = (
+    "Validation and discovery regions are not part of the likelihood, and may share events with "
+    "the other regions. pyhf fits every channel of a file, so remove them first with `pyhf prune`."
+)
 
 
 def tar_gz(contents: Mapping[str, bytes]) -> bytes:
@@ -61,11 +73,13 @@ def archive(results: Sequence[Result], roles: Mapping[str, str]) -> bytes | None
             places[key] = _unpacked_path(source, apart=True)
     top = os.path.commonpath([path.parent for path in places.values()])
     names = {key: path.relative_to(top).as_posix() for key, path in places.items()}
-    contents, rows = {}, []
+    contents, rows = {key: _content(source) for key, (source, _) in used.items()}, []
+    unfitted = {key: _unfitted(*used[key], content) for key, content in contents.items()}
     commands: dict[str, str] = {}
     for key, (source, result) in sorted(used.items(), key=lambda item: names[item[0]]):
-        contents[names[key]] = content = _content(source)
-        what = roles[source.role]
+        content, what = contents[key], roles[source.role]
+        if unfitted[key]:
+            what += f"; do not fit {files.printable(', '.join(unfitted[key]))}"
         if source.role in ("workspace", "datacard", "patch") and (
             phrase := wording.DATA_PHRASES.get(result.provenance.observations)
         ):
@@ -75,7 +89,11 @@ def archive(results: Sequence[Result], roles: Mapping[str, str]) -> bytes | None
         if source.role in _USAGE and None not in inputs:
             words = [shlex.quote(files.printable(str(word))) for word in inputs]
             point = shlex.quote(files.printable(identity(result).subject))
-            commands.setdefault(source.role, _USAGE[source.role].format(*words, point=point))
+            model = result.provenance.inputs[0]
+            pruned = [shlex.quote(files.printable(n)) for n in unfitted[model.path, model.member]]
+            usage = (_WITH_PRUNING if pruned else _USAGE)[source.role]
+            channels = " ".join(f"--channel {name}" for name in pruned)
+            commands.setdefault(source.role, usage.format(*words, point=point, channels=channels))
     example = commands.get("patchset") or next(iter(commands.values()), None)
     readme = [
         "# Statistical models",
@@ -85,9 +103,23 @@ def archive(results: Sequence[Result], roles: Mapping[str, str]) -> bytes | None
         "| File | Holds | SHA-256 |",
         "|---|---|---|",
         *rows,
+        *(["", _ON_PRUNING] if any(unfitted.values()) else []),
         *(["", "For example:", "", f"    {example}"] if example else []),
     ]
-    return tar_gz(contents | {"README.md": "\n".join([*readme, ""]).encode()})
+    packed = {names[key]: content for key, content in contents.items()}
+    return tar_gz(packed | {"README.md": "\n".join([*readme, ""]).encode()})
+
+
+def _unfitted(source: InputFile, result: Result, content: bytes) -> list[str]:
+    """The channels of a workspace file that the results left out of the likelihood."""
+    if source.role != "workspace":
+        return []
+    names = {name for name, region in built(result).regions.items() if not region.is_fitted}
+    with suppress(ValueError, LookupError, TypeError):
+        spec = json.loads(content)
+        names = names.union(*(marks.unfitted for marks in marks_in(spec)))
+        return [channel["name"] for channel in spec["channels"] if channel["name"] in names]
+    return []
 
 
 def _is_cause(source: InputFile, result: Result) -> bool:
