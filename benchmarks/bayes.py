@@ -72,7 +72,7 @@ def pulls(models: int = 50) -> None:
     table(
         f"Pulls of the Bayesian limit against quadrature, on {models} random models each",
         ["Family", "Mean", "Width", "Largest", "Mean error (%)"],
-        map(row, posteriors.FAMILIES),
+        map(row, (*posteriors.FAMILIES, posteriors.ring)),
     )
 
 

@@ -167,4 +167,24 @@ def modes(rng: np.random.Generator, sources: int = 2) -> Case:
     )
 
 
+def ring(rng: np.random.Generator) -> Case:
+    """Two same-sided systematics in one control region, whose solutions form a closed curve."""
+    size, first, second = 2e4, *(tuple(rng.uniform(1.02, 1.06, 2).tolist()) for _ in "ab")
+    channels = [
+        [_sample("s", 1, "mu"), _sample("b", 50, a=(1.15, 0.85), b=(1.1, 0.9))],
+        [_sample("b", size, a=first, b=second)],
+    ]
+    counts, alpha = np.array([rng.poisson(52), 1.05 * size]), _midpoints(-5, 5, 600)
+    control = size * _normsys(alpha, *first)[:, None] * _normsys(alpha, *second)
+    weights = _poisson(counts[1], control) * np.exp(-(alpha[:, None] ** 2 + alpha**2) / 2)
+    background = 50 * _normsys(alpha, 1.15, 0.85)[:, None] * _normsys(alpha, 1.1, 0.9)
+    weights, edges = np.histogram(background, 3000, weights=weights)
+
+    def marginal(mu: float, data: Floats) -> float:
+        """Only the first count may differ from the observed one."""
+        return float(_poisson(data[0], mu + (edges[1:] + edges[:-1]) / 2) @ weights)
+
+    return Case(_spec(channels, counts), marginal, np.append(counts, [0, 0]), 150)
+
+
 FAMILIES = (skewed, bounded, product, modes)

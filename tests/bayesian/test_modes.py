@@ -115,3 +115,9 @@ def test_a_factor_that_changes_nothing_drops_out():
     result = sdsearch.bayes(counting(0.0, 4, free("k")), toys=0)
     assert_within(result.observed, result.observed_error, gamma.ppf(0.95, 5))
     assert any("not sampled: k" in note.replace("'", "") for note in result.notes)
+
+
+def test_two_same_sided_systematics_in_one_control_region_make_a_ring():
+    case = posteriors.ring(np.random.default_rng(0))
+    result = sdsearch.bayes(case.spec, toys=0)
+    assert_within(result.observed, result.observed_error, case.limit())

@@ -21,7 +21,7 @@ def test_exact_poisson_limits_and_bands(b, n):
     result = sdsearch.bayes(counting(b, n), toys=1500)
     assert_limits(result, exact_limit(b, n), exact_band(b))
     assert result.observed_error < 0.01 * result.observed
-    assert result.chain.steps > 20 * result.chain.autocorrelation_time
+    assert result.chain.steps > 15 * result.chain.autocorrelation_time
     assert (result.toys, result.failed_toys) == (1500, 0)
 
 

@@ -27,7 +27,7 @@ SAMPLING_SHARE = 0.9
 POOL_SHARE_SMALL, POOL_SHARE_LARGE = 0.65, 0.4
 """Of the allowed error, for the size of the pool. On a large model a toy's chain costs as much as
 a hundred rough limits, so a larger pool pays."""
-GROWTH = 1.25, 2.5
+GROWTH = 1.3, 3.0
 """The least and the most by which the toys for one quantile grow from one round to the next."""
 
 
@@ -79,7 +79,8 @@ class ToyEnsemble:
         """Draws `count` toys and integrates them all."""
         job, levels = ToyLimits(self.mu, self.point), self.levels
         limits, errors = self._runner.run([Request(job, v, count) for v in (LIMIT, ERROR)])
-        toys = Toys(limits.values.astype(float), errors.values, np.ones(count), limits.retried)
+        values, noise = np.array([limits.values, errors.values], float)
+        toys = Toys(values, noise, np.ones(count), limits.retried)
         ordered = np.sort(_capped(toys.limits))
         spreads = [
             quantile_spread(ordered, level, count) if len(ordered) else 0 for level in levels
@@ -100,12 +101,14 @@ class ToyEnsemble:
         pool = draw_pool(self._whole, self.point, self.levels, share * self._allowed, self._rng)
         strata, known = Strata.by(pool.rough), np.full((3, len(pool.data)), np.nan)
         counts, efforts = np.full(len(strata.sizes), FIRST), np.zeros(len(self.levels))
-        # A few toys go first, to show at once if the rest would be too slow.
-        retried = self._integrate(pool.data, np.sort(strata.chosen(counts))[:FIRST], known)
+        # Of a large model a few toys go first, to show at once if the rest would be too slow.
+        first = np.sort(strata.chosen(counts))[: None if self.marginaliser.is_small else FIRST]
+        retried = self._integrate(pool.data, first, known)
         while True:
             chosen, times = strata.chosen(counts), known[2]
             _afford(len(chosen) * np.nanmean(times), seconds)
-            retried += self._integrate(pool.data, chosen[np.isnan(times[chosen])], known)
+            if len(new := chosen[np.isnan(times[chosen])]):
+                retried += self._integrate(pool.data, new, known)
             limits, errors = known[:2, chosen]
             toys = Toys(limits, errors, strata.weights(counts) * len(pool.data), retried)
             spreads, excess = self._sampling_errors(toys, strata.replicas(counts, self._rng))

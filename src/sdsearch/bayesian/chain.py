@@ -84,7 +84,13 @@ class Sampler:
             if len(done := np.flatnonzero(ready)):
                 own = ensemble.take(done)
                 histogram = own.open_histogram(samples[done], self.cl)
-                run = _Run(rows[done], own, histogram, Moments.about(own.u, own.energy), 0.0 * done)
+                run = _Run(
+                    rows[done],
+                    own,
+                    histogram,
+                    Moments.about(own.u, own.energy),
+                    np.zeros(len(done)),
+                )
                 self._sample(run, taken, slowest[done].min())
             if len(rows := rows[left := np.flatnonzero(alive & ~ready)]):
                 ensemble, slowest = ensemble.take(left), slowest[left]

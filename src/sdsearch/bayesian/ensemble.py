@@ -10,7 +10,8 @@ import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.bayesian.improper import has_run_away
-from sdsearch.bayesian.laplace import Laplace, root_of
+from sdsearch.bayesian.laplace import Laplace
+from sdsearch.bayesian.metric import improved_root
 from sdsearch.bayesian.moves import (
     Cycle,
     HamiltonianMove,
@@ -28,10 +29,12 @@ PATH, LONGEST_PATH = 1.4, 4.0
 of the metric. On a Gaussian, a length of pi / 2 forgets the start."""
 SLOW, SLOW_PARAMETERS = 12, 6
 """Once an autocorrelation time is this long, so many of the slowest get steps of their own."""
-RIDGE_SAMPLES, SETTLING_STEPS = 32, 4
-MOST_STRETCH = 2.5
-"""How far beyond what the gradients suggest the metric may widen. The spread of the walkers can
-be far larger than any one step should be, as when they are in several modes."""
+FIRST_STEP = 0.7
+"""The first leap, over the fourth root of the number of parameters."""
+RIDGE_SAMPLES = 32
+"""The most walkers to which the ridge is fitted."""
+SETTLING_STEPS = 4
+"""The ridge move reaches tails that burn-in may have left thin, so it first runs uncounted."""
 
 
 @dataclass
@@ -70,7 +73,7 @@ class Ensemble:
             if not (high := (energy > ceiling) & offsets.any(axis=2)).any():
                 break
             offsets[high] *= 0.7
-        step = np.full(len(centres), 0.7 * size**-0.25)
+        step = np.full(len(centres), FIRST_STEP * size**-0.25)
         root, widths = modes.root[:, 0].copy(), modes.widths[:, 0]
         return cls(posterior, modes, rng, centres + offsets, energy, root, step, widths, 0 * widths)
 
@@ -112,7 +115,7 @@ class Ensemble:
             self.u = state.coords.reshape(self.u.shape)
             self.energy = -state.log_prob.reshape(self.energy.shape)
             if histogram is None:
-                hamiltonian.adapt(gain=6 / (taken + 4))
+                hamiltonian.adapt(gain=6 / (taken + 4))  # It falls, so that the step settles.
             yield hamiltonian.accepted
 
     def open_histogram(self, samples: Floats, cl: float) -> PoiHistogram:
@@ -121,7 +124,6 @@ class Ensemble:
         histogram = PoiHistogram.spanning(samples[..., -1], edge, cl, walkers)
         some = self.u[:, :RIDGE_SAMPLES]
         self.ridge = follow_ridge(self.posterior, some, self.root, histogram.edges())
-        # The ridge move reaches tails that burn-in may have left thin, so it first runs uncounted.
         for _ in self.run(SETTLING_STEPS, deepcopy(histogram)):
             pass
         return histogram
@@ -130,30 +132,7 @@ class Ensemble:
         return -self.posterior.energy(coordinates.reshape(self.u.shape)).ravel()
 
     def learn(self, samples: Floats, autocorrelation_times: Floats) -> None:
-        """Tunes the moves to the samples of a stage of burn-in, which are given by data set.
-
-        On a Gaussian, the covariance C of the samples and the inverse of the covariance G of their
-        gradients are both the right metric. Their geometric mean is exact even for few samples,
-        because the noise of the two cancels. It is G^-1/2 (G^1/2 C G^1/2)^1/2 G^-1/2.
-        """
-        size, self.widths = samples.shape[2], samples.std(axis=1)
+        """Tunes the moves to the samples of a stage of burn-in, which are given by data set."""
+        self.widths = samples.std(axis=1)
         self.slowness = np.maximum(self.slowness, autocorrelation_times)
-        positions = (samples - samples.mean(axis=1, keepdims=True)) @ np.linalg.inv(self.root)
-        gradients = self.posterior.gradient(samples)
-        # Beside a yield of zero a gradient can be huge, and a few such must not set the metric.
-        sizes = np.abs(gradients) / (
-            np.median(np.abs(gradients), axis=1, keepdims=True) + 0.3 / self.widths[:, None]
-        )
-        gradients *= np.minimum(1, 6 / sizes.max(axis=2, keepdims=True))
-        gradients = gradients @ self.root.transpose(0, 2, 1)
-        norms = np.linalg.norm(gradients, axis=2, keepdims=True)
-        gradients *= np.minimum(1, 3 * np.median(norms, axis=1, keepdims=True) / norms)
-        # The present metric counts as some more samples, so it stays where these say nothing.
-        spread, curvature = (
-            (v.transpose(0, 2, 1) @ v + size / 4 * np.eye(size)) / (v.shape[1] + size / 4)
-            for v in (positions, gradients)
-        )
-        factor = np.linalg.cholesky(curvature)
-        ratios, axes = np.linalg.eigh(factor.transpose(0, 2, 1) @ spread @ factor)
-        half = factor @ axes * ratios.clip(1e-4, MOST_STRETCH**4)[:, None] ** -0.25
-        self.root = root_of(half @ half.transpose(0, 2, 1)) @ self.root
+        self.root = improved_root(self.root, samples, self.posterior.gradient(samples))

@@ -26,6 +26,8 @@ LEAST_EFFECTIVE, RELEVANT = 40, 0.02
 """The fewest effective draws at any node whose density is above that share of the peak's."""
 TAIL = 0.04
 """The most density at an open end, relative to the peak, as a share of 1 - CL."""
+FLOOR = 2.5
+"""Log-densities are cut at this many times that of `TAIL`, or a zero would swing the spline."""
 COARSE_ERROR = 4
 """A spline through every other node errs by at least this many times as much as one through all."""
 _BLOCK = 2**17
@@ -67,7 +69,7 @@ def importance_limits(
     # The first curve uses all groups. Each of the others leaves one out, for the jackknife.
     total = sums.sum(axis=1, keepdims=True)
     curves = np.log(np.concatenate([total, total - sums], axis=1).clip(1e-300))
-    curves = np.maximum(curves - curves.max(axis=2, keepdims=True), 2.5 * np.log(TAIL * (1 - cl)))
+    curves = np.maximum(curves - curves.max(axis=2, keepdims=True), FLOOR * np.log(TAIL * (1 - cl)))
     limits = limits_of(curves, low, high, prior, cl)
     limit, coarse = limits[:, 0], limits_of(curves[:, :1, ::2], low, high, prior, cl)[:, 0]
     jackknife = np.sqrt((GROUPS - 1) * limits[:, 1:].var(axis=1))

@@ -23,7 +23,7 @@ from sdsearch.spelling import listing
 
 LEAST_EVENTS = 0.01
 """Where the log-uniform prior begins by default, in signal events."""
-CORNER_SIZE, CORNER_DRAWS = 6, 4000
+CORNER_SIZE, CORNER_DRAWS = 6, 2000
 BINS = 50
 MEDIAN = len(BAND_LEVELS) // 2
 

@@ -34,6 +34,8 @@ MOST_FOR_IMPORTANCE = 40
 """With more parameters than this, importance weights are too uneven to be trusted."""
 LOWER_REACH = 1.3
 """The nodes extend this many times as far below the mode as above it."""
+FIRST_REACH = 0.7
+"""The first guess of how far the nodes extend, in widths of the POI per unit rise of the NLL."""
 SCATTERED_STARTS = 4
 IMPORTANCE_BARRIER, CHAIN_BARRIER = 0.05, 1.5
 """Modes count as separate if the NLL rises by this between them. A chain crosses a low barrier."""
@@ -126,7 +128,7 @@ class Marginaliser:
                 space,
                 data[rows].repeat(minima.shape[1], axis=0),
                 minima.reshape(widths.size, -1),
-                (widths * rise).ravel() * 0.7,
+                widths.ravel() * FIRST_REACH * rise,
                 rise,
             ).reshape(widths.shape)
             peaks = np.maximum(minima[..., space.poi], prior.minimum)

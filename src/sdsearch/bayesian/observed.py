@@ -15,7 +15,7 @@ from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import generator
 from sdsearch.execution.progress import Progress, duration
 
-BURN_IN, LENGTH, R_HAT, TAIL_SAMPLES = 4, 20, 1.01, 300
+BURN_IN, LENGTH, R_HAT, TAIL_SAMPLES = 4, 15, 1.01, 150
 """See `Criteria`."""
 ALGEBRA = 3e-9
 """Seconds per cubed number of parameters that fitting the metric takes at least."""

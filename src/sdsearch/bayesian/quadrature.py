@@ -10,13 +10,14 @@ from sdsearch.bayesian.priors import Prior
 
 SLOWEST_DECAY = 0.98
 """Beyond the last node, each cell of the grid holds at most this share of the one before."""
-_GRID = np.linspace(0, 1, 161)
+CELLS = 14
+"""Of the grid on which the spline is integrated, between two nodes."""
 
 
 def limits_of(curves: Floats, low: Floats, high: Floats, prior: Prior, cl: float) -> Floats:
     """The limit of each log-likelihood, given by data set, version and node."""
     density = np.exp(curves @ _spline(curves.shape[2]))
-    flat = prior.flatten(poi_nodes(low, high, len(_GRID)))[:, None]
+    flat = prior.flatten(poi_nodes(low, high, density.shape[2]))[:, None]
     mass = (density[..., 1:] + density[..., :-1]) * np.diff(flat)
     cumulative = mass.cumsum(axis=2)
     # Beyond the last node, the cells are taken to go on shrinking as the last ones do.
@@ -38,4 +39,5 @@ def poi_nodes(low: Floats, high: Floats, count: int) -> Floats:
 @cache
 def _spline(nodes: int) -> Floats:
     """The matrix that interpolates from the nodes to the grid."""
-    return CubicSpline(np.linspace(0, 1, nodes), np.eye(nodes))(_GRID).T.copy()
+    grid = np.linspace(0, 1, CELLS * (nodes - 1) + 1)
+    return CubicSpline(np.linspace(0, 1, nodes), np.eye(nodes))(grid).T.copy()
