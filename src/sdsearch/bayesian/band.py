@@ -8,7 +8,7 @@ from sdsearch.arrays import Floats, Integers
 from sdsearch.bayesian.improper import why_improper
 from sdsearch.bayesian.marginal import Marginaliser
 from sdsearch.bayesian.pool import MOST_VALUES, draw_pool
-from sdsearch.bayesian.strata import FIRST, Strata, weighted_quantiles
+from sdsearch.bayesian.strata import Strata, weighted_quantiles
 from sdsearch.bayesian.toys import ERROR, LIMIT, SECONDS, ChosenLimits, ToyLimits, limits_runner
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
@@ -27,6 +27,9 @@ SAMPLING_SHARE = 0.9
 POOL_SHARE_SMALL, POOL_SHARE_LARGE = 0.65, 0.4
 """Of the allowed error, for the size of the pool. On a large model a toy's chain costs as much as
 a hundred rough limits, so a larger pool pays."""
+FIRST_SMALL, FIRST_LARGE = 12, 6
+"""Toys integrated in each stratum before any error is trusted. With fewer, the rare toy that the
+rough limit misplaces may not have shown up."""
 GROWTH = 1.3, 3.0
 """The least and the most by which the toys for one quantile grow from one round to the next."""
 
@@ -97,13 +100,14 @@ class ToyEnsemble:
 
         Raises `NoResultError` as soon as that is known to take more CPU time than `seconds`.
         """
-        share = POOL_SHARE_SMALL if self.marginaliser.is_small else POOL_SHARE_LARGE
+        small = self.marginaliser.is_small
+        share, first = (POOL_SHARE_SMALL, FIRST_SMALL) if small else (POOL_SHARE_LARGE, FIRST_LARGE)
         pool = draw_pool(self._whole, self.point, self.levels, share * self._allowed, self._rng)
         strata, known = Strata.by(pool.rough), np.full((3, len(pool.data)), np.nan)
-        counts, efforts = np.full(len(strata.sizes), FIRST), np.zeros(len(self.levels))
+        counts, efforts = np.minimum(strata.sizes, first), np.zeros(len(self.levels))
         # Of a large model a few toys go first, to show at once if the rest would be too slow.
-        first = np.sort(strata.chosen(counts))[: None if self.marginaliser.is_small else FIRST]
-        retried = self._integrate(pool.data, first, known)
+        trial = np.sort(strata.chosen(counts))[: None if small else first]
+        retried = self._integrate(pool.data, trial, known)
         while True:
             chosen, times = strata.chosen(counts), known[2]
             _afford(len(chosen) * np.nanmean(times), seconds)

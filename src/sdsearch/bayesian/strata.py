@@ -17,8 +17,6 @@ WIDTH = 0.25
 """Of a stratum, in standard deviations of the pool."""
 EDGES = ndtr(np.arange(-2.5 + WIDTH / 2, 2.5, WIDTH))
 """The shares of the pool below the edges. Each quantile of the band is mid-stratum."""
-FIRST = 4
-"""Toys computed in each stratum before anything is known."""
 GUARD = 0.15
 """The share of the toys that goes to all strata alike, in case the cheap value misleads."""
 REPLICAS = 300
