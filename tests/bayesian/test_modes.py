@@ -121,3 +121,20 @@ def test_two_same_sided_systematics_in_one_control_region_make_a_ring():
     case = posteriors.ring(np.random.default_rng(0))
     result = sdsearch.bayes(case.spec, toys=0)
     assert_within(result.observed, result.observed_error, case.limit())
+
+
+@pytest.mark.parametrize("events", [2, 3])
+def test_a_tail_that_falls_only_as_a_power_is_not_missed(events):
+    """The efficiency comes from a few MC events, so the marginal goes as mu**-(events+1)."""
+    spec = counting(2.0, 3, signal=3.0)
+    error = [3 / np.sqrt(events)]
+    spec["channels"][0]["samples"][0]["modifiers"].append(modifier("e", "shapesys", error))
+
+    def above(mu):
+        """A flat prior on mu weighs an efficiency e by 1 / e, which takes off one MC event."""
+        efficiency = gamma(events, scale=1 / events)
+        return efficiency.expect(lambda e: poisson.cdf(3, 3 * mu * e + 2)) / poisson.cdf(3, 2)
+
+    exact = brentq(lambda mu: above(mu) - 0.05, 1, 30, xtol=1e-5)
+    results = [sdsearch.bayes(spec, toys=0, seed=seed) for seed in range(5)]
+    assert_within([r.observed for r in results], [r.observed_error for r in results], [exact] * 5)

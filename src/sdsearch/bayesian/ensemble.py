@@ -22,7 +22,7 @@ from sdsearch.bayesian.moves import (
 )
 from sdsearch.bayesian.posterior import Posterior
 from sdsearch.bayesian.ridge import follow_ridge
-from sdsearch.bayesian.tally import PoiHistogram
+from sdsearch.bayesian.tally import FAR_CELLS, PoiHistogram
 
 PATH, LONGEST_PATH = 1.4, 4.0
 """The length of a trajectory in standard deviations of the widest parameter, and at most in those
@@ -123,7 +123,7 @@ class Ensemble:
         edge, walkers = self.posterior.prior.edge, self.u.shape[1]
         histogram = PoiHistogram.spanning(samples[..., -1], edge, cl, walkers)
         some = self.u[:, :RIDGE_SAMPLES]
-        self.ridge = follow_ridge(self.posterior, some, self.root, histogram.edges())
+        self.ridge = follow_ridge(self.posterior, some, self.root, histogram.edges(), FAR_CELLS)
         for _ in self.run(SETTLING_STEPS, deepcopy(histogram)):
             pass
         return histogram

@@ -8,11 +8,13 @@ from scipy.special import chdtri
 
 from sdsearch.arrays import Flags, Floats, Integers
 
-CELLS = np.array([1, 1, 1, 1, 1, 1, 1, 1, 1.5, 2.5, 5, 12])
+CELLS = np.array([1, 1, 1, 1, 1, 1, 1, 1, 1.5, 3, 7, 18, 50, 150, 500])
 """The relative widths of the histogram's cells. The ridge move compares one POI value in each. The
-last ones are wide, to take in a long tail."""
+last ones are wide, to take in a tail that falls only as a power of the POI."""
 EVEN = 8
 """That many cells span the bulk of the posterior, with its limit."""
+FAR_CELLS = 5
+"""That many lie far beyond any sample of a usual posterior."""
 FINE = 32
 """Bins in each cell."""
 _EDGES = np.concatenate([[0], CELLS.cumsum()])
