@@ -63,7 +63,7 @@ def test_cards_as_people_keep_them(tmp_path, change):
     card = read(tmp_path, change(text))
     assert_same(card.model, read(tmp_path, text).model)
     assert card.notes == ()
-    assert is_datacard(change(text).replace("\u00a0", " ").encode())
+    assert is_datacard(change(text).encode())
 
 
 def test_json_is_no_datacard():
@@ -92,6 +92,12 @@ def test_parameters(tmp_path):
     assert parameters.fixed.tolist() == [False, False, False, False, True]
     assert card.model.groups == {"exp": ("theta2016", "k")}
     assert [*card.model.yields().values()] == pytest.approx([2 * (1.8 + 5), 18])
+
+
+def test_a_line_without_entries_can_define_an_argument(tmp_path):
+    model = read(tmp_path, COUNT + "z lnN - - -\nk rateParam b bkg 1+@0 z").model
+    assert model.yields({"z": 0.5})["b"] == pytest.approx(27)
+    assert model.widths[model.indices("z")] == 1
 
 
 def test_cards_without_signal_or_data(tmp_path):

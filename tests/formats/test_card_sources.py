@@ -52,6 +52,26 @@ def test_masses_go_to_the_cards_that_name_them_or_else_in_order(tmp_path):
     assert [each.mass for each in sdsearch.check(stated)] == [125, 62.5, None]
 
 
+def test_a_mass_that_contradicts_a_path_is_refused(tmp_path):
+    named = [card(tmp_path / f"{mass}/card.txt") for mass in (1000, 300, 400)]
+    with pytest.raises(sdsearch.UsageError, match="its path says 300"):
+        sdsearch.check(named, mass=[300, 400, 100])
+
+
+def test_a_mass_from_a_path_is_noted_and_never_a_guess(tmp_path):
+    for name in ("T1_m1000_m200.txt", "m125/card_300.txt", "card_e_m_2018.txt"):
+        assert sdsearch.load(card(tmp_path / name)).mass is None
+    loaded = sdsearch.load(card(tmp_path / "m125/card_2018.txt"))
+    assert loaded.mass == 125
+    assert "taken from the path" in loaded.notes[0]
+
+
+def test_a_title_in_brackets_is_not_json(tmp_path):
+    path = card(tmp_path / "card.txt")
+    path.write_text("[v2] card\n" + path.read_text())
+    assert sdsearch.load(path).poi == "r"
+
+
 def test_one_card_at_several_masses_is_a_scan(tmp_path):
     path = card(tmp_path / "card.txt", more=WITH_MASS)
     low, high = sdsearch.each(sdsearch.limits, path, mass=[100, 200], **QUICK)

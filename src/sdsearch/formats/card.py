@@ -12,17 +12,31 @@ from sdsearch.formats.loaded import Workspace, digest_of
 from sdsearch.formats.locate import Request
 from sdsearch.formats.question import Question
 
-_MASS_IN_PATH = re.compile(r"(?<![a-z0-9])(?:mass|mh?)[_-]?(\d{2,}(?:\.\d+)?)(?![a-z0-9])", re.I)
+_MASS_IN_PATH = re.compile(
+    r"(?<![a-z0-9])(?:mass[_-]?|mh[_-]?|m[_-](?!20[12]\d(?!\d))|m)(\d{2,}(?:\.\d+)?)(?![a-z0-9])",
+    re.I,
+)
 """As in mass_125 or mH125. A bare number is no mass: it is as likely to be a year."""
+_LONE_NUMBER = re.compile(r"(?<![a-z0-9])(?!20[12]\d(?!\d))\d{2,}(?:\.\d+)?(?![a-z0-9])", re.I)
+"""Not a year."""
+
+
+def _mass_in_path(path: Path) -> float | None:
+    """None if it names two masses, or if only the folder names one and the card another number."""
+    folder, stated = (
+        set(map(float, _MASS_IN_PATH.findall(p))) for p in (path.parent.name, path.name)
+    )
+    numbers = set(map(float, _LONE_NUMBER.findall(path.name))) if not stated else set()
+    return min(found) if len(found := folder | stated) == 1 and numbers <= found else None
 
 
 def workspace_of_card(
     file: File, request: Request, keywords: Mapping[str, str], question: Question
 ) -> Workspace:
     _, name, mass, is_scan = request
-    if mass is None:
-        stated = _MASS_IN_PATH.findall("/".join(Path(file.record.path).parts[-2:]))
-        mass = float(stated[-1]) if stated else None
+    notes = []
+    if mass is None and (mass := _mass_in_path(Path(file.record.path))) is not None:
+        notes.append(f"The mass, {mass:g}, is taken from the path. To change it, use --mass.")
     card = read_datacard(file, mass, keywords)
     refuse_if(
         is_scan and not card.uses_mass,
@@ -44,6 +58,6 @@ def workspace_of_card(
         named_poi=card.poi or "",
         digest=digest_of((card.model, card.poi)),
         inputs=(record, *(each for each in card.inputs if each.role == "shapes")),
-        file_notes=card.notes,
+        file_notes=(*card.notes, *notes),
         mass=mass,
     )

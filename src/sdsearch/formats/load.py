@@ -1,6 +1,7 @@
 """From sources and options to checked models: the one way in, for every format."""
 
 import gc
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -191,7 +192,8 @@ def _refuse(flags: list[str], what: str) -> None:
 
 
 def _is_datacard(content: bytes) -> bool:
-    if content[:100].lstrip().startswith((b"{", b"[")):  # JSON need not import the card reader.
+    # JSON need not import the card reader. A card's title may begin with a bracket too.
+    if re.match(rb'\s*(\{|\[\s*[][{"])', content[:100]):
         return False
     from sdsearch.formats.datacard.reading import is_datacard
 

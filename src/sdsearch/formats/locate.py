@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sdsearch.errors import InputError, refuse_if
+from sdsearch.errors import InputError, UsageError, refuse_if
 from sdsearch.files import printable
 from sdsearch.formats.document import path_of, stem_of
 from sdsearch.formats.loaded import Workspace
@@ -81,9 +81,20 @@ def requests_for(sources: Sequence[Any], masses: Sequence[float]) -> list[Reques
         "each file.",
     )
     # A shell lists card_1000.txt before card_200.txt, so the numbers in the paths come first.
-    found = [set(masses) & set(map(float, _NUMBER.findall(str(path_of(s))))) for s in sources]
+    paths = [str(path_of(source)) for source in sources]
+    parts = [set(Path(path).parts) for path in paths]
+    shared = set.intersection(*parts)  # These tell no cards apart.
+    found = [set(masses) & set(map(float, _NUMBER.findall(" ".join(p - shared)))) for p in parts]
     if all(len(own) == 1 for own in found) and set().union(*found) == set(masses):
         masses = [own.pop() for own in found]
+    else:
+        for path, own, mass in zip(paths, found, masses, strict=True):
+            if own and mass not in own:
+                raise UsageError(
+                    f"In order, {printable(path)} would get --mass {mass:g}, but "
+                    f"its path says {min(own):g}. Check the masses, and give them in the order of "
+                    "the files."
+                )
     return list(map(Request, sources, names, masses))
 
 

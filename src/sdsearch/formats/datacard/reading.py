@@ -12,7 +12,7 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.files import decode
 from sdsearch.formats.archives import File
-from sdsearch.formats.datacard.card import Card, Column, reported
+from sdsearch.formats.datacard.card import Card, Column, Derived, reported
 from sdsearch.formats.datacard.histograms import DATA, Histograms
 from sdsearch.formats.datacard.mc_statistics import with_mc_statistics
 from sdsearch.formats.datacard.parameters import POI, ParameterTable
@@ -47,7 +47,9 @@ class Datacard(NamedTuple):
 def is_datacard(head: bytes) -> bool:
     """Whether a file that begins with these bytes has a line that only a datacard would have."""
     keywords = rb"[ijk]max|shapes|bin|observation|process|rate"
-    return bool(re.search(rb"(?im)(?:^|\r|\xef\xbb\xbf)[ \t]*(?:%b)[ \t]+[^\s=]" % keywords, head))
+    blank = rb"(?:[ \t]|\xc2\xa0)"  # The last is a non-breaking space, as web pages have.
+    line = rb"(?im)(?:^|\r|\xef\xbb\xbf)%b*+(?:%b)%b++[^\s=]" % (blank, keywords, blank)
+    return bool(re.search(line, head))
 
 
 def read_datacard(
@@ -84,15 +86,19 @@ def read_datacard(
 
 
 def _without_idle_parts(card: Card) -> Card:
-    """A rate of 0 removes a column, unless it has a gmN. A line with no effect then goes too."""
+    """A rate of 0 removes a column, unless it has a gmN. A line with no effect then goes too.
+
+    Such a line stays if it defines an argument of a formula.
+    """
+    formulae = [each for each in card.unconstrained if isinstance(each, Derived)]
+    arguments = {name for each in formulae for name in each.arguments}
     gammas = {column for each in card.systematics if each.type == "gmN" for column in each.entries}
     rates = {column: rate for column, rate in card.rates.items() if rate or column in gammas}
     systematics = []
     for each in card.systematics:
         idle = 1 if each.type == "lnN" else 0
-        if entries := {
-            c: entry for c, entry in each.entries.items() if c in rates and entry != idle
-        }:
+        entries = {c: entry for c, entry in each.entries.items() if c in rates and entry != idle}
+        if entries or each.name in arguments:
             systematics.append(replace(each, entries=entries))
     return replace(card, rates=rates, systematics=systematics)
 
