@@ -21,6 +21,7 @@ from sdsearch.formats.locate import requests_for
 from sdsearch.formats.question import Question, ask
 from sdsearch.formats.workspace.loading import WorkspaceReader
 from sdsearch.formats.workspace.patchset import Patchset, Point
+from sdsearch.formats.workspace.poisson_terms import without_idle_terms
 from sdsearch.formats.workspace.reading import Spec
 from sdsearch.spelling import listing
 from sdsearch.writer import digest_of
@@ -153,9 +154,8 @@ def _part(
     if unfitted := [c for c in background.channel_order if c not in background.model.bins]:
         notes.append(f"{document.label}: left out {listing(unfitted)}, as no fit uses them.")
     assert background.spec is not None
-    part = Part(
-        re.sub(r"\W", "_", name), document.label, background.spec, list(filter(None, specs))
-    )
+    alone, *with_signal = map(without_idle_terms, [background.spec, *filter(None, specs)])
+    part = Part(re.sub(r"\W", "_", name), document.label, alone, with_signal)
     if poi and points:  # The file's own POI is then a factor like any other.
         config_of(part.background)["poi"] = ""
     return part, background
