@@ -18,6 +18,7 @@ from sdsearch.formats.workspace.measurement import Marks, marks_in
 from sdsearch.formats.workspace.observations import HIDDEN, blinded, changed_counts
 from sdsearch.formats.workspace.patching import apply_patch
 from sdsearch.formats.workspace.patchset import Point
+from sdsearch.formats.workspace.poisson_terms import poisson_channels, with_auxiliary_roles
 from sdsearch.formats.workspace.reading import Spec, build_model
 from sdsearch.results.base import Observations
 from sdsearch.results.manifest_facts import ManifestFacts
@@ -37,13 +38,15 @@ class WorkspaceReader:
         path = Path(record.path) if record.path and not record.member else None
         origin = path and self._origins.of(path, document.value, point.name if point else None)
         roles = {region.name: region.role for region in origin.regions} if origin else {}
+        if not origin:
+            roles = dict.fromkeys(poisson_channels(document.value), "auxiliary")
         shown = self._question.unblinded(roles)
         unpatched = blinded(document.value, shown, HIDDEN)
         raw, label = self._patched(unpatched, document.label, point)
         findings = Findings(label)
         checked = self._checker.check(blinded(raw, shown, 0), self._measurement, findings)
         spec, (measurement,) = checked.spec, checked.spec["measurements"]
-        auxiliary = origin.auxiliary if origin else []
+        auxiliary = origin.auxiliary if origin else list(poisson_channels(spec))
         if origin:
             check_companions(checked, origin.signal.companions_in(spec), findings)
             findings.raise_if_any()
@@ -53,7 +56,7 @@ class WorkspaceReader:
         left_out = set(origin.unfitted if origin else ()).union(*(each.unfitted for each in marks))
         unfitted = [channel for channel in checked.channels if channel in left_out]
         fitted = _without_channels(spec, unfitted, findings) if unfitted else spec
-        model = build_model(fitted)
+        model = with_auxiliary_roles(build_model(fitted), auxiliary)
         names = [name, *self._patch_names] + [printable(measurement["name"])] * checked.is_other
         digest = sha256(repr((checked.digest, unfitted)).encode()) if unfitted else checked.digest
         records = record, *([point.source] if point else []), *(p.record for p in self._patches)
@@ -61,7 +64,7 @@ class WorkspaceReader:
             name="+".join(names),
             label=label,
             model=model,
-            full_model=build_model(spec) if unfitted else model,
+            full_model=with_auxiliary_roles(build_model(spec), auxiliary) if unfitted else model,
             channel_order=tuple(checked.channels),
             named_poi=self._settle_poi(measurement["config"], model.names, point),
             digest=digest,
