@@ -246,6 +246,13 @@ def test_reference_toy_limits(shared, name, observed, band):
     assert_limits(result, observed, band, relative=np.array([5, 15, 5, 5, 5, 15]) / 1000)
 
 
+def test_a_limit_lies_beyond_a_jump_of_the_fit_that_lifts_cls_again(shared):
+    """CLs falls through 5 % at 7.5. Just above, the fit loses a background, and CLs is 10 %."""
+    staus = sdsearch.load(shared / "workspaces/staus.json")
+    assert sdsearch.cls(staus, test_poi=8.2, precision=0.08).CLs_obs > 0.06
+    assert 8.2 < sdsearch.limits(staus, precision=0.04, seed=3).observed < 10
+
+
 @pytest.mark.parametrize("calctype", ["asymptotics", "toybased"])
 def test_an_open_band_edge_does_not_lose_the_other_limits(calctype):
     """The signal vanishes at 3.3 sigma, so q never reaches what the +2 sigma edge needs."""

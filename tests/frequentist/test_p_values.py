@@ -32,6 +32,13 @@ def test_cls_is_one_at_zero_and_a_bound_where_no_toy_reaches():
     assert far.CLsb == pytest.approx(1 - 0.05 ** (1 / 1000))
 
 
+@pytest.mark.parametrize("mu", [25, 40, 300])
+def test_cls_of_a_signal_far_beyond_the_limit_takes_few_toys(mu):
+    result = sdsearch.cls(counting(10, 11, normsys("a", 1.3, 0.7)), test_poi=mu)
+    assert 0 < result.CLs_obs < 1e-3
+    assert result.toys < 100_000
+
+
 def test_the_pyhf_engine_runs_its_toy_calculator():
     spec = counting(6, 5, normsys("a", 1.2, 0.8), signal=3)
     state = np.random.get_state()[1].copy()  # noqa: NPY002

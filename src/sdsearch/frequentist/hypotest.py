@@ -25,6 +25,8 @@ from sdsearch.results.frequentist import CLsResult, CLsValues, ScanPoint
 
 FLOORS = np.array([1 / 3, 1, 1, 1, 1, 1])
 """Below this share of 1 - CL, a curve's error need not shrink with it: it excludes either way."""
+FAR_EXCLUDED = 1e-4
+"""If the formulae put every CLs below this share of the level, a few plain toys give its bound."""
 GRID_LOOSENESS, LOOSEST = 3.0, 0.15
 """On a grid of signal points, a contour needs precision only where CLs is near its level. There
 the error of CLs may be 3 times the precision, which puts the limit on the POI within the precision.
@@ -41,7 +43,7 @@ def cls_test(problem: Problem, session: Session, mu: float) -> CLsResult:
         point = impossible_point(mu)
         notes.append(f"The data are impossible at {problem.poi_name} = {mu:g}, so CLs is 0.")
     elif uses_toys:
-        point, errors, counts = _with_toys(problem, session, mu)
+        point, errors, counts = _with_toys(problem, session, formulae)
     assert point.CLs_obs is not None
     return CLsResult(
         **header(problem, *notes, fits=problem.fitted_points([0.0, mu])),
@@ -53,6 +55,7 @@ def cls_test(problem: Problem, session: Session, mu: float) -> CLsResult:
         CLs_obs_error=errors[0],
         CLs_exp_error=errors[1:].tolist(),
         upper_bound=point.upper_bound,
+        CLs_exp_bound=point.CLs_exp_bound,
         test_poi=mu,
         q_obs=point.q_obs,
         q_sb=point.q_sb,
@@ -62,9 +65,9 @@ def cls_test(problem: Problem, session: Session, mu: float) -> CLsResult:
 
 
 def _with_toys(
-    problem: Problem, session: Session, mu: float
+    problem: Problem, session: Session, formulae: ScanPoint
 ) -> tuple[ScanPoint, Floats, ToyCounts]:
-    settings, level = problem.settings, 1 - problem.settings.cl
+    settings, level, mu = problem.settings, 1 - problem.settings.cl, formulae.mu
 
     def tolerance(cls: Floats) -> Floats:
         """The relative error allowed for each of the six values."""
@@ -74,7 +77,9 @@ def _with_toys(
             allowed = np.maximum(allowed, np.minimum(widened, LOOSEST))
         return allowed * np.clip(FLOORS * level / cls, 1, 1e3)
 
-    if is_weighted(settings) and mu > 0:
+    largest = max(formulae.CLs_obs or 0, *formulae.CLs_exp)
+    needs_bound_only = largest < FAR_EXCLUDED * level and formulae.CLb > level
+    if is_weighted(settings) and mu > 0 and not needs_bound_only:
         with suppress(PoorWeights):
             return weighted_cls(problem, session, mu, tolerance)
     return plain_cls(problem, session, mu, tolerance)

@@ -11,7 +11,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
-from sdsearch.frequentist.toys import tie_threshold
+from sdsearch.frequentist.toys import is_possible, tie_threshold
 
 NARROW = 1e-3
 """A jump is located once the tested values beside it differ by less than this, relatively."""
@@ -21,6 +21,8 @@ SIGNIFICANCE = 2.5
 """How far a jump has to stand above the scatter of toys that pass the threshold one by one."""
 TIED = 3e-4
 """A toy whose root stays this close to the threshold's is tied with it, and never passes it."""
+LOOK_AHEAD = 1.35
+"""Up to this many times a limit, a jump of the fit is sought that could lift CLs again."""
 FIT_JUMP = 0.1
 """The least change of the mean data, in standard deviations, that counts as a jump of the fit."""
 
@@ -87,6 +89,8 @@ def jump_of_toys(low: Margins, high: Margins, span: tuple[float, float] = (0, 1)
 
 def jump_of_fit(problem: Problem, low: float, high: float) -> Jump | None:
     """Where the conditional fit to the data changes its minimum, found by bisection."""
+    if high <= low or not (is_possible(problem, low) and is_possible(problem, high)):
+        return None
 
     def means(mu: float) -> Floats:
         return problem.engine.expected(problem.generating_point(mu))
@@ -95,7 +99,7 @@ def jump_of_fit(problem: Problem, low: float, high: float) -> Jump | None:
     scales = np.where(widths > 0, widths, np.sqrt(np.abs(means(low)) + 1))
     # Without a jump, the means move about in proportion to the POI.
     usual = (1 - low / high) * np.linalg.norm((means(high) - means(0.0)) / scales)
-    least = max(FIT_JUMP, 1.25 * min(float(usual), 0.5))
+    least = max(FIT_JUMP, 1.25 * min(float(usual), 4 * (1 - low / high)))
     while True:
         middle = (low + high) / 2
         if np.linalg.norm((means(high) - means(low)) / scales) < least:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from sdsearch.results.base import Band, Histogram, Limits, Record, Result
 
 
@@ -23,6 +25,8 @@ class ScanPoint(Record):
     CLb: float
     CLs_obs_error: float | None = None
     upper_bound: bool = False
+    CLs_exp_bound: list[bool] = Field(default=[False] * 5)
+    """Which expected values are 95 % upper bounds, as no s+b toy reached their tail."""
     toys_sb: int = 0
     toys_b: int = 0
     """Weighted toys serve both hypotheses, and count half to each."""
@@ -46,6 +50,8 @@ class CLsResult(Result, CLsValues):
     command: Literal["cls"] = "cls"
     CLs_obs_error: float
     CLs_exp_error: list[float]
+    CLs_exp_bound: list[bool] = Field(default=[False] * 5)
+    """Which expected values are 95 % upper bounds, as no s+b toy reached their tail."""
     upper_bound: bool = False
     """No s+b toy reached the tail, so CLs_obs and CLsb are 95 % upper bounds."""
     test_poi: float

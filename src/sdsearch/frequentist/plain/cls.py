@@ -72,6 +72,9 @@ def plain_cls(
     cls = np.where(toys.cls > 0, toys.cls, bounds)
     # A band edge lies below the next one, which may be a tighter bound on it.
     band = np.minimum.accumulate(cls[:0:-1])[::-1]
+    empty = (toys.cls == 0).tolist()
     changes = {"CLs_obs": cls[0], "CLsb": cls[0] * toys.clb[0], "CLs_exp": band.tolist()}
-    point = toys.scan_point().model_copy(update=changes | {"upper_bound": bool(toys.cls[0] == 0)})
+    point = toys.scan_point().model_copy(
+        update=changes | {"upper_bound": empty[0], "CLs_exp_bound": empty[1:]}
+    )
     return point, toys.floored.clip(max=1) * relative, ensembles.totals()

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH
-from sdsearch.frequentist.jumps import NARROW, Jump, jump_of_fit, jump_of_toys
+from sdsearch.frequentist.jumps import LOOK_AHEAD, NARROW, Jump, jump_of_fit, jump_of_toys
 from sdsearch.frequentist.plain.crossing import Crossing, is_resolved
 from sdsearch.frequentist.plain.ensembles import Counts, Ensembles, Estimate
 from sdsearch.frequentist.tails import GROWTH
@@ -157,6 +157,8 @@ class Search:
                 middle = _lattice(np.log2(low.mu * high.mu) / 2, JUMP_LATTICE)
                 for mu in [mu for mu in sides if low.mu < mu < high.mu] or [middle]:
                     self._add(mu, low.counts)
+        if ahead := jump_of_fit(self._problem, crossing.high.mu, LOOK_AHEAD * crossing.low.mu):
+            self._add(_lattice(np.log2(ahead.above) + JUMP_LATTICE, JUMP_LATTICE))
         if jumps and may_reach(points[-1], 2 * max(jump.size for jump in jumps.values())):
             self._add_neighbours(points[-1].mu * 1.0001)
         return len(self._wanted) > before

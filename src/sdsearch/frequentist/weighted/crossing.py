@@ -8,7 +8,7 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH, Limit, linearised, z_per_log
-from sdsearch.frequentist.jumps import NARROW, Margins, jump_of_fit, jump_of_toys
+from sdsearch.frequentist.jumps import LOOK_AHEAD, NARROW, Margins, jump_of_fit, jump_of_toys
 from sdsearch.frequentist.toys import is_possible
 from sdsearch.frequentist.weighted.design import USUAL_PRECISION
 from sdsearch.frequentist.weighted.estimator import STEP_PULL, WeightedTail
@@ -16,6 +16,7 @@ from sdsearch.frequentist.weighted.pilot import LEAST_OVERLAP, Pilot, PoorWeight
 from sdsearch.frequentist.weighted.question import TESTED, Question
 from sdsearch.frequentist.weighted.steps import Steps
 from sdsearch.frequentist.weighted.study import Sampler, Study
+from sdsearch.frequentist.weighted.tails import precise_tails
 
 BRACKET = 0.26
 """The width in z of the bracket around a limit. It is 13 % of the POI where z grows as the POI."""
@@ -53,9 +54,27 @@ class CurveSearch:
         """None if the curve never crosses."""
         if asymptotic is None:
             return None
-        guess = asymptotic
+        problem, label = self._problem, CURVES[self._curve]
+        found = yield from self._search(asymptotic, REACH * asymptotic, label)
+        # Beyond that crossing the fit to the data may move to a minimum in which CLs is higher.
+        while found and (
+            jump := jump_of_fit(problem, found.bracket[1], LOOK_AHEAD * found.limit.mu)
+        ):
+            _, (beyond,) = yield from precise_tails(
+                self._sampler, self._question, jump.above, lambda values: np.full(1, 0.1), "CLs"
+            )
+            if linearised(np.log(beyond.value)) > self._level:
+                break
+            guess = self._bracket(jump.above)[1]
+            later = yield from self._search(guess, REACH * asymptotic, f"{label} from {guess}")
+            if later and later.limit.mu < jump.above:
+                break
+            found = later
+        return found
+
+    def _search(self, guess: float, highest: float, label: str) -> Steps[Found | None]:
         for attempt in range(MOST_STUDIES):
-            name = f"{CURVES[self._curve]} {attempt}"
+            name = f"{label} {attempt}"
             # Forecasts only aim the first study. After that, fitted toys say where to look.
             aimed = None if attempt else (yield from self._aim(guess, name))
             while not (aimed or is_possible(self._problem, guess)):
@@ -64,7 +83,7 @@ class CurveSearch:
             outcome = yield from self._refine(pilot, centre, name)
             if isinstance(outcome, Found):
                 return outcome
-            if (guess := outcome) > REACH * asymptotic:
+            if (guess := outcome) > highest:
                 return None
         raise PoorWeights
 

@@ -172,10 +172,11 @@ class Study:
         toys, question = self.measured[mu][0], self.question
         return [toys.tail(threshold or question.observed(mu)) for threshold in question.thresholds]
 
-    def shortfall(self, tail: WeightedTail, excess: float) -> float:
+    def shortfall(self, tail: WeightedTail, excess: float, *, is_rough: bool = False) -> float:
         """By what factor the toys are too few, if the result's error is `excess` times too large.
 
         It also covers an error that cannot be trusted yet, and failed toys that could matter.
+        A result that `is_rough` only has to be right in its order of magnitude.
         """
         factor = 0.0 if tail.on_step else excess**2
         smooth_variance = max(tail.error**2 - tail.step.error**2, 0)
@@ -183,7 +184,7 @@ class Study:
         is_step = tail.step.size > max(2 * smooth_variance**0.5, LEAST_STEP)
         if is_cheap and is_step and not tail.step.is_final:
             factor = max(factor, 3)  # A few more toys may tell which side of the step is right.
-        if tail.effective_toys < LEAST_EFFECTIVE:
+        if tail.effective_toys < LEAST_EFFECTIVE and not is_rough:
             factor = max(factor, 1.2 * LEAST_EFFECTIVE / max(tail.effective_toys, 1))
         is_worse = self.count * smooth_variance > 2 * tail.plain_variance > 0
         if factor > 1 and self.count >= PATIENCE and (is_worse or tail.effective_toys < 1):

@@ -13,6 +13,8 @@ from sdsearch.frequentist.weighted.study import Sampler, Study
 
 Tolerance = Callable[[Floats], Floats]
 """The relative error allowed for each result, given roughly what the results are."""
+ROUGH = 10
+"""With so large a relative tolerance, a result is far below anything that it is compared with."""
 
 
 def begin_study(
@@ -33,7 +35,9 @@ def sharpen(study: Study, mu: float, tolerance: Tolerance, what: str) -> Steps[l
         tails = study.tails(mu)
         allowed = tolerance(np.array([tail.value for tail in tails]))
         pairs = zip(tails, allowed.tolist(), strict=True)
-        shortfall = max(study.shortfall(tail, tail.error / most) for tail, most in pairs)
+        shortfall = max(
+            study.shortfall(tail, tail.error / most, is_rough=most > ROUGH) for tail, most in pairs
+        )
         if shortfall <= 1:
             return tails
         study.grow(shortfall, what)
