@@ -46,7 +46,7 @@ SHORT = Criteria(
     r_hat=1.2,
     tail_samples=8,
     precision=0.08,
-    most_steps=250,
+    most_steps=700,
     every_parameter=False,
 )
 """For the toys of a large model, at a precision of 0.01. Their noise averages out in the band. The
