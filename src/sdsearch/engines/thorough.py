@@ -32,11 +32,15 @@ def search_thoroughly(batch: Batch, cost: float) -> None:
         minima.restart_elsewhere(batch, rows, range(minima.SHORT_ROUNDS))
         rows = rows[batch.has_several_minima(rows)]
     quiet, enough = np.zeros(len(batch.rows)), np.clip(QUIET_BUDGET // cost, 1, MOST_QUIET)
+    rounds = range(minima.ROUNDS)
+    if batch.strategy.corrections:  # Where huge factors multiply, distant starts lead nowhere.
+        rounds, enough = range(minima.SHORT_ROUNDS), enough + 1
     for generation in range(MOST_GENERATIONS):
         before = batch.fits.nll.copy()
-        minima.restart_elsewhere(batch, rows, range(minima.ROUNDS), generation)
+        minima.restart_elsewhere(batch, rows, rounds, generation)
         quiet = np.where(batch.fits.nll < before - DISTINCT, 0, quiet + 1)
-        if not generation:  # Where every start has led to one minimum, no more are needed.
+        if not generation and rounds.stop == minima.ROUNDS:
+            # Where every start has led to one minimum, no more are needed.
             rows = rows[batch.has_several_minima(rows)]
         if not len(rows := rows[quiet[rows] < enough]):
             return
