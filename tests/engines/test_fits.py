@@ -27,7 +27,8 @@ def toys(case, mu, count, seed=0):
 @pytest.fixture
 def tight_pyhf():
     before = pyhf.get_backend()
-    pyhf.set_backend("numpy", pyhf.optimize.minuit_optimizer(tolerance=1e-4, strategy=2))
+    # Minuit then aims at 2e-6. Any less is lost in pyhf's rounding of the MC-statistics terms.
+    pyhf.set_backend("numpy", pyhf.optimize.minuit_optimizer(tolerance=1e-3, strategy=2))
     yield
     pyhf.set_backend(*before)
 

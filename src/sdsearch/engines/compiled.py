@@ -110,7 +110,7 @@ class CompiledEngine(Engine):
             return batch.polished()
         search(batch, self.search)
         if not self.is_convex:
-            restart_strays(batch)
+            restart_strays(batch, self.search)
             audit(batch, self.search, MISS if self.is_cheap else GROSS_MISS)
         return batch.polished() if effort == "tight" else batch.fits
 

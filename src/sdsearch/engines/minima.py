@@ -20,7 +20,8 @@ SAFE_MARGIN = 0.4
 """A costly fit whose margin is at least this counts as having no other minimum."""
 STRAY, STRAY_PER_ROOT = 8.0, 3.0
 """Twice the NLL is about chi-squared, so where its median is m, under one fit in 10,000 should have
-an NLL above m + STRAY + STRAY_PER_ROOT * sqrt(m)."""
+an NLL above m + STRAY + STRAY_PER_ROOT * sqrt(m). A model with no sign of other minima gets twice
+that room."""
 CAUTIOUS = TOY._replace(first_step=0.05, growth=1.5)
 """Its short first steps stay in the basin of their start."""
 SHORT_ROUNDS, ROUNDS = 3, 5
@@ -61,13 +62,14 @@ def search(batch: Batch, plan: Search) -> None:
         restart_elsewhere(batch, doubted, range(plan.rounds))
 
 
-def restart_strays(batch: Batch) -> None:
+def restart_strays(batch: Batch, plan: Search) -> None:
     """Search fully where a toy's NLL is far above the usual. Such toys decide the far tails."""
     if len(nll := batch.fits.nll) < 3:
         return
     first = np.sort(nll[:63])
     median = max(first[len(first) // 2], 0.0)
-    strays = np.flatnonzero(nll > median + STRAY + STRAY_PER_ROOT * median**0.5)
+    reach = (STRAY + STRAY_PER_ROOT * median**0.5) * (2 if plan == NO_SEARCH else 1)
+    strays = np.flatnonzero(nll > median + reach)
     restart_elsewhere(batch, strays, range(ROUNDS))
 
 
