@@ -9,6 +9,7 @@ import tomllib
 import numpy as np
 import pyhf
 import pytest
+from builders import counting
 from click.testing import CliRunner
 from pyhf.cli import cli
 
@@ -99,3 +100,15 @@ def test_discovery_counts_negative_bins_from_the_end(tmp_path):
         r.background for r in sdsearch.discovery(path, regions=regions, calctype="asymptotics")
     ]
     assert found[::2] == pytest.approx(found[1::2]) and found[0] != pytest.approx(found[2])
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_poisson_terms_stay_constraints_in_a_combination(blind, tmp_path):
+    path, options = build(tmp_path, mc_stat="poisson"), {"background_only": True, "toys": 0}
+    both = sdsearch.combine([path, counting(10.0, 10, signal=3)]).workspace
+    assert "mcstat_VR" not in [channel["name"] for channel in both["channels"]]
+    joined = sdsearch.fit(both, fit_regions="CR", blind=blind, **options)
+    alone = sdsearch.fit(path, **options).channels["SR"]
+    region = joined.channels["mass_500_SR"]
+    assert region.postfit.background_error == pytest.approx(alone.postfit.background_error, 1e-3)
+    assert region.prefit.background_error == pytest.approx(alone.prefit.background_error)

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from builders import counting
 from present import made
 from scipy.stats import norm
 
+import sdsearch
 from sdsearch.errors import UsageError
 from sdsearch.present import catalogue, plots, publish
 from sdsearch.present.contours import boundary_line, surface
@@ -65,15 +67,22 @@ def test_toys_that_saturate_put_no_steps_in_the_contour():
         exact = CLsValues.model_validate(result, from_attributes=True)
         bound = result.CLsb < 0.003
         seen = 0.003 / result.CLb if bound else 1.0 if result.q_obs == 0 else result.CLs_obs
-        band = [
-            c * (c * norm.cdf(n) > 0.003) for c, n in zip(result.CLs_exp, range(-2, 3), strict=True)
-        ]
+        least = 0.003 / norm.cdf(range(-2, 3))
+        band = np.minimum.accumulate(np.maximum(result.CLs_exp, least)[::-1])[::-1].tolist()
         changes = {"CLs_obs": seen, "upper_bound": bound, "CLs_exp": band, "asymptotic": exact}
-        return result.model_copy(update=changes)
+        flags = {"CLs_exp_bound": (result.CLs_exp < least).tolist()}
+        return result.model_copy(update=changes | flags)
 
     plane = surface([as_toys(result) for result in scan(made.cls, pull=1, toys=2000)])
     for row, pull in zip(plane.limits, (1, -2, -1, 0, 1, 2), strict=True):
         assert_on_ellipse(plane, row, true_radius(pull), STEP / 10)
+    assert (np.diff(plane.limits[1:], axis=0) >= 0).all()
+
+
+def test_an_expected_cls_with_an_empty_tail_is_shown_as_a_bound():
+    spec = counting(10.0, 10, signal=60)
+    table = sdsearch.cls(spec, toys=100, sampling="plain", jobs=1).tables()["cls"]
+    assert table["Exp. median bound"] == table["Exp. +2 sigma bound"] == ["upper"]
 
 
 def test_a_mass_difference_serves_as_an_axis():

@@ -76,12 +76,12 @@ def log_limits(results: Sequence[ScanResult]) -> Array:
     alpha = 1 - tests[0].provenance.settings.cl
     cls = np.array([[test.CLs_obs, *test.CLs_exp] for test in tests]).T
     clb, is_empty = _clb(tests), cls <= 0
-    is_empty[0] |= [test.upper_bound for test in tests]
+    is_empty |= np.array([[test.upper_bound, *test.CLs_exp_bound] for test in tests]).T
     # An empty tail holds fewer than 3 toys at 95 % CL. About half of a test's toys are s+b ones.
     toys = np.array([test.toys / 2 or np.inf for test in tests])
     found = _from_cls(np.where(cls > 0, cls, 3 / (toys * clb.clip(min=_LEAST_TAIL))), clb, alpha)
     if not all(formulae := [test.asymptotic for test in tests]):
-        return found
+        return _in_order(found)
     # With no toy in a tail, or all of them, toys give only a bound, and using that would
     # put steps in the contour. The value then comes from the asymptotic formulae, matched to the
     # other points, as far as the bound allows.
@@ -95,7 +95,12 @@ def log_limits(results: Sequence[ScanResult]) -> Array:
         row[full] = np.where(estimate > 0, estimate, row)[full]
     # A point is never shown as excluded by the data unless its own toys exclude it.
     found[0] = np.where(cls[0] > alpha, found[0].clip(min=0), found[0])
-    return found
+    return _in_order(found)
+
+
+def _in_order(limits: Array) -> Array:
+    """Each expected limit is estimated apart, but the band's edges must not cross."""
+    return np.vstack([limits[:1], np.sort(limits[1:], axis=0)])
 
 
 def _clb(tests: Sequence[CLsValues]) -> Array:

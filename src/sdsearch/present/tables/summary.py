@@ -170,7 +170,7 @@ def cls_tables(results: Sequence[CLsResult], unit: str | None) -> list[Table]:
     rows = [
         [
             tail_cell(result.CLs_obs, result.CLs_obs_error, result.upper_bound),
-            *map(Number, result.CLs_exp, result.CLs_exp_error),
+            *map(tail_cell, result.CLs_exp, result.CLs_exp_error, result.CLs_exp_bound),
         ]
         for result in results
     ]
