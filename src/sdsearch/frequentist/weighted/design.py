@@ -17,7 +17,7 @@ from sdsearch.arrays import Floats, Integers
 from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.engines.minima import NO_SEARCH
 from sdsearch.engines.problem import Problem
-from sdsearch.execution.jobs import digest_of
+from sdsearch.execution.jobs import digest_of, generator
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot
 from sdsearch.frequentist.weighted.predictor import Predictor
@@ -183,25 +183,23 @@ def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
     """Share the time between drawing and fitting so that the error is least.
 
     `pool_error` is the error of the pilot's pool, over the tolerances. The rates are tried out on
-    that pool, with each toy weighted to the design's own mixture.
+    a pool from the design's own mixture.
     """
     problem, size = pilot.question.problem, len(pilot.pool)
-    logs = design.mixture.log_weights(pilot.pool, design.hypotheses)
-    weights = np.exp(logs)
-    # The weights of one hypothesis under the two mixtures give the ratio of those mixtures.
-    shares = np.exp(pilot.mixture.log_weights(pilot.pool, design.hypotheses[:1])[0] - logs[0])
-    shares /= shares.sum()
+    pool = design.mixture.draw(size // 2, generator(problem.settings.seed, "rates"))
+    weights = np.exp(design.mixture.log_weights(pool, design.hypotheses))
+    predicted = design.predictor(pool)
     cost_ratio = DRAWING_COST * (len(problem.data) + WEIGHING_COST) / _fit_cost(problem)
-    importance = design.importance(pilot.predicted, weights)
+    importance = design.importance(predicted, weights)
     best = np.sqrt(cost_ratio / size) / max(pool_error, 1e-30)
     enough = size * (pool_error / POOL_ERROR) ** 2
     most_per_fit = float(np.clip(enough / design.first_count, 4, MOST_POOL_PER_FIT))
-    rate = max(best, 1 / (most_per_fit * max(float(shares @ importance), 1e-30)))
-    strata = np.searchsorted(design.edges, pilot.predicted)
-    sizes = np.bincount(strata, shares, len(design.edges) + 1)
+    rate = max(best, 1 / (most_per_fit * max(float(importance.mean()), 1e-30)))
+    strata = np.searchsorted(design.edges, predicted)
+    sizes = np.bincount(strata, minlength=len(design.edges) + 1) / len(pool)
     design = replace(design, rate=float(rate))
     for _ in range(3):  # The floors depend on the size of the pool, and add to its fitted share.
-        fitted = float(shares @ design.choose(pilot.predicted, weights)[1])
+        fitted = float(design.choose(predicted, weights)[1].mean())
         fitted = max(fitted, 1 / most_per_fit)
         floors = LEAST_PER_STRATUM * fitted / (design.first_count * sizes.clip(1e-30))
         design = replace(design, floors=floors.clip(max=1), pool_per_fit=1 / fitted)
