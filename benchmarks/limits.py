@@ -16,7 +16,7 @@ from benchmarks.harness import COUNTING, SHARED, measure, present, table
 
 SBOTTOM = {"patchset": SHARED / "sbottom_A.patchset.json", "poi": "mu_Sig"}
 PUBLISHED = ("sbottom_C", "staus", "1lbb_700_250", "trilepton_offshell", "sleptons")
-OTHERS = ("ttbar_ljets", "dilepton_3sr", "hh_covariance")
+OTHERS = ("dilepton_3sr", "hh_covariance")
 SEEDS = 3
 FEWEST_PLAIN_TOYS = 300_000
 
