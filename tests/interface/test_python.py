@@ -41,7 +41,7 @@ def test_help_shows_keywords_types_and_defaults():
         assert part in text
 
 
-@pytest.mark.parametrize("name", FUNCTIONS.keys() & COMMANDS.keys())
+@pytest.mark.parametrize("name", sorted(FUNCTIONS.keys() & COMMANDS.keys()))
 def test_a_command_has_the_options_of_its_function(name):
     python = inspect.signature(FUNCTIONS[name]).parameters
     flags = {parameter.name for parameter in cli.get_command(None, name).params}
