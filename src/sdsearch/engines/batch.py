@@ -24,7 +24,7 @@ Method = tuple[Strategy, Flags | None]
 """A strategy, and the parameters to fit in logarithms."""
 QUICK_METHODS = 2
 """So many of the other methods are tried before another start is."""
-PATIENCE = 10
+PATIENCE = 100
 """A fit has failed if its NLL still falls after so many turns of all the methods."""
 TARGETS = (0.1, 1e-3, 1e-6)
 """The shares of each count that are sought as rates, in turn, before data count as impossible."""
