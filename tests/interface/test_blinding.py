@@ -33,8 +33,9 @@ def search(in_control, in_signal):
     ],
 )
 def test_a_blind_result_does_not_depend_on_the_signal_region(analysis):
-    toys = 40 if analysis is sdsearch.coverage else 1000
-    options = {"asimov": True, "control_regions": ["CR"], "toys": toys}
+    options = {"asimov": True, "control_regions": ["CR"]}
+    if analysis is not sdsearch.fit:  # A blind fit runs no toys.
+        options["toys"] = 40 if analysis is sdsearch.coverage else 1000
     assert analysis(search(120, 3), **options) == analysis(search(120, 987), **options)
 
 
