@@ -8,13 +8,12 @@ import warnings
 
 DEFAULT = (
     "limits", "toys", "asymptotics", "bayes", "ranking", "loading", "scaling", "building", "chunks",
-    "commands",
+    "datacards", "commands",
 )  # fmt: skip
 OTHERS = (
     "calibration",
     "differential",
     "mutations",
-    "datacards",
     "bayes_peer",
     "three_limits",
     "minima",

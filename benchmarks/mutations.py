@@ -93,8 +93,8 @@ MUTATIONS = [
     Mutation(
         "Unstated bounds shape no fit",
         "formats/workspace/reading.py",
-        "np.inf)",
-        "5.0)",
+        "else -np.inf, np.inf",
+        "else -5.0, 5.0",
         "a_bound_counts_only",
     ),
     Mutation(
