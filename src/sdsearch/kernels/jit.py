@@ -90,7 +90,7 @@ class _QuickCache(caching.FunctionCache):
 class _Announcer(event.Listener):
     def on_start(self, event: Any) -> None:
         _warn_once(
-            "Compiling the engine. This happens once per installation and takes some seconds."
+            "Compiling the engine. Each part compiles once per installation, in some seconds."
         )
 
     def on_end(self, event: Any) -> None:
