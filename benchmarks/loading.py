@@ -15,9 +15,7 @@ SCANS = {"1lbb": {}, "sbottom_A": {"poi": "mu_Sig"}}
 def _row(name: str) -> list[Any]:
     background, patchset = present(f"{name}_bkg", f"{name}.patchset")
     options = {"patchset": patchset, **SCANS[name]}
-    load = measure(
-        lambda: [problem_of(w, None, {}).poi for w in load_all(background, **options)], 3
-    )
+    load = measure(lambda: [problem_of(w, {}).poi for w in load_all(background, **options)], 3)
     scan = measure(
         lambda: list(sdsearch.each(sdsearch.limits, background, calctype="asymptotics", **options))
     )

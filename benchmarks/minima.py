@@ -58,7 +58,7 @@ def _peer_minima(problem: Problem, row: np.ndarray, mu: float) -> list[float]:
 
 
 def _row(source: Any) -> list[Any]:
-    problem = problem_of(source, None, {})
+    problem = problem_of(source, {})
     mu = sdsearch.limits(problem.workspace, calctype="asymptotics").observed
     # A measurement has no sensible background-only point, so its toys are drawn at the best fit.
     truths = (problem.mu_hat if problem.mu_hat > 20 * problem.scale else 0.0, mu)

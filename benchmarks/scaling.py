@@ -14,7 +14,7 @@ SIZES = ((20, 10), (100, 50), (100, 500), (500, 100), (2000, 50), (2000, 500))
 
 def _row(bins: int, systematics: int) -> list[Any]:
     spec = synthetic.workspace(bins, systematics)
-    load = measure(lambda: problem_of(spec, None, {}))
+    load = measure(lambda: problem_of(spec, {}))
     problem = load.value
     limit = measure(lambda: sdsearch.limits(problem.workspace, calctype="asymptotics"))
     engine, point, mu = problem.toy_engine, problem.generating_point(0), limit.value.observed

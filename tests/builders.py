@@ -87,7 +87,7 @@ def random_workspace(seed, size=0.15):
 
 
 def problem(source, **options):
-    return problem_of(source, None, options)
+    return problem_of(source, options)
 
 
 def exact_limit(b, n, cl=0.95):

@@ -41,12 +41,8 @@ def opened_all(sources: Any, chosen: Analysis) -> Iterator[tuple[list[Problem], 
         yield problems, session
 
 
-def problem_of(source: Source | None, data: Any, keywords: Mapping[str, Any]) -> Problem:
-    return _problem(AnyOptions.of({"source": source, "data": data, **keywords}, "This analysis"))
-
-
-def session_of(keywords: Mapping[str, Any]) -> Any:
-    return open_session(AnyOptions.of(keywords, "This analysis"))
+def problem_of(source: Source | None, keywords: Mapping[str, Any]) -> Problem:
+    return _problem(AnyOptions.of({"source": source, **keywords}, "This analysis"))
 
 
 def workspace_of(chosen: Inputs) -> Workspace:
