@@ -16,7 +16,7 @@ from sdsearch.errors import NoResultError
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.pvalues import PValues, with_p_values
 from sdsearch.frequentist.tails import Probability, Tolerance
-from sdsearch.frequentist.toys import out_of_toys, toy_notes
+from sdsearch.frequentist.toys import out_of_toys, rounded_poi, toy_notes
 from sdsearch.results.frequentist import IntervalResult
 
 SURE = 2.5
@@ -90,7 +90,7 @@ class _Construction:
         )
 
     def _add(self, mu: float) -> None:
-        self._wanted[max(float(f"{mu:.9g}"), self._lowest)] = FIRST_ERROR * self._level
+        self._wanted[max(rounded_poi(mu), self._lowest)] = FIRST_ERROR * self._level
 
     def _tolerance(self, error: float) -> Tolerance:
         """Far from the level, a p-value only has to be surely on its side."""

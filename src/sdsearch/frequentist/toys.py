@@ -45,6 +45,11 @@ def is_weighted(settings: Settings) -> bool:
     return settings.sampling == "weighted" and settings.engine == "compiled" and not fixed
 
 
+def rounded_poi(mu: float) -> float:
+    """A POI value to test. Values that differ only by rounding become one, and share their toys."""
+    return float(f"{mu:.9g}")
+
+
 def is_possible(problem: Problem, mu: float) -> bool:
     """False where the likelihood of the data is zero, whatever the nuisance parameters are.
 

@@ -9,7 +9,7 @@ from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH, Limit, linearised, z_per_log
 from sdsearch.frequentist.jumps import LOOK_AHEAD, NARROW, Margins, jump_of_fit, jump_of_toys
-from sdsearch.frequentist.toys import is_possible
+from sdsearch.frequentist.toys import is_possible, rounded_poi
 from sdsearch.frequentist.weighted.design import USUAL_PRECISION
 from sdsearch.frequentist.weighted.estimator import STEP_PULL, WeightedTail
 from sdsearch.frequentist.weighted.pilot import LEAST_OVERLAP, Pilot, PoorWeights
@@ -116,7 +116,7 @@ class CurveSearch:
 
     def _bracket(self, mu: float) -> list[float]:
         half = min(BRACKET / self._steepness(mu), BRACKET / 2) / 2
-        return [float(f"{mu * np.exp(side * half):.9g}") for side in (-1, 1)]
+        return [rounded_poi(mu * np.exp(side * half)) for side in (-1, 1)]
 
     def _forecast_limit(self, pilot: Pilot) -> float:
         def z(mu: float) -> float:
@@ -212,7 +212,7 @@ class CurveSearch:
             jump = jump_of_toys(margins(first), margins(last), (1, 1 + 0.2 * last / (last - first)))
             if jump and curve.may_cross(last, last, 2 * jump.size):
                 wanted.add(self._bracket(self._bracket(last)[1])[1])
-        return {float(f"{mu:.9g}") for mu in wanted} - set(curve.mus)
+        return {rounded_poi(mu) for mu in wanted} - set(curve.mus)
 
 
 class _Curve:
