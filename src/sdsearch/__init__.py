@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, Any
 from sdsearch.errors import InputError, NoResultError, SdsearchError, UsageError
 from sdsearch.version import __version__
 
-if TYPE_CHECKING:  # Editors follow these to the docstrings.
-    from sdsearch import plots
+if TYPE_CHECKING:  # Editors follow these to the docstrings. They find the types in __init__.pyi.
     from sdsearch.api.bayesian import bayes
     from sdsearch.api.check import check
     from sdsearch.api.combine import combine
@@ -27,55 +26,32 @@ if TYPE_CHECKING:  # Editors follow these to the docstrings.
     from sdsearch.api.frequentist import cls, global_p0, interval, limits, p0
     from sdsearch.api.load import load
     from sdsearch.api.scan import each
-    from sdsearch.formats.combination.combine import Combination
-    from sdsearch.formats.load import Failure
-    from sdsearch.formats.loaded import Workspace
-    from sdsearch.formats.summary import Summary
-    from sdsearch.generate.build import Build, build_workspaces
-    from sdsearch.results.base import Result
-    from sdsearch.results.bayes import BayesResult
-    from sdsearch.results.diagnostics import CoverageResult, FitResult
-    from sdsearch.results.discovery import DiscoveryResult
-    from sdsearch.results.frequentist import (
-        CLsResult,
-        GlobalP0Result,
-        IntervalResult,
-        LimitResult,
-        P0Result,
-    )
 
-_HOMES = {
-    "BayesResult": "results.bayes",
-    "Build": "generate.build",
-    "CLsResult": "results.frequentist",
-    "Combination": "formats.combination.combine",
-    "CoverageResult": "results.diagnostics",
-    "DiscoveryResult": "results.discovery",
-    "Failure": "formats.load",
-    "FitResult": "results.diagnostics",
-    "GlobalP0Result": "results.frequentist",
-    "IntervalResult": "results.frequentist",
-    "LimitResult": "results.frequentist",
-    "P0Result": "results.frequentist",
-    "Result": "results.base",
-    "Summary": "formats.summary",
-    "Workspace": "formats.loaded",
-    "bayes": "api.bayesian",
-    "build_workspaces": "generate.build",
-    "check": "api.check",
-    "cls": "api.frequentist",
-    "combine": "api.combine",
-    "coverage": "api.coverage",
-    "discovery": "api.discovery",
-    "each": "api.scan",
-    "fit": "api.fit",
-    "global_p0": "api.frequentist",
-    "hypotest": "api.compat",
-    "interval": "api.frequentist",
-    "limits": "api.frequentist",
-    "load": "api.load",
-    "p0": "api.frequentist",
-}
+_EXPORTS = {
+    "api.bayesian": ["bayes"],
+    "api.build": ["build_workspaces"],
+    "api.check": ["check"],
+    "api.combine": ["combine"],
+    "api.compat": ["hypotest"],
+    "api.coverage": ["coverage"],
+    "api.discovery": ["discovery"],
+    "api.fit": ["fit"],
+    "api.frequentist": ["cls", "global_p0", "interval", "limits", "p0"],
+    "api.load": ["load"],
+    "api.scan": ["each"],
+    "formats.combination.combine": ["Combination"],
+    "formats.load": ["Failure"],
+    "formats.loaded": ["Workspace"],
+    "formats.summary": ["Summary"],
+    "generate.build": ["Build"],
+    "results.base": ["Result"],
+    "results.bayes": ["BayesResult"],
+    "results.diagnostics": ["CoverageResult", "FitResult"],
+    "results.discovery": ["DiscoveryResult"],
+    "results.frequentist": ["CLsResult", "GlobalP0Result", "IntervalResult", "LimitResult",
+                            "P0Result"],
+}  # fmt: skip
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = ["InputError", "NoResultError", "SdsearchError", "UsageError", "__version__", "plots"]
 __all__ += _HOMES
 

@@ -9,15 +9,26 @@ its value, whether that is a Python object or the text after a flag.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from os import PathLike
 from types import SimpleNamespace
-from typing import Any, Literal, TypeVar, dataclass_transform, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    Self,
+    TypeVar,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from sdsearch.errors import KEYWORDS, UsageError
+from sdsearch.spelling import suggest
 
 T = TypeVar("T")
 
@@ -28,9 +39,9 @@ class Option:
 
     help: str
     metavar: str | None = None
+    """What --help shows for its value. With two words, the flag takes two values."""
     flags: tuple[str, ...] = ()
     """Its spellings on the command line, if not the keyword with dashes."""
-    repeatable: bool = False
     python_only: bool = False
     checked: bool = True
     """False passes the value on as it is, for objects that pydantic cannot check."""
@@ -65,8 +76,15 @@ class Declaration:
         return self.flags[-1]
 
     @property
+    def repeatable(self) -> bool:
+        """A flag may be repeated if its option takes a list or a mapping."""
+        checks = get_args(self.annotation)
+        return any(check == ONE_OR_MORE or isinstance(check, Assignments) for check in checks)
+
+    @property
     def choices(self) -> tuple[str, ...]:
-        return get_args(self.type) if get_origin(self.type) is Literal else ()
+        kinds = self.type, *get_args(self.type)  # The second finds Literal[...] | None and lists.
+        return next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
@@ -92,10 +110,8 @@ def options(cls: type[T]) -> type[T]:
     """Mark a class whose fields are options. It is a frozen dataclass that takes keywords."""
     cls = dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)(cls)
     for name, declared in declarations(cls).items():
-        if name not in vars(cls).get("__annotations__", ()):
-            break  # The rest are inherited.
         flag = declared.flag
-        KEYWORDS[flag] = f"{name}=True" if declared.type is bool else name
+        KEYWORDS.setdefault(flag, f"{name}=True" if declared.type is bool else name)
         KEYWORDS.update({f"{flag} {value}": f'{name}="{value}"' for value in declared.choices})
     return cls
 
@@ -104,16 +120,25 @@ def declarations(cls: Any) -> dict[str, Declaration]:
     """The options of a class: its own, and then those of each base in turn."""
     fields = {field.name: field for field in dataclasses.fields(cls)}
     names = [name for base in cls.__mro__ for name in vars(base).get("__annotations__", ())]
-    return {
-        field.name: Declaration(
-            field.name,
-            field.type,
-            field.default_factory() if callable(field.default_factory) else field.default,
-            positional=not field.kw_only,
-        )
-        for field in map(fields.get, names)
-        if field
-    }
+    return {name: _declaration(fields[name]) for name in names if name in fields}
+
+
+@cache  # A class shares the fields that it inherits, and so the work on their types.
+def _declaration(field: dataclasses.Field[Any]) -> Declaration:
+    default = field.default_factory() if callable(field.default_factory) else field.default
+    return Declaration(field.name, field.type, default, positional=not field.kw_only)
+
+
+class Options:
+    """The base of each class of options that a public function takes."""
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], function: str) -> Self:
+        """Check and convert the keywords of a call. None stands for the default."""
+        declared = declarations(cls)
+        for name in given.keys() - declared.keys():
+            raise UsageError(f"{function} has no option {name!r}. {suggest(name, declared)}")
+        return cls(**{k: declared[k].convert(v) for k, v in given.items() if v is not None})
 
 
 def several(value: Any) -> tuple[Any, ...]:
@@ -134,9 +159,11 @@ def written_as(example: str, parse: Callable[[str], Any]) -> BeforeValidator:
     return BeforeValidator(convert)
 
 
-def assignments(example: str) -> BeforeValidator:
-    """Let a mapping be given as texts of the form NAME=VALUE."""
+class Assignments(BeforeValidator):
+    """Lets a mapping be given as texts of the form NAME=VALUE."""
 
+
+def assignments(example: str) -> Assignments:
     def convert(value: Any) -> Any:
         if isinstance(value, Mapping):
             return value
@@ -147,8 +174,9 @@ def assignments(example: str) -> BeforeValidator:
             raise ValueError("Give each name once")
         return {name: assigned for name, _, assigned in pairs}
 
-    return BeforeValidator(convert)
+    return Assignments(convert)
 
 
 ONE_OR_MORE = BeforeValidator(several)
+Names = Annotated[Sequence[str], ONE_OR_MORE]
 WHOLE_NUMBER = written_as("a whole number, such as 5000 or 1e8", float)

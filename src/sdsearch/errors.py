@@ -1,7 +1,7 @@
 """The errors that sdsearch raises on purpose. Each message says what to do next.
 
-A message is written once, with the command line's flags. In Python it shows the keyword that each
-flag stands for, so "raise --max-toys" reads "raise `max_toys`".
+An error or a note is written once, with the command line's flags. In Python it shows the keyword
+that each flag stands for, so "raise --max-toys" reads "raise `max_toys`".
 """
 
 import importlib
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-KEYWORDS = {"--global": "global_p0"}
+KEYWORDS = {"--global": "global_p0", "--mass": "mass"}
 """Python's spelling of a flag, or of a flag with its value. Each declared option adds its own."""
 
 _COMMAND_OR_FLAG = re.compile(
@@ -44,12 +44,16 @@ def _as_keyword(match: re.Match[str]) -> str:
     return f"`{KEYWORDS.get(flag, flag[2:].replace('-', '_'))}`{match['value'] or ''}"
 
 
+def for_caller(text: str) -> str:
+    """A message with its flags on the command line, and with their keywords in Python."""
+    return text if _on_command_line else _COMMAND_OR_FLAG.sub(_as_keyword, text)
+
+
 class SdsearchError(Exception):
     """Base class. The command line prints the message, with no traceback, and exits with 1."""
 
     def __str__(self) -> str:
-        text = self.message()
-        return text if _on_command_line else _COMMAND_OR_FLAG.sub(_as_keyword, text)
+        return for_caller(self.message())
 
     def message(self) -> str:
         """The text as it was written, with flags."""

@@ -1,12 +1,12 @@
 """The options that determine a result's numbers, in the groups in which analyses take them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import field
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from sdsearch.declaring import ONE_OR_MORE, WHOLE_NUMBER, Option, assignments, options
+from sdsearch.declaring import WHOLE_NUMBER, Names, Option, assignments, options
 
 MOST_TOYS = 10**10
 
@@ -77,7 +77,7 @@ class Held:
     fix: Annotated[
         Mapping[str, float],
         assignments("NAME=VALUE, such as lumi=1"),
-        Option("Hold a parameter at a value, in every fit and toy.", "NAME=VALUE", repeatable=True),
+        Option("Hold a parameter at a value, in every fit and toy.", "NAME=VALUE"),
     ] = field(default_factory=dict)
 
 
@@ -85,13 +85,11 @@ class Held:
 class Blinding:
     asimov: Annotated[bool, Option("Stay blind: use expected counts in place of the data.")] = False
     control_regions: Annotated[
-        Sequence[str],
-        ONE_OR_MORE,
+        Names,
         Option(
             "In a blind analysis, a channel whose observed counts may be fitted.",
             "CHANNEL",
-            flags=("--control-region",),
-            repeatable=True,
+            ("--control-region",),
         ),
     ] = ()
 

@@ -42,7 +42,7 @@ def test_a_second_run_computes_nothing_and_gives_the_same_numbers(tmp_path, comp
     assert sdsearch.limits(SPEC, store=tmp_path, sampling="plain") == first
     assert computed() == 0
     assert sdsearch.limits(SPEC, sampling="plain") == first
-    assert ToyStore(tmp_path).usage().bytes < 4.1 * first.toys
+    assert sum(ToyStore(tmp_path).sizes()) < 4.1 * first.toys
 
 
 def test_more_precision_reuses_what_is_there(tmp_path, computed):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sdsearch.generate.build import build_workspaces
+from sdsearch.api.build import build_workspaces
 from sdsearch.generate.config import packaged_config
 
 ROOT = Path(__file__).parents[2]

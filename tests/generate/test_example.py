@@ -9,7 +9,7 @@ import pyhf
 import pytest
 from scipy import integrate, special, stats
 
-from sdsearch.generate.build import build_workspaces
+from sdsearch.api.build import build_workspaces
 from sdsearch.generate.lineshapes import Lineshape, tabulate
 from sdsearch.generate.readers.sampling import sample, stream
 from sdsearch.manifest import read_manifest

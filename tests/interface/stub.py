@@ -15,28 +15,34 @@ HEAD = """\
 # Written by tests/interface/stub.py, for editors. Change the declarations and run that again.
 # fmt: off
 # ruff: noqa
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Union
+from typing import Any, Literal, Optional, TypeVar, Union
 
 import pyhf
 
 from sdsearch import plots as plots, results as results
+
+R = TypeVar("R")
 """
 
 
 def _plain(text):
-    text = re.sub(r"ForwardRef\('(.*?)'\)|'(Workspace|Summary)'", lambda m: m[1] or m[2], text)
+    text = re.sub(
+        r"ForwardRef\('(.*?)'\)|'(Workspace|Summary|Build|Combination)'",
+        lambda m: m[1] or m[2],
+        text,
+    )
     text = re.sub(r"\b(collections\.abc|typing|os|pathlib|sdsearch)(\.[a-z_]+)*\.", "", text)
-    return text.replace("NoneType", "None")
+    return text.replace("NoneType", "None").replace("~R", "R")
 
 
 def stub():
     imports, functions = {"sdsearch.version": ["__version__"]}, []
     for name in sorted(set(sdsearch.__all__) - {"__version__", "plots"}):
         value = getattr(sdsearch, name)
-        if not hasattr(value, "options"):
+        if not (inspect.isfunction(value) and hasattr(value, "__signature__")):
             imports.setdefault(value.__module__, []).append(name)
             continue
         signature = inspect.signature(value)

@@ -1,6 +1,7 @@
 import doctest
 import inspect
 import pydoc
+import re
 import subprocess
 import sys
 
@@ -13,6 +14,8 @@ from interface import stub
 
 import sdsearch
 from sdsearch.cli.main import COMMANDS, cli
+from sdsearch.errors import command_line
+from sdsearch.present import publish
 from sdsearch.settings import Settings
 
 PUBLIC = [getattr(sdsearch, name) for name in sdsearch.__all__]
@@ -41,13 +44,29 @@ def test_help_shows_keywords_types_and_defaults():
         assert part in text
 
 
-@pytest.mark.parametrize("name", sorted(FUNCTIONS.keys() & COMMANDS.keys()))
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name.replace("_", "-") in COMMANDS])
 def test_a_command_has_the_options_of_its_function(name):
     python = inspect.signature(FUNCTIONS[name]).parameters
-    flags = {parameter.name for parameter in cli.get_command(None, name).params}
+    flags = {parameter.name for parameter in cli.get_command(None, name.replace("_", "-")).params}
     only_python = {"source", "sources", "data", "store", "progress", "session", "chain_dir"}
     assert python.keys() - only_python <= flags
-    assert all(each.kind != each.VAR_KEYWORD for each in python.values())
+
+
+@pytest.mark.parametrize(
+    "function", [*FUNCTIONS.values(), publish.plot, publish.report, publish.export]
+)
+def test_every_keyword_is_in_the_signature_and_the_docstring(function):
+    for name, parameter in inspect.signature(function).parameters.items():
+        assert parameter.kind != parameter.VAR_KEYWORD
+        assert re.search(rf"^    {name}[=:]", function.__doc__, re.MULTILINE), name
+
+
+def test_notes_name_keywords_in_python_and_flags_on_the_command_line():
+    spec = SPEC | {"measurements": [SPEC["measurements"][0] | {"name": name} for name in "ab"]}
+    for outcome in (sdsearch.cls(spec, **QUICK), sdsearch.load(spec), *sdsearch.check(spec)):
+        assert outcome.notes[0].endswith("See `measurement`.")
+    with command_line():
+        assert sdsearch.cls(spec, **QUICK).notes[0].endswith("See --measurement.")
 
 
 def test_the_imports_of_the_docs_work_in_a_new_interpreter():

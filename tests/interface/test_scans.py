@@ -27,7 +27,7 @@ def test_a_scan_in_processes_gives_the_same_outcomes_in_order(tmp_path, monkeypa
     assert started == [2]
     assert list(map(plain, spread)) == list(map(plain, alone))
     assert [isinstance(each, sdsearch.Failure) for each in spread[2:]] == [False, True, True, False]
-    assert ToyStore(tmp_path / "a").usage() == ToyStore(tmp_path / "b").usage()
+    assert sorted(ToyStore(tmp_path / "a").sizes()) == sorted(ToyStore(tmp_path / "b").sizes())
 
 
 def test_a_process_that_dies_is_explained():

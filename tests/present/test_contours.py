@@ -15,6 +15,7 @@ from sdsearch.errors import UsageError
 from sdsearch.present import catalogue, plots, publish
 from sdsearch.present.contours import boundary_line, surface
 from sdsearch.present.cross_sections import CrossSections
+from sdsearch.present.options import PublishOptions
 from sdsearch.results import store
 from sdsearch.results.frequentist import CLsValues
 
@@ -90,11 +91,11 @@ def test_a_mass_difference_serves_as_an_axis():
     plane = surface(results, ["m1", "m1-m2"])
     ((x, gap),) = (piece.T for piece in plane.lines(plane.limits[0]))
     assert radius(x, x - gap) == pytest.approx(900, abs=STEP / 4)
-    (entry,) = catalogue.of_scans(results, axes=["m1", "m1-m2"], unit="GeV")
+    (entry,) = catalogue.of_scans(results, PublishOptions(axes=["m1", "m1-m2"], unit="GeV"))
     assert entry.name == "contour_limit_vs_m1_m1-m2"
     assert entry.draw().axes[0].get_ylabel() == "m1 − m2 [GeV]"
     with pytest.raises(UsageError, match="grids are over: m1 and m2"):
-        catalogue.of_scans(results, axes=["m1", "m3"])
+        catalogue.of_scans(results, PublishOptions(axes=["m1", "m3"]))
 
 
 @pytest.mark.parametrize("equation", ["m2 = m1 - 125", "m1-m2=125", "2*m1 > 2 m2 + 2.5e2"])

@@ -23,8 +23,8 @@ def labels(figure):
     return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
 
 
-def names(results, **options):
-    return [entry.name for entry in catalogue.of_scans(results, **options)]
+def names(results):
+    return [entry.name for entry in catalogue.of_scans(results)]
 
 
 def test_every_figure_draws_any_name_and_leaves_no_global_state():

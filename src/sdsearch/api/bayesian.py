@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from sdsearch.api.options import Analysis, OneSource
-from sdsearch.api.public import takes
 from sdsearch.declaring import Option, options
 from sdsearch.errors import refuse_if
+from sdsearch.public import takes
 from sdsearch.results.bayes import BayesResult
 from sdsearch.settings import EngineChoice, Level, Precision, ToyCount
 

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from sdsearch.api.options import Inputs, ManySources
-from sdsearch.api.public import takes
 from sdsearch.declaring import options
+from sdsearch.public import takes
 from sdsearch.settings import Held
 
 if TYPE_CHECKING:

@@ -1,27 +1,38 @@
 """The combination of several analyses."""
 
-from collections.abc import Sequence
-from os import PathLike
+from dataclasses import field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from sdsearch.declaring import several
-from sdsearch.errors import refuse_if
+from typing import TYPE_CHECKING, Annotated, Any
 
 if TYPE_CHECKING:
     from sdsearch.formats.combination.combine import Combination
 
+from sdsearch.declaring import Names, Option, Options, options, several
+from sdsearch.public import takes
 
-def combine(
-    sources: Sequence[Any],
-    *,
-    output: str | PathLike[str] | None = None,
-    correlate: str | Sequence[str] = (),
-    separate: str | Sequence[str] = (),
-    measurement: str | Sequence[str] = (),
-    poi: str | Sequence[str] = (),
-    force: bool = False,
-) -> "Combination":
+
+@options
+class CombineOptions(Options):
+    sources: Annotated[
+        Any, Option("Workspaces as paths or dicts, and the patchset of each.", checked=False)
+    ] = field(default=(), kw_only=False)
+    output: Annotated[
+        str | Path | None,
+        Option(
+            "The file to write. A grid goes beside it, as NAME.patchset.json.",
+            "FILE",
+            ("-o", "--output"),
+        ),
+    ] = None
+    correlate: Annotated[Names, Option("Correlate only these, such as 'JES*'.", "PATTERN")] = ()
+    separate: Annotated[Names, Option("Keep these parameters apart; '*' is all.", "PATTERN")] = ()
+    measurement: Annotated[Names, Option("One for all workspaces, or one for each.", "NAME")] = ()
+    poi: Annotated[Names, Option("One for all workspaces, or one for each.", "NAME")] = ()
+    force: Annotated[bool, Option("Replace files that exist.")] = False
+
+
+@takes(CombineOptions)
+def combine(chosen: CombineOptions) -> "Combination":
     """Join workspaces, or their signal grids, under one POI.
 
     The likelihood is the product of the analyses' own, so their events must not overlap. Their
@@ -35,24 +46,13 @@ def combine(
         ('mu', ['beta_A'])
         >>> sdsearch.limits(combination.workspace, calctype="asymptotics").observed > 0
         True
-
-    Args:
-        sources: Workspaces as paths or dicts, and for a grid the patchset of each as well.
-        output: Where to write the workspace. A patchset goes beside it, as NAME.patchset.json.
-        correlate: Correlate only the parameters that match these patterns, with * and ?.
-        separate: Keep the parameters that match these patterns apart. "*" is all of them.
-        measurement: The measurement, if not the first: one for all, or one for each workspace.
-        poi: The signal strength, if not the file's: one for all, or one for each workspace.
-        force: Replace files that exist.
     """
-    from sdsearch.formats.combination.combine import combine_sources, save
+    from sdsearch.formats.combination.combine import combine_sources, write_combination
 
-    names = [
-        several(() if value is None else value) for value in (correlate, separate, measurement, poi)
-    ]
-    refuse_if(
-        not all(isinstance(name, str) for each in names for name in each),
-        "--correlate, --separate, --measurement and --poi each take a name or a list of names.",
+    sources = several(chosen.sources)
+    combination = combine_sources(
+        sources, chosen.correlate, chosen.separate, chosen.measurement, chosen.poi
     )
-    combination = combine_sources(sources := several(sources), *names)
-    return combination if output is None else save(combination, Path(output), sources, force)
+    if chosen.output is None:
+        return combination
+    return write_combination(combination, Path(chosen.output), sources, chosen.force)

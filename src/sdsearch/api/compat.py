@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sdsearch.api.frequentist import CLsOptions
+from sdsearch.api.options import SELECTION
 from sdsearch.api.sources import open_session, workspace_of
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
@@ -15,11 +16,13 @@ from sdsearch.errors import UsageError, refuse_if
 from sdsearch.formats.loaded import Workspace
 from sdsearch.formats.pyhf_model import workspace_of_model
 from sdsearch.frequentist.drop_in import NO_SIGNAL, Outcome, discovery, exclusion
+from sdsearch.public import passes_on
 
 PYHF_TOYS = 2000
 """The default of pyhf's `ntoys`."""
 
 
+@passes_on(CLsOptions, without={"source", "test_poi", "toys", "progress", *SELECTION} - {"poi"})
 def hypotest(
     poi_test: float,
     data: Any,
@@ -46,6 +49,12 @@ def hypotest(
     The test statistics are those of arXiv:1007.1727: q0 (equation 12), q (14) and q-tilde (16).
     Unlike in pyhf, ties count, and a tail that no toy reaches gives a bound and not zero.
 
+    Example:
+        >>> import pyhf
+        >>> model = pyhf.simplemodels.uncorrelated_background([12, 11], [50, 52], [3, 7])
+        >>> round(float(sdsearch.hypotest(1.0, [51, 48, *model.config.auxdata], model)), 4)
+        0.0525
+
     Args:
         poi_test: The POI value to test. It is 0 for q0.
         data: The counts of all bins, and optionally the auxiliary data.
@@ -65,13 +74,6 @@ def hypotest(
         seed: The seed of the toys. By default it is drawn from NumPy's global generator.
         track_progress: Show progress on standard error.
         calc_base_dist: Only "normal" is supported.
-        options: Other keywords of `sdsearch.cls`, such as `jobs`.
-
-    Example:
-        >>> import pyhf
-        >>> model = pyhf.simplemodels.uncorrelated_background([12, 11], [50, 52], [3, 7])
-        >>> round(float(sdsearch.hypotest(1.0, [51, 48, *model.config.auxdata], model)), 4)
-        0.0525
     """
     for name, supported in {
         "return_calculator=True": not return_calculator,

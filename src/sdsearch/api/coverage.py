@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from sdsearch.api.options import Analysis, OneSource, PoiValue
-from sdsearch.api.public import takes
 from sdsearch.declaring import ONE_OR_MORE, Option, options, several
+from sdsearch.public import takes
 from sdsearch.results.diagnostics import CoverageResult
 from sdsearch.settings import Level, Sampling, ToyCount
 
@@ -17,11 +17,7 @@ class CoverageOptions(Level, Sampling, Analysis, OneSource):
     true_poi: Annotated[
         Sequence[PoiValue] | float,
         ONE_OR_MORE,
-        Option(
-            "A true signal strength. The default is four around the expected limit.",
-            "MU",
-            repeatable=True,
-        ),
+        Option("A true signal strength. The default is four around the expected limit.", "MU"),
     ] = ()
     toys: Annotated[
         ToyCount, Option("A fixed number of pseudo-experiments per true value.", "N")

@@ -1,14 +1,13 @@
 """Model-independent limits and significances in discovery regions."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
 
 from sdsearch.api.fit import FitRegions
 from sdsearch.api.options import Analysis, OneSource
-from sdsearch.api.public import takes
-from sdsearch.declaring import ONE_OR_MORE, Option, options
+from sdsearch.declaring import Names, Option, options
+from sdsearch.public import takes
 from sdsearch.results.discovery import DiscoveryResult
 from sdsearch.settings import Calculator, Level, Sampling
 
@@ -16,14 +15,12 @@ from sdsearch.settings import Calculator, Level, Sampling
 @options
 class DiscoveryOptions(FitRegions, Level, Calculator, Sampling, Analysis, OneSource):
     regions: Annotated[
-        Sequence[str],
-        ONE_OR_MORE,
+        Names,
         Option(
             "A region to test: a channel, whose bins are summed, or some bins, as in SR[1:]. The "
             "default is those that the config calls discovery regions.",
             "CHANNEL",
-            flags=("--region",),
-            repeatable=True,
+            ("--region",),
         ),
     ] = ()
     luminosity: Annotated[

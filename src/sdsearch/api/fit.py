@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from sdsearch.api.options import Analysis, OneSource
-from sdsearch.api.public import takes
-from sdsearch.declaring import ONE_OR_MORE, Option, assignments, options, written_as
+from sdsearch.declaring import Names, Option, assignments, options, written_as
 from sdsearch.errors import refuse_if
+from sdsearch.public import takes
 from sdsearch.results.diagnostics import FitResult
 from sdsearch.settings import ToyCount
 
@@ -16,13 +16,11 @@ Patterns = Annotated[Sequence[str], written_as("PATTERN,PATTERN", lambda text: t
 @options
 class FitRegions:
     fit_regions: Annotated[
-        Sequence[str],
-        ONE_OR_MORE,
+        Names,
         Option(
             "A control region to fit. The default is those that the config calls control regions.",
             "CHANNEL",
-            flags=("--fit-region",),
-            repeatable=True,
+            ("--fit-region",),
         ),
     ] = ()
 
@@ -39,10 +37,7 @@ class FitOptions(FitRegions, Analysis, OneSource):
         Mapping[str, Patterns] | None,
         assignments("NAME=PATTERN,PATTERN, such as 'jets=JES*,JER*'"),
         Option(
-            "Parameters to report together, such as jets=JES*,JER*.",
-            "NAME=PATTERNS",
-            flags=("--group",),
-            repeatable=True,
+            "Parameters to report together, such as jets=JES*,JER*.", "NAME=PATTERNS", ("--group",)
         ),
     ] = None
     toys: Annotated[

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from pydantic import PlainValidator, TypeAdapter
 
 from sdsearch.api.options import Analysis, ManySources, OneSource, PoiValue, Sharding
-from sdsearch.api.public import takes
 from sdsearch.declaring import Option, options, several, written_as
 from sdsearch.errors import refuse_if
+from sdsearch.public import takes
 from sdsearch.results.frequentist import (
     CLsResult,
     GlobalP0Result,

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator
 
-from sdsearch.api.options import Inputs, OneSource
-from sdsearch.api.public import takes
+from sdsearch.api.options import Data, Inputs, OneSource
 from sdsearch.declaring import Option, options
+from sdsearch.public import takes
 
 if TYPE_CHECKING:
     from sdsearch.formats.loaded import Workspace
@@ -26,10 +26,7 @@ class LoadOptions(Inputs, OneSource):
         BeforeValidator(_not_data),
         Option("The mass of a built workspace, or of a datacard's $MASS."),
     ] = field(default=None, kw_only=False)
-    data: Annotated[
-        Any,
-        Option("With a pyhf.Model: its counts, and optionally its auxiliary data.", checked=False),
-    ] = None
+    data: Data = None
 
     needs_poi = False
 

@@ -8,10 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, Union
 
 from pydantic import Field
 
-from sdsearch.declaring import ONE_OR_MORE, Option, assignments, declarations, options, written_as
-from sdsearch.errors import UsageError, refuse_if
+from sdsearch.declaring import (
+    ONE_OR_MORE,
+    Names,
+    Option,
+    Options,
+    assignments,
+    declarations,
+    options,
+    written_as,
+)
+from sdsearch.errors import refuse_if
 from sdsearch.settings import Blinding, Held, Injection, Sampling, Settings, Toys
-from sdsearch.spelling import suggest
 
 if TYPE_CHECKING:
     import pyhf
@@ -19,13 +27,14 @@ if TYPE_CHECKING:
     from sdsearch.formats.loaded import Workspace
 
 Source = Union[str, PathLike[str], dict[str, Any], "Workspace", "pyhf.Model"]
+Data = Annotated[Any, Option("A pyhf.Model's counts, and any auxiliary data.", checked=False)]
 PoiValue = Annotated[float, Field(ge=0, lt=1e12)]
 """A signal strength to test. CLs is defined from zero upward, and no fit goes past 1e12."""
 
 
 @options
-class Inputs(Blinding):
-    """Which model to use. Every class of options that a function takes derives from this."""
+class Inputs(Blinding, Options):
+    """Which model to use."""
 
     needs_poi: ClassVar[bool] = True
     """Whether the POI has to be a signal strength. If not, it may be fixed, absent or anything."""
@@ -33,7 +42,7 @@ class Inputs(Blinding):
     mass: Annotated[
         float | Sequence[float] | None,
         ONE_OR_MORE,
-        Option("The mass of a built workspace, or of each datacard in turn.", "M", repeatable=True),
+        Option("The mass of a built workspace, or of each datacard in turn.", "M"),
     ] = None
     workspace_dir: Annotated[
         str | PathLike[str], Option("Where the built workspaces are.", "DIR")
@@ -41,65 +50,50 @@ class Inputs(Blinding):
     patches: Annotated[
         Sequence[Any],
         ONE_OR_MORE,
-        Option("Apply a JSON patch, as pyhf does.", "FILE", ("-p", "--patch"), repeatable=True),
+        Option("Apply a JSON patch, as pyhf does.", "FILE", ("-p", "--patch")),
     ] = ()
-    patchset: Annotated[Any, Option("Signal points for a background-only workspace.", "FILE")] = (
-        None
-    )
+    patchset: Annotated[Any, Option("Signal points for a background-only file.", "FILE")] = None
     points: Annotated[
-        Sequence[str],
-        ONE_OR_MORE,
+        Names,
         Option(
             "A point of the patchset, or a filter such as m2=60. The default is all.",
             "NAME",
-            flags=("--point",),
-            repeatable=True,
+            ("--point",),
         ),
     ] = ()
     measurement: Annotated[str | None, Option("The measurement, if not the first.", "NAME")] = None
-    poi: Annotated[str | None, Option("The parameter of interest, if not the file's.", "NAME")] = (
-        None
-    )
+    poi: Annotated[str | None, Option("The POI, if not the file's.", "NAME")] = None
     keyword_values: Annotated[
         Mapping[str, str | int],
         assignments("WORD=VALUE, such as ERA=2018"),
         Option(
             "The value of a $WORD in the shapes lines of a datacard.",
             "WORD=VALUE",
-            flags=("--keyword-value",),
-            repeatable=True,
+            ("--keyword-value",),
         ),
     ] = field(default_factory=dict)
 
     @classmethod
     def of(cls, given: Mapping[str, Any], function: str) -> Self:
-        """Check and convert the keywords of a call. None stands for the default.
+        """A setting that the function does not have passes at its default value.
 
-        A setting that the function does not have passes at its default value, so that the
-        settings of a result can be passed back whole.
+        So the settings of a result can be passed back whole.
         """
-        declared, settings = declarations(cls), declarations(Settings)
-        values = {}
-        for name, value in given.items():
-            if name not in declared and name not in settings:
-                raise UsageError(f"{function} has no option {name!r}. {suggest(name, declared)}")
-            if value is None:
-                continue
-            if name in declared:
-                values[name] = declared[name].convert(value)
-            elif settings[name].convert(value) != settings[name].default:
-                raise UsageError(f"{function} has no use for {settings[name].flag}. Leave it out.")
-        if "inject" in values:
-            values.setdefault("asimov", True)
-        chosen = cls(**values)
+        given = {k: v for k, v in given.items() if v is not None or k not in Settings.model_fields}
+        for name in given.keys() & Settings.model_fields.keys() - declarations(cls).keys():
+            setting = declarations(Settings)[name]
+            changed = setting.convert(given.pop(name)) != setting.default
+            refuse_if(changed, f"{function} has no use for {setting.flag}. Leave it out.")
+        if "inject" in given:
+            given.setdefault("asimov", True)
+        chosen = super().of(given, function)
         chosen.check()
         if isinstance(chosen, Analysis) and (reason := chosen.reason_for_plain_toys()):
             refuse_if(
-                values.get("sampling") == "weighted",
+                given.get("sampling") == "weighted",
                 f"--sampling weighted has no effect {reason}. Leave one of them out.",
             )
-            values["sampling"] = "plain"  # The result then records what was done.
-            return cls(**values)
+            return super().of(given | {"sampling": "plain"}, function)  # The result records it.
         return chosen
 
     def check(self) -> None:
@@ -135,15 +129,9 @@ SELECTION = declarations(Inputs).keys() - Settings.model_fields.keys()
 class OneSource:
     source: Annotated[
         Source | None,
-        Option(
-            "A path, a workspace as a dict, a pyhf.Model, or a model from sdsearch.load.",
-            checked=False,
-        ),
+        Option("A path, a dict, a pyhf.Model, or a model from sdsearch.load.", checked=False),
     ] = field(default=None, kw_only=False)
-    data: Annotated[
-        Any,
-        Option("With a pyhf.Model: its counts, and optionally its auxiliary data.", checked=False),
-    ] = field(default=None, kw_only=False)
+    data: Data = field(default=None, kw_only=False)
 
 
 @options

@@ -6,6 +6,11 @@ from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
+from sdsearch.api.bayesian import BayesOptions
+from sdsearch.api.coverage import CoverageOptions
+from sdsearch.api.discovery import DiscoveryOptions
+from sdsearch.api.fit import FitOptions
+from sdsearch.api.frequentist import CLsOptions, LimitOptions
 from sdsearch.api.options import SELECTION, Analysis, OneSource, Source
 from sdsearch.api.sources import AnyOptions, open_session, with_data
 from sdsearch.declaring import declarations
@@ -14,6 +19,7 @@ from sdsearch.execution.processes import in_processes
 from sdsearch.execution.runner import Session
 from sdsearch.formats.load import Failure, Outcomes, load_all
 from sdsearch.formats.loaded import Workspace
+from sdsearch.public import passes_on
 
 R = TypeVar("R")
 
@@ -23,6 +29,15 @@ IDLE_CORES = 0.2
 """Threads are good enough while they leave less than this many cores idle."""
 
 
+@passes_on(
+    CLsOptions,
+    BayesOptions,
+    FitOptions,
+    DiscoveryOptions,
+    CoverageOptions,
+    LimitOptions,
+    without=["source"],
+)
 def each(
     analysis: Callable[..., R], sources: Source | Sequence[Source] = (), **options: Any
 ) -> Iterator[R | Failure]:
@@ -32,15 +47,17 @@ def each(
     with its name and error, and the others go on. A long scan works on several workspaces at once,
     in up to `jobs` processes, which changes no number.
 
-    Args:
-        analysis: A function such as `sdsearch.limits`.
-        sources: One source or a list of them. The default is every built mass.
-        options: The keywords of that function, which its own help lists.
+    The keywords go to the analysis, which refuses those that its own help does not list. A function
+    of your own gets each model, and any keywords that do not choose the input.
 
     Example:
         >>> results = list(sdsearch.each(sdsearch.cls, calctype="asymptotics"))
         >>> [result.mass for result in results[:3]]
         [500.0, 600.0, 700.0]
+
+    Args:
+        analysis: A function such as `sdsearch.limits`.
+        sources: One source or a list of them. The default is every built mass.
     """
     refuse_if(not callable(analysis), "each takes a function first, such as sdsearch.limits.")
     if kind := getattr(analysis, "options", None):

@@ -29,19 +29,21 @@ def command_for(
 
             run_each(function, **given)
 
-    parameters: list[click.Parameter] = [click.Argument(["files"], nargs=-1, metavar="[FILE]...")]
-    parameters += extra
-    for declared in declarations(vars(function)["options"]).values():
-        if not (declared.positional or declared.option.python_only):
-            parameters.append(_option(declared))
-    parameters += _STORING if stores_results else []
+    files = click.Argument(["files"], nargs=-1, metavar="[FILE]...")
+    parameters = [files, *extra, *flags_of(vars(function)["options"]), *_STORING * stores_results]
     summary = (function.__doc__ or "").partition("\n\n")[0]
     return click.Command(
         function.__name__.replace("_", "-"),
         callback=callback,
-        params=[*parameters, _JSON],
+        params=[*parameters, JSON],
         help=f"{summary}\n\nWith no FILE and no mass, it takes every built workspace.",
     )
+
+
+def flags_of(kind: type) -> list[click.Parameter]:
+    """The declared options that text can give. Those that are not given arrive as None or ()."""
+    declared = declarations(kind).values()
+    return [_option(d) for d in declared if d.option.checked and not d.option.python_only]
 
 
 def _option(declared: Declaration) -> click.Option:
@@ -51,23 +53,25 @@ def _option(declared: Declaration) -> click.Option:
         is_flag=declared.type is bool or None,
         default=None,
         type=click.Choice(declared.choices) if declared.choices else None,
-        multiple=option.repeatable,
+        multiple=declared.repeatable,
+        nargs=len((option.metavar or "VALUE").split()),
         metavar=option.metavar,
         help=option.help
-        + " Repeatable." * option.repeatable
+        + " Repeatable." * declared.repeatable
         + (f"  [default: {default}]" if default else ""),
     )
 
 
-_JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document on stdout.")
+JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document on stdout.")
+OUTPUT_DIR = click.Option(
+    ["--output-dir"],
+    type=click.Path(file_okay=False),
+    default="results",
+    show_default=True,
+    help="Where results, plots and toys are stored.",
+)
 _STORING = [
-    click.Option(
-        ["--output-dir"],
-        type=click.Path(file_okay=False),
-        default="results",
-        show_default=True,
-        help="Where results, plots and toys are stored.",
-    ),
+    OUTPUT_DIR,
     click.Option(["--no-store"], is_flag=True, help="Neither keep toys nor reuse kept ones."),
     click.Option(["--no-plots"], is_flag=True, help="Leave the plots to a later sdsearch plot."),
 ]

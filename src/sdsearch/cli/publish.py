@@ -1,132 +1,42 @@
 """plot, report and export."""
 
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from sdsearch.present.publish import Published
-
-_DIRECTORY = click.Path(file_okay=False, path_type=Path)
-_SHARED = [
-    click.option(
-        "--output-dir",
-        type=_DIRECTORY,
-        default="results",
-        show_default=True,
-        help="Where the results are, and where the output goes.",
-    ),
-    click.option(
-        "--cross-sections",
-        type=click.Path(path_type=Path),
-        metavar="FILE",
-        help="A TOML file of luminosity, efficiencies and a theory curve.",
-    ),
-    click.option("--luminosity", type=float, help="Integrated luminosity in 1/fb."),
-    click.option("--efficiency", type=float, help="One signal efficiency for all masses."),
-    click.option("--unit", help="Of the mass (default GeV), or of a patchset's coordinates."),
-    click.option(
-        "--axes",
-        nargs=2,
-        metavar="X Y",
-        help="The axes of contours: coordinates, or differences such as m1-m2.",
-    ),
-    click.option(
-        "--boundary",
-        metavar="EQUATION",
-        help="A kinematic boundary to draw on contours, such as 'm2 = m1 - 125'.",
-    ),
-    click.option(
-        "--jobs", type=click.IntRange(1), help="Processes to draw in.  [default: every core]"
-    ),
-    click.option("--asimov", is_flag=True, help="Stay blind: only blind results, and no data."),
-    click.option("--force", is_flag=True, help="Replace output files that you have edited."),
-]
-_FIGURES = [
-    click.option(
-        "--workspace-dir",
-        type=_DIRECTORY,
-        default="workspaces",
-        show_default=True,
-        help="Where the built distributions are.",
-    ),
-    click.option(
-        "--mass",
-        "masses",
-        type=float,
-        multiple=True,
-        help="Draw the per-mass figures for this mass only. Repeatable.",
-    ),
-    click.option(
-        "--point",
-        "points",
-        multiple=True,
-        metavar="NAME",
-        help="The same, for a signal point or workspace by name.",
-    ),
-    click.option("--compare", type=_DIRECTORY, help="Other results, to draw over these."),
-    click.option("--compare-label", help="Their name in the legend."),
-]
+from sdsearch.cli.options import flags_of
+from sdsearch.present.options import ExportOptions, PlotOptions, ReportOptions
 
 
-def _options(options: Sequence[Callable[[Any], Any]]) -> Callable[[Any], Any]:
-    def decorate(command: Any) -> Any:
-        for option in reversed(options):
-            command = option(command)
-        return command
+def _run(function: str, options: dict[str, Any]) -> list[Path]:
+    """Call a function of `present.publish`, print what it says, and return the files it wrote."""
+    from sdsearch.present import publish, terminal
 
-    return decorate
-
-
-def _run(function: Callable[..., "Published"], options: dict[str, Any]) -> list[Path]:
-    from sdsearch.present import terminal
-    from sdsearch.present.cross_sections import read_cross_sections
-
-    given = [options.pop(name) for name in ("cross_sections", "luminosity", "efficiency")]
-    if any(value is not None for value in given):
-        options["cross_sections"] = read_cross_sections(*given)
-    published = function(**options | {"axes": options["axes"] or ()})
-    for table in published.cross_sections if "cross_sections" in options else []:
-        terminal.print_table(table)
+    published = getattr(publish, function)(**options, progress=True)
+    if options["cross_sections"] or options["luminosity"]:
+        for table in published.cross_sections:
+            terminal.print_table(table)
     for message in published.messages:
         terminal.tell(message)
-    return published.paths
+    return list(published.paths)
 
 
-@click.command()
-@_options(_SHARED + _FIGURES)
+@click.command(params=flags_of(PlotOptions))
 def plot(**options: Any) -> None:
     """Redraw the figures from stored results."""
-    from sdsearch.present import publish
-
-    for path in _run(publish.plot, options | {"progress": True}):
+    for path in _run("plot", options):
         click.echo(path)
 
 
-@click.command()
-@_options(_SHARED + _FIGURES)
-@click.option("--title", default="Search results", help="The page's heading.")
+@click.command(params=flags_of(ReportOptions))
 def report(**options: Any) -> None:
     """Write one HTML page of tables, figures and provenance."""
-    from sdsearch.present import publish
-
-    click.echo(_run(publish.report, options | {"progress": True})[0])
+    click.echo(_run("report", options)[0])
 
 
-@click.command()
-@_options(_SHARED)
-@click.option(
-    "--format",
-    "formats",
-    type=click.Choice(["csv", "latex", "hepdata"]),
-    multiple=True,
-    help="Repeatable. Default: all three.",
-)
-def export(formats: tuple[str, ...], **options: Any) -> None:
+@click.command(params=flags_of(ExportOptions))
+def export(**options: Any) -> None:
     """Write CSV, LaTeX and a HEPData submission."""
-    from sdsearch.present import publish
-
-    for path in _run(publish.export, options | {"formats": formats or publish.EXPORT_FORMATS}):
+    for path in _run("export", options):
         click.echo(path)

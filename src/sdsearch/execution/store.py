@@ -7,7 +7,6 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -22,14 +21,8 @@ _HEADER = struct.Struct("<8sII16s")
 _MAGIC = b"sdsearch"
 
 
-@dataclass(frozen=True)
-class Usage:
-    chunks: int
-    bytes: int
-
-
 class ToyStore:
-    def __init__(self, output_dir: Path) -> None:
+    def __init__(self, output_dir: Path | str) -> None:
         self.root = Path(output_dir) / "toys" / f"v{FORMAT_VERSION}"
 
     def _path(self, name: str) -> Path:
@@ -55,9 +48,9 @@ class ToyStore:
     def _files(self) -> Iterator[Path]:
         return self.root.glob("?/*.toys")
 
-    def usage(self) -> Usage:
-        sizes = [path.stat().st_size for path in self._files()]
-        return Usage(len(sizes), sum(sizes))
+    def sizes(self) -> list[int]:
+        """The bytes that each stored chunk takes."""
+        return [path.stat().st_size for path in self._files()]
 
     def clear(self) -> None:
         """Delete the chunks, and what killed runs left half written. Nothing else is touched."""

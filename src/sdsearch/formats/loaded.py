@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.errors import refuse_if
+from sdsearch.errors import for_caller, refuse_if
 from sdsearch.manifest import Axis, Presentation, Region
 from sdsearch.model.model import Model, Values
 from sdsearch.results.base import InputFile, Observations
@@ -84,7 +84,7 @@ class Workspace:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.file_notes + self.poi_notes
+        return tuple(map(for_caller, self.file_notes + self.poi_notes))
 
     @property
     def blind(self) -> bool:

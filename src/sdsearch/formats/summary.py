@@ -16,7 +16,7 @@ from sdsearch.formats.question import obstacle_to_limits
 from sdsearch.formats.workspace.reading import Spec
 from sdsearch.model.channels import Channel
 from sdsearch.model.model import Model
-from sdsearch.results.base import InputFile, Observations, Record
+from sdsearch.results.base import InputFile, Notes, Observations, Record
 from sdsearch.spelling import Typos, listing
 
 
@@ -60,10 +60,10 @@ class Summary(Record):
     name: str
     label: str
     valid: bool
-    problems: list[str] = Field(default=[])
+    problems: Notes = Field(default=[])
     message: str = Field(default="", exclude=True)
     """The error as other commands print it."""
-    notes: list[str] = Field(default=[])
+    notes: Notes = Field(default=[])
     mass: float | None = None
     point: dict[str, float | str] = Field(default={})
     poi: str | None = None

@@ -40,7 +40,7 @@ def packaged_config(name: str) -> str:
     return resources.files("sdsearch.generate").joinpath(f"{name}.toml").read_text("utf-8")
 
 
-def label_of(config: ConfigLike) -> str:
+def config_label(config: ConfigLike) -> str:
     """What messages call a config."""
     if config is None:
         return "the default config"
@@ -58,7 +58,7 @@ def load_search(
     `overrides` replaces keys, named as in "signal.mc_errors". `uniform` names the systematics that
     get a uniform constraint. `asimov` makes the build blind, if it is not already.
     """
-    label = label_of(given)
+    label = config_label(given)
     content = _content(given, label)
     for key, value in (overrides or {}).items():
         _override(content, key, _plain(value))
@@ -86,10 +86,8 @@ def _content(given: ConfigLike, label: str) -> dict[str, Any]:
         content: dict[str, Any] = _plain(given)
     elif given is None:
         content = tomllib.loads(packaged_config("example"))
-    elif isinstance(given, str | PathLike):
-        content = _parse(decode(read_bytes(Path(given), MAX_BYTES), label), label)
     else:
-        raise UsageError(f"config: give a path or a dict, not a {type(given).__name__}.")
+        content = _parse(decode(read_bytes(Path(given), MAX_BYTES), label), label)
     if not content:
         raise InputError(f"{label}: it is empty. Write one to start from with sdsearch init.")
     refuse_newer(label, content, FORMAT_VERSION)

@@ -13,6 +13,7 @@ import numpy as np
 from sdsearch.files import safe_name
 from sdsearch.present import wording
 from sdsearch.present.cross_sections import CrossSections, as_built, point_scales
+from sdsearch.present.options import PublishOptions
 from sdsearch.present.regions import leading_systematics, regions_of
 from sdsearch.present.series import toy_points
 from sdsearch.present.slices import Slice, require_axes, scans
@@ -56,8 +57,8 @@ class Entry:
     keywords: dict[str, Any] = field(default_factory=dict)
     results: Sequence[Result] = ()
     """The results that it shows."""
-    files: Sequence[Path] = ()
-    """The other stored files that it shows."""
+    file: Path | None = None
+    """The stored file that it shows, if that is not a result."""
 
     def draw(self) -> Figure:
         from sdsearch.present import plots
@@ -150,37 +151,34 @@ def of_templates(
         for kind in ["densities", "templates"] if spectrum.background_curves else ["templates"]:
             name = series.file_name(f"{kind}_{spectrum.name}" if stored.spectra[1:] else kind)
             caption = ", ".join([f"{spectrum.name}: {kind}", *series.phrases])
-            yield Entry(name, caption, f"plot_{kind}", (spectrum,), keywords, files=[path])
+            yield Entry(name, caption, f"plot_{kind}", (spectrum,), keywords, file=path)
 
 
 def of_scans(
     results: Sequence[Result],
-    *,
+    options: PublishOptions | None = None,
     compare: Sequence[Result] = (),
     compare_label: str = "Alternative",
-    cross_sections: CrossSections | None = None,
-    unit: str | None = None,
-    axes: Sequence[str] = (),
-    boundary: str | None = None,
 ) -> list[Entry]:
     """Curves and contours over many results."""
-    parts, others = scans(results, axes), scans(compare, axes)
-    require_axes(parts, axes)
+    options = options or PublishOptions()
+    parts, others = scans(results, options.axes), scans(compare, options.axes)
+    require_axes(parts, options.axes)
     entries: list[Entry] = []
     for part in parts:
         first, is_curve = part.results[0], len(part.axes) == 1
         if first.command not in CURVES or (first.command == "p0" and not is_curve):
             continue
         kind, caption, plot = CURVES[first.command]
-        keywords: dict[str, Any] = {"label": part.axes[0], "unit": unit}
+        keywords: dict[str, Any] = {"label": part.axes[0], "unit": options.unit}
         if not is_curve:
             kind, caption, plot = f"contour_{kind}", f"Exclusion by {caption}", "plot_contour"
-            keywords = {"labels": part.axes, "unit": unit, "boundary": boundary}
+            keywords = {"labels": part.axes, "unit": options.unit, "boundary": options.boundary}
             keywords["note"] = ", ".join(f"{name} = {value}" for name, value in part.held)
-            keywords["cross_sections"] = cross_sections
+            keywords["cross_sections"] = options.inputs
         entries.append(_entry(part, kind, caption, plot, keywords))
         if isinstance(first, LimitResult | BayesResult):
-            entries += _as_cross_sections(part, cross_sections, keywords)
+            entries += _as_cross_sections(part, options.inputs, keywords)
         if plot not in ("plot_limits", "plot_contour"):
             continue
         for other in _counterparts(part, others, first.command, _same_settings)[:1]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from sdsearch import files
-from sdsearch.errors import InputError, UsageError
+from sdsearch.errors import InputError, UsageError, refuse_if
 from sdsearch.present.series import (
     UpperLimit,
     along,
@@ -144,10 +144,16 @@ def _at(rows: list[tuple[float, float]] | float, masses: ArrayLike) -> Array:
 
 
 def read_cross_sections(
-    path: Path | str | None = None, luminosity: float | None = None, efficiency: float | None = None
+    source: Path | str | CrossSections | None = None,
+    luminosity: float | None = None,
+    efficiency: float | None = None,
 ) -> CrossSections:
     """From a TOML file, from the arguments, or from both, in which case the arguments win."""
-    content = {} if path is None else _parsed(Path(path))
+    if isinstance(source, CrossSections | None):
+        path, content = None, dict(source or {})
+    else:
+        refuse_if(not isinstance(source, str | Path), "--cross-sections takes a TOML file.")
+        path, content = source, _parsed(Path(source))
     given = {"luminosity": luminosity, "efficiency": efficiency}
     content |= {key: value for key, value in given.items() if value is not None}
     try:

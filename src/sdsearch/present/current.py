@@ -19,7 +19,6 @@ from sdsearch.results.base import InputFile, Result
 from sdsearch.results.discovery import DiscoveryResult
 from sdsearch.results.identity import MODEL_ROLES, arguments, changed_fields, identity
 from sdsearch.results.store import ResultStore, Stale, Stored
-from sdsearch.writer import Digests
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class CurrentResults:
     messages: list[str]
     """What was left out, and how to get it back."""
 
-    def digests(self, results: Iterable[Result]) -> Digests:
+    def digests(self, results: Iterable[Result]) -> dict[str, str]:
         """The files of those of the results that are stored here."""
         found = [self.stored.files[id(r)] for r in results if id(r) in self.stored.files]
         return {self.store.name_of(path): digest for path, digest in found}

@@ -1,7 +1,5 @@
 """Redrawing stored results: which figures, and clearing away those that are out of date."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -9,9 +7,9 @@ from sdsearch.errors import InputError, UsageError
 from sdsearch.present import catalogue
 from sdsearch.present.built import manifest_in
 from sdsearch.present.catalogue import Detail, Entry
-from sdsearch.present.cross_sections import CrossSections
 from sdsearch.present.current import CurrentResults, current_results
 from sdsearch.present.gallery import FEW, FOLDER
+from sdsearch.present.options import PlotOptions
 from sdsearch.present.series import families
 from sdsearch.results.base import Result
 from sdsearch.results.identity import built_series, identity
@@ -20,35 +18,7 @@ from sdsearch.templates import TEMPLATES_FILE, read_templates
 from sdsearch.writer import digest_of
 
 
-@dataclass(frozen=True, kw_only=True)
-class FigureOptions:
-    """The keywords of `publish.plot` and `publish.report`."""
-
-    workspace_dir: Path | str = "workspaces"
-    """Where the built distributions are."""
-    masses: Sequence[float] = ()
-    """With `points`, the results that get figures of their own."""
-    points: Sequence[str] = ()
-    compare: Path | str | None = None
-    """Another results directory, whose curves and contours are drawn over these."""
-    compare_label: str | None = None
-    cross_sections: CrossSections | None = None
-    unit: str | None = None
-    """Of the mass (default GeV), or of a patchset's coordinates (default none)."""
-    axes: Sequence[str] = ()
-    """The two axes of contours: coordinates, or differences such as "m1-m2"."""
-    boundary: str | None = None
-    """A kinematic boundary on contours, such as "m2 = m1 - 125"."""
-    asimov: bool = False
-    """Show blind results only, and no data."""
-    jobs: int | None = None
-    """The most processes to draw in. The default is one for each core."""
-    force: bool = False
-    """Replace files that were edited."""
-    progress: bool = False
-
-
-def figures_of(current: CurrentResults, options: FigureOptions, brief: bool) -> list[Entry]:
+def figures_of(current: CurrentResults, options: PlotOptions, brief: bool) -> list[Entry]:
     """Adds to the messages of `current`. If `brief`, a long scan has no figures per point."""
     others: list[Result] = []
     if options.compare:
@@ -57,15 +27,8 @@ def figures_of(current: CurrentResults, options: FigureOptions, brief: bool) -> 
         current.messages.extend(other.messages)
         current.stored.files.update(other.stored.files)
         others = other.results
-    scans = catalogue.of_scans(
-        current.results,
-        compare=others,
-        compare_label=options.compare_label or Path(options.compare or "").resolve().name,
-        cross_sections=options.cross_sections,
-        unit=options.unit,
-        axes=options.axes,
-        boundary=options.boundary,
-    )
+    label = options.compare_label or Path(options.compare or "").resolve().name
+    scans = catalogue.of_scans(current.results, options, others, label)
     if others and not any(entry.name.startswith(catalogue.COMPARED) for entry in scans):
         raise InputError(
             f"{options.compare} and {current.store.path} have no limit curve in common, and no "
@@ -81,7 +44,7 @@ def figures_of(current: CurrentResults, options: FigureOptions, brief: bool) -> 
 
 
 def _chosen(
-    current: CurrentResults, options: FigureOptions, brief: bool
+    current: CurrentResults, options: PlotOptions, brief: bool
 ) -> list[tuple[Result, Detail]]:
     """The results that get figures of their own. Those of a long scan get fewer, or none."""
 
@@ -107,7 +70,7 @@ def _chosen(
     ]
 
 
-def _spectra(current: CurrentResults, options: FigureOptions) -> list[Entry]:
+def _spectra(current: CurrentResults, options: PlotOptions) -> list[Entry]:
     """The built distributions, unless the results are all about other workspaces."""
     directory = Path(options.workspace_dir)
     paths = {source.path for result in current.results for source in result.provenance.inputs}

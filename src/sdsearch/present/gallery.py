@@ -10,11 +10,12 @@ from sdsearch.execution.workers import available_cores
 from sdsearch.present import catalogue
 from sdsearch.present.catalogue import Detail, Entry
 from sdsearch.present.current import CurrentResults, current_results
+from sdsearch.present.options import PublishOptions
 from sdsearch.present.series import distinct
 from sdsearch.results.base import Result
 from sdsearch.results.identity import identity
 from sdsearch.results.store import ResultStore
-from sdsearch.writer import Digests, Output, digest_of
+from sdsearch.writer import Output, digest_of
 
 FOLDER = "plots"
 FORMATS = ("pdf", "png")
@@ -34,36 +35,23 @@ def draw_new(store: ResultStore, results: Sequence[Result], jobs: int | None) ->
     entries = [entry for entry in scans if any(id(result) in fresh for result in entry.results)]
     if len(results) <= FEW:
         entries += [e for r in fresh.values() for e in catalogue.of_result(r, Detail.FEW)]
-    return write_figures(current, entries, jobs=jobs, progress=True)
+    return write_figures(current, entries, PublishOptions(jobs=jobs, progress=True))
 
 
 def write_figures(
-    current: CurrentResults,
-    entries: Sequence[Entry],
-    *,
-    jobs: int | None = None,
-    progress: bool = False,
-    force: bool = False,
+    current: CurrentResults, entries: Sequence[Entry], options: PublishOptions
 ) -> list[Path]:
-    paths = []
+    paths, outputs = [], current.store.outputs
     names = distinct(entry.name for entry in entries)
-    for images, entry, name in zip(
-        render(entries, FORMATS, jobs, progress), entries, names, strict=True
-    ):
-        shows = shown_by(current, [entry])
+    drawn = render(entries, FORMATS, options.jobs, options.progress)
+    for images, entry, name in zip(drawn, entries, names, strict=True):
+        shows = current.digests(entry.results)
+        if entry.file:
+            shows[current.store.name_of(entry.file)] = digest_of(entry.file) or ""
         for suffix, image in zip(FORMATS, images, strict=True):
-            output = Output(image, shows)
-            paths.append(
-                current.store.outputs.write(f"{FOLDER}/{name}.{suffix}", output, force=force)
-            )
+            path = f"{FOLDER}/{name}.{suffix}"
+            paths.append(outputs.write(path, Output(image, shows), force=options.force))
     return paths
-
-
-def shown_by(current: CurrentResults, entries: Sequence[Entry]) -> Digests:
-    """The stored files whose content the figures show."""
-    others = {path for entry in entries for path in entry.files}
-    digests = {current.store.name_of(path): digest_of(path) or "" for path in sorted(others)}
-    return {**current.digests(result for entry in entries for result in entry.results), **digests}
 
 
 def render(

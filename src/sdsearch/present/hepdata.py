@@ -15,9 +15,9 @@ from sdsearch.present import catalogue, likelihoods
 from sdsearch.present.built import built
 from sdsearch.present.catalogue import Entry
 from sdsearch.present.current import CurrentResults
-from sdsearch.present.drawing import FigureOptions
 from sdsearch.present.gallery import FEW, render
 from sdsearch.present.labels import Labelled, checked_label
+from sdsearch.present.options import PublishOptions
 from sdsearch.present.series import distinct, families
 from sdsearch.present.tables.model import Cell, Column, Number, Table
 from sdsearch.results.identity import MODEL_ROLES
@@ -62,7 +62,7 @@ _FIGURES = {
 
 
 def submission(
-    current: CurrentResults, tables: Sequence[Table], options: FigureOptions
+    current: CurrentResults, tables: Sequence[Table], options: PublishOptions
 ) -> dict[str, bytes]:
     """The validated submission, and beside it any archive of models that is too large for it.
 
@@ -97,16 +97,10 @@ def _models(current: CurrentResults) -> dict[str, bytes]:
 
 
 def _figures(
-    current: CurrentResults, tables: Sequence[Table], options: FigureOptions
+    current: CurrentResults, tables: Sequence[Table], options: PublishOptions
 ) -> list[tuple[str, bytes] | None]:
     """For each table, the name and PNG of the figure that shows it, if there is one."""
-    entries = catalogue.of_scans(
-        current.results,
-        cross_sections=options.cross_sections,
-        unit=options.unit,
-        axes=options.axes,
-        boundary=options.boundary,
-    )
+    entries = catalogue.of_scans(current.results, options)
     for family in families(current.results):
         entries += [e for r in family if len(family) <= FEW for e in catalogue.of_result(r)]
     shown = [next((e for e in entries if _illustrates(e, table)), None) for table in tables]

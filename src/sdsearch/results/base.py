@@ -1,12 +1,12 @@
 """What every result carries."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, Protocol, SupportsIndex, TypeVar, get_args, overload
+from typing import Annotated, Any, Literal, Protocol, SupportsIndex, TypeVar, get_args, overload
 
-from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
-from sdsearch.errors import UsageError
+from sdsearch.errors import UsageError, for_caller
 from sdsearch.settings import Settings
 
 SIGMAS = (-2, -1, 0, 1, 2)
@@ -14,6 +14,10 @@ SIGMAS = (-2, -1, 0, 1, 2)
 
 Band = list[float | None]
 """Five values in the order of `SIGMAS`; None where a note says why there is none."""
+
+
+Notes = list[Annotated[str, AfterValidator(for_caller)]]
+"""What the reader of a result should know. In Python they name keywords, and not flags."""
 
 
 class Record(BaseModel):
@@ -119,7 +123,7 @@ class Result(Record):
     failed_toys: int = 0
     """Toys whose fits failed even on retry."""
     retried_toys: int = 0
-    notes: list[str] = []
+    notes: Notes = []
     provenance: Provenance
 
     def tables(self) -> dict[str, dict[str, list[Any]]]:

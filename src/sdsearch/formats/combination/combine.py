@@ -195,7 +195,9 @@ def _notes(parts: list[Part]) -> list[str]:
     return notes
 
 
-def save(combination: Combination, output: Path, inputs: Sequence[Any], force: bool) -> Combination:
+def write_combination(
+    combination: Combination, output: Path, inputs: Sequence[Any], force: bool
+) -> Combination:
     """Write the workspace, and any patchset beside it as NAME.patchset.json."""
     documents = {output: combination.workspace}
     if combination.patchset:
