@@ -14,7 +14,7 @@ ToyCount = Annotated[int | None, Field(ge=0, le=MOST_TOYS), WHOLE_NUMBER]
 
 
 @options
-class Toys:
+class FixedToys:
     toys: Annotated[
         ToyCount,
         Option("A fixed number of plain toys per hypothesis and POI value.", "N"),
@@ -104,7 +104,7 @@ class Injection:
 
 
 @options
-class AllSettings(Injection, Blinding, Held, Level, Sampling, Toys, EngineChoice, Calculator):
+class AllSettings(Injection, Blinding, Held, Level, Sampling, FixedToys, EngineChoice, Calculator):
     pass
 
 

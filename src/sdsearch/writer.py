@@ -25,7 +25,7 @@ Digests = Mapping[str, str]
 """The digests of some files, by their paths from the output directory."""
 
 
-def digest_of(path: Path) -> str | None:
+def file_digest(path: Path) -> str | None:
     """None if nothing is there, and "" for what is not a readable file."""
     with suppress(OSError):
         if path.is_file():
@@ -49,7 +49,7 @@ class Replacement:
     ) -> None:
         self.directory, self.contents = directory, contents
         self.new = {name: text_digest(content) for name, content in contents.items()}
-        found = {name: digest_of(directory / name) for name in sorted({*contents, *superseded})}
+        found = {name: file_digest(directory / name) for name in sorted({*contents, *superseded})}
         self.ours = {
             name: digest
             for name, digest in found.items()
@@ -196,7 +196,7 @@ class OutputDirectory:
         """Delete these outputs, unless they have been edited or written anew since."""
         for output in outdated:
             if (
-                self._receipt(output.name, digest_of(self.root / output.name) or "")
+                self._receipt(output.name, file_digest(self.root / output.name) or "")
                 == output.receipt
             ):
                 self.withdrawn += self.remove([output.name])

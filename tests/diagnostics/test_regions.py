@@ -9,7 +9,7 @@ from builders import EXAMPLE, assert_within, exact_limit, histosys, modifier, ru
 from scipy.stats import poisson
 
 import sdsearch
-from sdsearch.diagnostics.yields import significance
+from sdsearch.diagnostics.yields import count_significance
 from sdsearch.results.diagnostics import Events
 
 
@@ -67,8 +67,10 @@ def test_the_two_fits_to_control_regions_cannot_be_confused():
 
 def test_the_significance_of_a_region_has_its_two_limits():
     known = (2 * (15 * np.log(1.5) - 5)) ** 0.5
-    assert significance(15, Events(value=10, error=0)) == pytest.approx(known, 1e-6)
-    assert significance(1e6 - 5e3, Events(value=1e6, error=1e3)) == pytest.approx(-5 / 2**0.5, 1e-2)
+    assert count_significance(15, Events(value=10, error=0)) == pytest.approx(known, 1e-6)
+    assert count_significance(1e6 - 5e3, Events(value=1e6, error=1e3)) == pytest.approx(
+        -5 / 2**0.5, 1e-2
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sdsearch.errors import InputError
-from sdsearch.generate.expressions import Evaluator, constant, parse
+from sdsearch.generate.expressions import Evaluator, constant, parse_expression
 
 NAN = np.nan
 COLUMNS = {
@@ -19,7 +19,9 @@ COLUMNS = {
 
 
 def value(text):
-    return np.asarray(Evaluator()(parse(text, COLUMNS), COLUMNS.__getitem__), dtype=float)
+    return np.asarray(
+        Evaluator()(parse_expression(text, COLUMNS), COLUMNS.__getitem__), dtype=float
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from sdsearch.declaring import (
     written_as,
 )
 from sdsearch.errors import refuse_if
-from sdsearch.settings import Blinding, Held, Injection, Sampling, Settings, Toys
+from sdsearch.settings import Blinding, FixedToys, Held, Injection, Sampling, Settings
 
 if TYPE_CHECKING:
     import pyhf
@@ -173,7 +173,7 @@ _FOR_TOYS = "toys", "toys_b", "precision", "max_toys", "sampling", "seed", "shar
 
 
 @options
-class Analysis(Toys, Held, Injection, Inputs, Resources):
+class Analysis(FixedToys, Held, Injection, Inputs, Resources):
     """What every analysis takes."""
 
     toys_are_optional: ClassVar[bool] = False

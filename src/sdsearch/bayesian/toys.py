@@ -12,7 +12,7 @@ from sdsearch.bayesian.priors import Prior
 from sdsearch.bayesian.profile import rough_limits
 from sdsearch.bayesian.space import Space
 from sdsearch.engines.problem import Problem
-from sdsearch.execution.jobs import Chunk, digest_of
+from sdsearch.execution.jobs import Chunk, array_digest
 from sdsearch.execution.runner import Runner, Session
 
 LIMIT, ERROR, SECONDS = 0.0, 1.0, 2.0
@@ -62,7 +62,7 @@ class ChosenLimits:
 
     @property
     def key(self) -> str:
-        return f"Bayesian limits of {digest_of(self.data)}"
+        return f"Bayesian limits of {array_digest(self.data)}"
 
     def __call__(
         self, context: Marginaliser, variants: Sequence[float], count: int, rng: np.random.Generator
@@ -81,7 +81,7 @@ class RoughLimits:
 
     @property
     def key(self) -> str:
-        return f"rough Bayesian limits of {digest_of(self.data)}"
+        return f"rough Bayesian limits of {array_digest(self.data)}"
 
     def __call__(
         self, context: Marginaliser, variants: Sequence[float], count: int, rng: np.random.Generator

@@ -9,13 +9,13 @@ from sdsearch.cli.options import command_for
 
 
 def _run(files: tuple[str, ...], in_full: bool, as_json: bool, **options: Any) -> None:
-    from sdsearch.cli.check_tables import show
+    from sdsearch.cli.check_tables import show_summaries
     from sdsearch.results.store import document
 
     summaries = summarise_all(files, **options)
     if as_json:
         click.echo(document(summaries), nl=False)  # type: ignore[arg-type]
-    show(summaries, tables=not as_json, in_full=in_full)
+    show_summaries(summaries, tables=not as_json, in_full=in_full)
     if not all(summary.valid for summary in summaries):
         raise SystemExit(1)
 

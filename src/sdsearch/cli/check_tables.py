@@ -19,7 +19,7 @@ _COUNTS = {
 """The heading of the counts, by what they are."""
 
 
-def show(summaries: Sequence[Summary], *, tables: bool, in_full: bool) -> None:
+def show_summaries(summaries: Sequence[Summary], *, tables: bool, in_full: bool) -> None:
     """Tables go to stdout; notes and problems follow on stderr."""
     valid = [summary for summary in summaries if summary.valid]
     if tables and valid:

@@ -35,7 +35,7 @@ RESTARTS = 5
 T = TypeVar("T")
 
 
-def minimise(engine: CompiledEngine, data: Floats, starts: Floats, label: str) -> Minimum:
+def lowest_fit(engine: CompiledEngine, data: Floats, starts: Floats, label: str) -> Minimum:
     """The lowest of the thorough fits from these starts."""
     starts = np.atleast_2d(starts).clip(*engine.bounds.T)
     fits = engine.fit(np.tile(data, (len(starts), 1)), starts, effort="thorough")
@@ -57,7 +57,7 @@ def at_lowest_minimum(describe: Callable[[Minimum], T], minimum: Minimum, label:
         try:
             return describe(minimum)
         except LowerMinimum as lower:
-            minimum = minimise(minimum.engine, minimum.data, lower.point, label)
+            minimum = lowest_fit(minimum.engine, minimum.data, lower.point, label)
     raise NoResultError(
         f"{label}: the likelihood has so many minima that refits keep finding lower ones. Look for "
         "systematics whose up and down variations go the same way (sdsearch check)."

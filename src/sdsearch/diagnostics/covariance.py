@@ -53,7 +53,9 @@ class Covariance:
         )
 
 
-def invert(matrix: Sparse, units: Floats, used: Flags, least: float, signed: bool) -> Covariance:
+def block_inverse(
+    matrix: Sparse, units: Floats, used: Flags, least: float, signed: bool
+) -> Covariance:
     """Invert the `used` rows and columns of a symmetric matrix, block by block.
 
     With the blocks A, the shared part D and their links B, the inverse is A^-1 + E S^-1 E', where

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from sdsearch.arrays import Flags, Floats
-from sdsearch.diagnostics.covariance import Covariance, invert
+from sdsearch.diagnostics.covariance import Covariance, block_inverse
 from sdsearch.diagnostics.sparsity import SHARED, Dependence, Sparse
 
 MOST_NUMBERS = 6_000_000
@@ -102,7 +102,7 @@ class Curvature:
         matrix = sparse.block_array(
             [[corner, weighted.T], [weighted, -sparse.eye_array(len(counts))]]
         )
-        covariance = invert(matrix, units, free, ROUNDING, signed=True)
+        covariance = block_inverse(matrix, units, free, ROUNDING, signed=True)
         is_flat = covariance.errors**2 * RIDGE > 0.01 * units**2  # The ridge sets their errors.
         return Covariance(covariance.local, covariance.directions, covariance.weights, is_flat)
 
@@ -117,4 +117,4 @@ def _inverse(matrix: Sparse, diagonal: Floats, free: Flags, least: float) -> Cov
     matrix = matrix + sparse.diags_array(diagonal)
     units = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1) ** -0.5
     scaling = sparse.diags_array(units)
-    return invert(scaling @ matrix @ scaling, units, free, least, signed=False)
+    return block_inverse(scaling @ matrix @ scaling, units, free, least, signed=False)

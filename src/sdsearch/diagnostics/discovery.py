@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from sdsearch.diagnostics.bestfit import BestFit, at_lowest_minimum, minimise
+from sdsearch.diagnostics.bestfit import BestFit, at_lowest_minimum, lowest_fit
 from sdsearch.diagnostics.plan import (
     auxiliary_channels,
     fit_regions,
@@ -183,7 +183,7 @@ def _background(problem: Problem) -> Events:
     empty = Channel("", (Sample("", np.zeros(1)),), np.zeros(1))
     controls, data = replace(whole, channels=(*whole.channels[:-1], empty)), problem.data.copy()
     data[whole.n_bins - 1] = 0
-    minimum = minimise(CompiledEngine(controls), data, whole.nominal, problem.label)
+    minimum = lowest_fit(CompiledEngine(controls), data, whole.nominal, problem.label)
     fit = at_lowest_minimum(partial(BestFit, poi=None), minimum, problem.label)
     summed = region_yields(fit, whole, None, {}, {})[-1].postfit.summed
     assert summed is not None

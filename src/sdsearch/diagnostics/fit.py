@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from sdsearch.arrays import Floats, Integers
-from sdsearch.diagnostics.bestfit import BestFit, at_lowest_minimum, finite, minimise, one_error
+from sdsearch.diagnostics.bestfit import BestFit, at_lowest_minimum, finite, lowest_fit, one_error
 from sdsearch.diagnostics.built_terms import companions_of, meant_kinds, poisson_terms
 from sdsearch.diagnostics.goodness import goodness_of_fit
 from sdsearch.diagnostics.groups import Groups, group_members
@@ -38,7 +38,7 @@ def best_minimum(plan: FitPlan) -> Minimum:
     problem, starts = plan.problem, [plan.problem.model.nominal]
     if plan.signal is not None and plan.poi is not None:
         starts += list(problem.at(starts[0], [problem.settings.inject, problem.scale]))
-    return minimise(CompiledEngine(problem.model), problem.data, np.array(starts), problem.label)
+    return lowest_fit(CompiledEngine(problem.model), problem.data, np.array(starts), problem.label)
 
 
 def diagnose(plan: FitPlan, session: Session, groups: Groups | None) -> FitResult:

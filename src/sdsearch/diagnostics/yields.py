@@ -143,7 +143,7 @@ class Prediction:
                 samples={name: self._summed.events(i) for name, i in samples.items()},
                 total=self._summed_total.events(index),
                 background=expected,
-                significance=None if data is None else significance(data.sum(), expected),
+                significance=None if data is None else count_significance(data.sum(), expected),
             ),
         )
 
@@ -232,7 +232,7 @@ def _precision(model: Model, nominal: Floats) -> Floats:
     return (np.abs(nominal[: model.n_bins]) + 1) ** -0.5
 
 
-def significance(n: float, background: Events) -> float | None:
+def count_significance(n: float, background: Events) -> float | None:
     """Of n events over b with an error s, where b is known from a Poisson measurement.
 
     With v = s**2, the profile likelihood ratio of the two counts gives

@@ -73,7 +73,7 @@ def generator(seed: int, stream: str, index: int = 0) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(sequence))
 
 
-def digest_of(*arrays: NDArray[np.float64]) -> str:
+def array_digest(*arrays: NDArray[np.float64]) -> str:
     """Names some numbers, for a job's key."""
     return sha256(b"".join(array.tobytes() for array in arrays))[:32]
 

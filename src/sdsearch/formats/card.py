@@ -8,8 +8,8 @@ from sdsearch.errors import InputError, refuse_if
 from sdsearch.files import printable
 from sdsearch.formats.archives import File
 from sdsearch.formats.datacard.reading import read_datacard
-from sdsearch.formats.loaded import Workspace, digest_of
-from sdsearch.formats.locate import Request
+from sdsearch.formats.loaded import Workspace, model_digest
+from sdsearch.formats.locate import NamedSource
 from sdsearch.formats.question import Question
 
 _MASS_IN_PATH = re.compile(
@@ -31,7 +31,7 @@ def _mass_in_path(path: Path) -> float | None:
 
 
 def workspace_of_card(
-    file: File, request: Request, keywords: Mapping[str, str], question: Question
+    file: File, request: NamedSource, keywords: Mapping[str, str], question: Question
 ) -> Workspace:
     _, name, mass, is_scan = request
     notes = []
@@ -56,7 +56,7 @@ def workspace_of_card(
         full_model=card.model,
         channel_order=tuple(card.model.bins),
         named_poi=card.poi or "",
-        digest=digest_of((card.model, card.poi)),
+        digest=model_digest((card.model, card.poi)),
         inputs=(record, *(each for each in card.inputs if each.role == "shapes")),
         file_notes=(*card.notes, *notes),
         mass=mass,

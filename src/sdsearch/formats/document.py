@@ -68,10 +68,10 @@ def _as_json(item: Any) -> Any:
 
 def read_document(source: Any, role: str) -> Document:
     """Parse a workspace, patch or patchset; `role` says which."""
-    return parse(read_source(source, role))
+    return parse_json(read_source(source, role))
 
 
-def parse(file: File) -> Document:
+def parse_json(file: File) -> Document:
     text = decode(file.content, file.label)
     try:
         return Document(file.label, json.loads(text, object_pairs_hook=_unique), file.record)

@@ -14,13 +14,13 @@ from typing import Any
 from sdsearch.declaring import several
 from sdsearch.errors import SdsearchError, UsageError, refuse_if
 from sdsearch.formats.archives import File
-from sdsearch.formats.document import STDIN, Document, parse, read_document, read_source
+from sdsearch.formats.document import STDIN, Document, parse_json, read_document, read_source
 from sdsearch.formats.loaded import Workspace
-from sdsearch.formats.locate import Request, built_files, built_grid, requests_for
+from sdsearch.formats.locate import NamedSource, built_files, built_grid, named_sources
 from sdsearch.formats.problems import ProblemsError
 from sdsearch.formats.question import Question, ask
 from sdsearch.formats.workspace.loading import WorkspaceReader
-from sdsearch.formats.workspace.patchset import Patchset, Point
+from sdsearch.formats.workspace.patchset import PatchPoint, Patchset
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def load_all(
         ),
         for_cards=_given({"--mass": masses, "--keyword-value": keyword_values}),
     )
-    requests = requests_for(sources, masses)
+    requests = named_sources(sources, masses)
     if patchset is None:
         items = (_attempt(each.name, partial(reader.read, each), question) for each in requests)
         return Outcomes(len(requests), items)
@@ -109,7 +109,7 @@ def load_all(
     assert isinstance(background, Document)  # Any other source has refused the patchset.
     signals.verify(background)
 
-    def read_point(point: Point) -> Workspace:
+    def read_point(point: PatchPoint) -> Workspace:
         workspace = reader.workspaces.read(background, point.name, point)
         return replace(workspace, in_grid=len(chosen) > 1)
 
@@ -171,11 +171,11 @@ class _Reader:
         if _is_datacard(file.content):
             _refuse(self.for_workspaces, f"a datacard, such as {file.label}")
             return file
-        document = parse(file)
+        document = parse_json(file)
         _refuse(self.for_cards, f"a pyhf workspace that is named, such as {file.label}")
         return document
 
-    def read(self, request: Request) -> Workspace:
+    def read(self, request: NamedSource) -> Workspace:
         opened = self.open(request.source)
         if isinstance(opened, Workspace):
             return replace(opened, name=request.name)

@@ -112,7 +112,7 @@ def _checked(values: Values | None, model: Model) -> Values | None:
     return values
 
 
-def digest_of(value: object) -> str:
+def model_digest(value: object) -> str:
     """A SHA-256 of everything in a model, for formats that have no canonical text."""
     digest = hashlib.sha256()
     for part in _parts(value):

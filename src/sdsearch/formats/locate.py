@@ -57,7 +57,7 @@ def built_files(directory: Path, wanted: Sequence[float]) -> list[Path]:
     return [path for path in paths if not wanted or found[path] in wanted]
 
 
-class Request(NamedTuple):
+class NamedSource(NamedTuple):
     """One source to read."""
 
     source: Any
@@ -67,14 +67,18 @@ class Request(NamedTuple):
     """Whether the same datacard is read at other masses too."""
 
 
-def requests_for(sources: Sequence[Any], masses: Sequence[float]) -> list[Request]:
+def named_sources(sources: Sequence[Any], masses: Sequence[float]) -> list[NamedSource]:
     """Each source with its name and, if it is a datacard, with the mass that it was given."""
     names = _distinct_names(sources)
     if len(masses) <= 1:
         mass = masses[0] if masses else None
-        return [Request(source, name, mass) for source, name in zip(sources, names, strict=True)]
+        return [
+            NamedSource(source, name, mass) for source, name in zip(sources, names, strict=True)
+        ]
     if len(sources) == 1:
-        return [Request(sources[0], f"{names[0]}_{m:g}", m, True) for m in dict.fromkeys(masses)]
+        return [
+            NamedSource(sources[0], f"{names[0]}_{m:g}", m, True) for m in dict.fromkeys(masses)
+        ]
     refuse_if(
         len(masses) != len(sources),
         f"There are {len(sources)} files and {len(masses)} masses. Give --mass once, or once for "
@@ -95,7 +99,7 @@ def requests_for(sources: Sequence[Any], masses: Sequence[float]) -> list[Reques
                     f"its path says {min(own):g}. Check the masses, and give them in the order of "
                     "the files."
                 )
-    return list(map(Request, sources, names, masses))
+    return list(map(NamedSource, sources, names, masses))
 
 
 def _distinct_names(sources: Sequence[object]) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError, UsageError, refuse_if
-from sdsearch.formats.loaded import Workspace, digest_of
+from sdsearch.formats.loaded import Workspace, model_digest
 from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace.checks import Checker
 from sdsearch.formats.workspace.modifiers import check_modifiers
@@ -51,7 +51,7 @@ def workspace_of_model(
             "pyhf's code2 jumps at alpha = -1 and +1, so fits near there are unreliable. "
             "Prefer code4p."
         )
-    poi, digest = config.poi_name or "", digest_of(model)
+    poi, digest = config.poi_name or "", model_digest(model)
     return Workspace(
         name="model",
         label=LABEL,
@@ -59,7 +59,7 @@ def workspace_of_model(
         full_model=model,
         channel_order=tuple(channels),
         named_poi=poi,
-        digest=digest_of((digest, poi)),
+        digest=model_digest((digest, poi)),
         measurement="model",
         spec={  # Only the pyhf engine reads this, and it takes bounds and data from the model.
             "channels": listed,

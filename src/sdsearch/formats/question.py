@@ -7,7 +7,7 @@ import numpy as np
 
 from sdsearch.errors import refuse_if
 from sdsearch.files import printable, sha256
-from sdsearch.formats.loaded import Workspace, digest_of
+from sdsearch.formats.loaded import Workspace, model_digest
 from sdsearch.formats.problems import Findings
 from sdsearch.formats.rates import check_rates, negative_backgrounds
 from sdsearch.model.model import Model
@@ -184,7 +184,7 @@ def _blinded(workspace: Workspace, question: Question, findings: Findings) -> Wo
         _without_counts(each, shown) for each in (workspace.model, workspace.full_model)
     )
     # No digest may depend on a hidden count, except that of a file, which shows when it changes.
-    digest = workspace.digest if workspace.blind else digest_of((model, workspace.named_poi))
+    digest = workspace.digest if workspace.blind else model_digest((model, workspace.named_poi))
     inputs = tuple(
         file.model_copy(update={"sha256": digest}) if index == 0 and not file.path else file
         for index, file in enumerate(workspace.inputs)

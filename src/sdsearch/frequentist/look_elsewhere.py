@@ -13,7 +13,7 @@ from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.engines.provenance import Header, header
 from sdsearch.errors import UsageError
-from sdsearch.execution.jobs import Chunk, digest_of
+from sdsearch.execution.jobs import Chunk, array_digest
 from sdsearch.execution.runner import Request, Runner, Session
 from sdsearch.files import sha256
 from sdsearch.frequentist.discovery import LARGEST_Q0, observed_q0, p0_tolerance, toy_p0
@@ -69,7 +69,7 @@ class _WeightedTails:
 
     @property
     def key(self) -> str:
-        return digest_of(*self.mixture.components, self.thresholds)
+        return array_digest(*self.mixture.components, self.thresholds)
 
     def __call__(
         self, context: JointToys, variants: Sequence[float], count: int, rng: np.random.Generator

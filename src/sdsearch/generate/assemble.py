@@ -8,7 +8,7 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.generate.binned import ratio, rounded
-from sdsearch.generate.collect import Channel, Histograms
+from sdsearch.generate.collect import FilledPoint, FilledRegion
 from sdsearch.generate.constraints import Json, auxiliary_channel, companion, modifier
 from sdsearch.generate.points import Point
 from sdsearch.generate.schema import Config, Normfactor
@@ -26,7 +26,7 @@ class Assembled(NamedTuple):
     companions: list[Companion]
 
 
-def assemble(config: Config, histograms: Histograms) -> Assembled:
+def assemble(config: Config, histograms: FilledPoint) -> Assembled:
     builders = [_ChannelBuilder(config, c, histograms.point) for c in histograms.channels]
     channels = [builder.channel() for builder in builders]
     observed = [rounded(channel.observed) for channel in histograms.channels]
@@ -115,7 +115,7 @@ def _check_shapefactors(channels: list[Json]) -> None:
 class _ChannelBuilder:
     """One region's samples. Building them also yields auxiliary channels and pinned widths."""
 
-    def __init__(self, config: Config, channel: Channel, point: Point) -> None:
+    def __init__(self, config: Config, channel: FilledRegion, point: Point) -> None:
         self.config, self.templates, self.point = config, channel.templates, point
         self.name, self.bins = channel.region.name, channel.region.size
         self.auxiliary: list[Json] = []

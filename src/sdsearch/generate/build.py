@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sdsearch.execution.progress import Progress
 from sdsearch.generate.output import replace_files
-from sdsearch.generate.render import render
-from sdsearch.generate.search import Search, about
+from sdsearch.generate.render import render_build
+from sdsearch.generate.search import Search, blaming
 from sdsearch.generate.variations import Adjustment
 from sdsearch.manifest import Manifest
 
@@ -30,8 +30,8 @@ class Build:
 
 def build(search: Search, label: str, directory: Path, force: bool, progress: bool) -> Build:
     """`label` names the config in messages."""
-    with about(label), closing(Progress(progress)) as meter:
-        files, manifest, notes, adjustments = render(search, meter)
+    with blaming(label), closing(Progress(progress)) as meter:
+        files, manifest, notes, adjustments = render_build(search, meter)
     removed, more_notes = replace_files(directory, files, manifest, force)
     paths = [directory / name for name in manifest.workspaces]
     patchset = directory / manifest.grid.patchset if manifest.grid else None

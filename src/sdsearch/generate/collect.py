@@ -17,12 +17,12 @@ from sdsearch.generate.flows import check_flows
 from sdsearch.generate.inputs import InputKeys
 from sdsearch.generate.overlaps import Overlaps, is_withheld
 from sdsearch.generate.points import Point
-from sdsearch.generate.readers.events import FineEdges, Request
-from sdsearch.generate.readers.reader import Reader, Requests
+from sdsearch.generate.readers.events import Booking, FineEdges
+from sdsearch.generate.readers.reader import Bookings, Reader
 from sdsearch.generate.regions import BinnedRegion, Regions
 from sdsearch.generate.schema import Effect, Observable, key_of
-from sdsearch.generate.search import Search, about, place
-from sdsearch.generate.variations import Adjustment, Template, Variation
+from sdsearch.generate.search import Search, blaming, place
+from sdsearch.generate.variations import Adjuster, Adjustment, Template
 from sdsearch.manifest import SIGNAL
 
 MAX_SHARED_EDGES = 4096
@@ -30,7 +30,7 @@ MAX_SHARED_EDGES = 4096
 PLOT_EDGE_DIGITS = 5
 
 
-class Channel(NamedTuple):
+class FilledRegion(NamedTuple):
     """One region at one signal point."""
 
     region: BinnedRegion
@@ -42,14 +42,14 @@ class Channel(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Histograms:
+class FilledPoint:
     """All that goes into one workspace."""
 
     point: Point
     signal_yield: float
-    channels: list[Channel]
+    channels: list[FilledRegion]
 
-    def without_signal(self) -> "Histograms":
+    def without_signal(self) -> "FilledPoint":
         channels = [
             channel._replace(templates={n: t for n, t in channel.templates.items() if n != SIGNAL})
             for channel in self.channels
@@ -73,21 +73,21 @@ class Collector:
         self._template = cache(self._make_template)
         self._observed = cache(self._find_observed)
         self._overlaps = Overlaps(search, self.regions)
-        requests: Requests = {}
-        for request, subject in self._requests():
-            requests.setdefault(request, subject)
-        self.reader.load(requests | self._overlaps.requests)
+        bookings: Bookings = {}
+        for booking, subject in self._bookings():
+            bookings.setdefault(booking, subject)
+        self.reader.load(bookings | self._overlaps.bookings)
         self._overlaps.check_fitted_regions(self.reader)
 
-    def histograms(self, point: Point) -> Histograms:
+    def histograms(self, point: Point) -> FilledPoint:
         channels = []
         for region in self.regions.at[point]:
             names = self.config.processes_in(region.name)
             templates = {n: self._template(n, region, self._first(n, region, point)) for n in names}
             varies = any(self._varies(name, region.name) for name in names if name != SIGNAL)
             first = point if varies else self.regions.versions[region.name][region]
-            channels.append(Channel(region, templates, *self._observed(region, first)))
-        return Histograms(point, self._signal_yield(point, channels), channels)
+            channels.append(FilledRegion(region, templates, *self._observed(region, first)))
+        return FilledPoint(point, self._signal_yield(point, channels), channels)
 
     def alike(self, name: str) -> list[str]:
         """The regions that cut the same distribution as this one, at the first signal point."""
@@ -95,56 +95,56 @@ class Collector:
         return [other for other in first if first[other].selection == first[name].selection]
 
     def nominal(self, process: str, region: str, point: Point) -> Binned:
-        return self.reader[self._request(process, region, point)]
+        return self.reader[self._booking(process, region, point)]
 
     def data(self, region: str, point: Point) -> Binned | None:
         """The user's data, or else data drawn from the backgrounds if they all have shapes."""
-        parts = [self.reader[request] for request in self._data_requests(region, point)]
+        parts = [self.reader[booking] for booking in self._data_bookings(region, point)]
         if not parts:
             return None
         self.has_sampled_data = not self.config.data
         return replace(parts[0], sums=np.sum([part.sums for part in parts], axis=0))
 
-    def _requests(self) -> Iterator[tuple[Request, str]]:
+    def _bookings(self) -> Iterator[tuple[Booking, str]]:
         for point, regions in self.regions.at.items():
             for region in regions:
                 name = region.name
                 for process in self.config.processes_in(name):
                     if self._first(process, region, point) is point:
-                        yield from self._requests_of(process, name, point)
+                        yield from self._bookings_of(process, name, point)
                 if not is_withheld(self.config, name):
                     subject = place("data", name, point)
-                    yield from ((request, subject) for request in self._data_requests(name, point))
+                    yield from ((booking, subject) for booking in self._data_bookings(name, point))
 
-    def _requests_of(self, process: str, region: str, point: Point) -> list[tuple[Request, str]]:
+    def _bookings_of(self, process: str, region: str, point: Point) -> list[tuple[Booking, str]]:
         subject = place(key_of(process), region, point)
-        with about(subject):
-            found = [(self._request(process, region, point), subject)]
+        with blaming(subject):
+            found = [(self._booking(process, region, point), subject)]
         for name, effect in self._effects(process, region).items():
             subject = place(f"systematics.{name}, for {process}", region, point)
-            with about(subject):
+            with blaming(subject):
                 changes = (c for c in effect.changes if isinstance(c, InputKeys))
                 found += [
-                    (self._request(process, region, point, c, name), subject) for c in changes
+                    (self._booking(process, region, point, c, name), subject) for c in changes
                 ]
         return found
 
-    def _request(
+    def _booking(
         self,
         process: str | None,
         region: str,
         point: Point,
         variation: InputKeys | None = None,
         systematic: str = "",
-    ) -> Request:
+    ) -> Booking:
         wanted = self.search.input(process, region, point, variation, systematic)
         if wanted.histogram:
-            return Request(wanted)
+            return Booking(wanted)
         edges = self._fine_edges(region, None)
         if len(edges.axes[0]) > MAX_SHARED_EDGES and self._varies(process, region):
             edges = self._fine_edges(region, point)
         if not wanted.shape or process is None:
-            return Request(wanted, edges)
+            return Booking(wanted, edges)
         labels = [process]
         if process == SIGNAL and point.placeholders:
             labels.append(point.name if point.mass is None else number_text(point.mass))
@@ -152,14 +152,14 @@ class Collector:
         spectra = {name: spectrum or name for name, spectrum in self.regions.spectra.items()}
         if spectra[region] != next(iter(spectra.values())):
             labels.append(spectra[region])
-        return Request(wanted, edges, tuple(labels))
+        return Booking(wanted, edges, tuple(labels))
 
-    def _data_requests(self, region: str, point: Point) -> list[Request]:
+    def _data_bookings(self, region: str, point: Point) -> list[Booking]:
         if self.config.data:
-            request = self._request(None, region, point)
-            data = self._overlaps.without_sought_events(request.input)
-            return [request._replace(input=data, is_data=True)]
-        parts = [self._request(name, region, point) for name in self.config.backgrounds_in(region)]
+            booking = self._booking(None, region, point)
+            data = self._overlaps.without_sought_events(booking.input)
+            return [booking._replace(input=data, is_data=True)]
+        parts = [self._booking(name, region, point) for name in self.config.backgrounds_in(region)]
         if not all(part.input.shape for part in parts):
             return []
         return [part._replace(is_data=True) for part in parts]
@@ -198,7 +198,7 @@ class Collector:
         return point if varies else self.regions.versions[region.name][region]
 
     def _make_template(self, process: str, region: BinnedRegion, point: Point) -> Template:
-        with about(place(key_of(process), region.name, point)):
+        with blaming(place(key_of(process), region.name, point)):
             found = self.nominal(process, region.name, point)
             values = self._yields(process, region, found)
             if not found.has_errors and self.config.processes[process].mc_errors != "none":
@@ -218,17 +218,17 @@ class Collector:
                 template.modifiers.append(modifier("lumi", "lumi"))
             if name not in effects:
                 continue
-            with about(place(f"systematics.{name}, for {process}", region.name, point)):
+            with blaming(place(f"systematics.{name}, for {process}", region.name, point)):
                 changes: list[Floats | float] = []
                 for change in effects[name].changes:
                     if isinstance(change, InputKeys):
                         found = self.reader[
-                            self._request(process, region.name, point, change, name)
+                            self._booking(process, region.name, point, change, name)
                         ]
                         changes.append(self._yields(process, region, found))
                     else:
                         changes.append(change)
-                variation = Variation(name, systematic, effects[name], template, changes)
+                variation = Adjuster(name, systematic, effects[name], template, changes)
                 variation.add(region.shape)
             self.adjustments += [
                 Adjustment(name, step, process, region.name, own_point, rounded(size, 4)[0])
@@ -249,14 +249,14 @@ class Collector:
         names = self.config.backgrounds_in(region.name)
         templates = [self._template(n, region, self._first(n, region, point)) for n in names]
         background = np.sum([template.values for template in templates], axis=0)
-        with about(place("backgrounds", region.name, point)):
+        with blaming(place("backgrounds", region.name, point)):
             check_flows(
                 region, "the background", [self.nominal(n, region.name, point) for n in names]
             )
             _check_not_negative("their total", background, region)
         hidden = self._overlaps.hidden_bins(region, self.reader)
         found = None if hidden.all() else self.data(region.name, point)
-        with about(place("data", region.name, point)):
+        with blaming(place("data", region.name, point)):
             if found is None and not (self.config.blind or hidden.all()):
                 raise InputError("there are none. Add a [data] table, or build with --asimov.")
             if found is None:
@@ -267,14 +267,14 @@ class Collector:
             _check_not_negative(f"{found.label}: the count", counts, region)
         return counts, hidden
 
-    def _signal_yield(self, point: Point, channels: list[Channel]) -> float:
+    def _signal_yield(self, point: Point, channels: list[FilledRegion]) -> float:
         signal = self.config.signal
         if signal is None:
             return 0.0
         channels = [channel for channel in channels if SIGNAL in channel.templates]
         total = sum(c.templates[SIGNAL].values.sum() for c in channels if c.region.is_fitted)
         for region, *_ in channels:
-            with about(place(SIGNAL, region.name, point)):
+            with blaming(place(SIGNAL, region.name, point)):
                 check_flows(region, "the signal", [self.nominal(SIGNAL, region.name, point)], total)
         if total <= 0:
             fitted = " or ".join(r.name for r in self.regions.at[point] if r.is_fitted)

@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 from sdsearch.errors import InputError, UsageError
 from sdsearch.files import decode, read_bytes
 from sdsearch.generate.consistency import problems
-from sdsearch.generate.schema import FORMAT_VERSION, Config, MassRange
-from sdsearch.generate.search import Search, about
+from sdsearch.generate.schema import FORMAT_VERSION, Config, MassSteps
+from sdsearch.generate.search import Search, blaming
 from sdsearch.generate.wildcards import written_out
 from sdsearch.spelling import suggest
 from sdsearch.versioned import refuse_newer
@@ -72,7 +72,7 @@ def load_search(
         found = [_describe(detail, content) for detail in details[: MAX_LISTED + 1]]
     if not found:
         base = Path(given).parent if isinstance(given, str | PathLike) else Path()
-        with about(label):
+        with blaming(label):
             search = Search(_with_uniform(config, uniform), base)
         found = list(problems(search))
     if found := list(dict.fromkeys(found)):
@@ -172,7 +172,7 @@ def _key_hint(location: list[Any], content: Any) -> str:
             is_name = False
             continue
         annotation = table.model_fields[part].annotation
-        table = MassRange if part == "masses" else _tables_in(annotation)[0]
+        table = MassSteps if part == "masses" else _tables_in(annotation)[0]
         is_name = get_origin(annotation) is dict
     if location[-1] in Config.model_fields and table is not Config:
         return "If it is the top-level key, move it above the first [table]."

@@ -5,7 +5,7 @@ from typing import Any
 
 from sdsearch.errors import InputError
 from sdsearch.generate.assemble import Assembled
-from sdsearch.generate.collect import Collector, Histograms
+from sdsearch.generate.collect import Collector, FilledPoint
 from sdsearch.generate.regions import BinnedRegion
 from sdsearch.generate.schema import AxisConfig, Config
 from sdsearch.generate.search import Search
@@ -31,7 +31,7 @@ def axis_of(search: Search, region: BinnedRegion) -> Axis:
     )
 
 
-def regions(collector: Collector, histograms: Histograms, assembled: Assembled) -> list[Region]:
+def regions(collector: Collector, histograms: FilledPoint, assembled: Assembled) -> list[Region]:
     """One for each channel of a workspace."""
     found = {}
     for region, _, _, hidden in histograms.channels:
@@ -67,7 +67,7 @@ def _flattened(region: BinnedRegion) -> list[BinnedAxis]:
     ]
 
 
-def signal_point(histograms: Histograms, assembled: Assembled) -> dict[str, Any]:
+def signal_point(histograms: FilledPoint, assembled: Assembled) -> dict[str, Any]:
     """The fields of a `SignalPoint`."""
     return {
         "signal_yield": histograms.signal_yield,

@@ -128,7 +128,7 @@ class Evaluator:
             self._walker.names = None
 
 
-def parse(text: str, columns: Iterable[str] = ()) -> Expression:
+def parse_expression(text: str, columns: Iterable[str] = ()) -> Expression:
     """`columns` are those of the file, so that a name such as "m [GeV]" is read as one name."""
     folded = text.casefold()
     unusual = [
@@ -143,7 +143,7 @@ def parse(text: str, columns: Iterable[str] = ()) -> Expression:
 @lru_cache(maxsize=CACHED_TEXTS)
 def constant(text: str, mass: float | None = None) -> float:
     """The value of a formula that reads no column."""
-    expression = parse(text)
+    expression = parse_expression(text)
     for name in expression.columns:
         if name != "M" or mass is None:
             raise InputError(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sdsearch.generate.collect import Histograms
+from sdsearch.generate.collect import FilledPoint
 from sdsearch.generate.overlaps import is_withheld
 from sdsearch.generate.schema import Config
 from sdsearch.generate.variations import Adjustment
@@ -24,7 +24,7 @@ _WORDING = {
 }
 
 
-def notes(config: Config, points: list[Histograms], adjustments: list[Adjustment]) -> list[str]:
+def notes(config: Config, points: list[FilledPoint], adjustments: list[Adjustment]) -> list[str]:
     found = [*_adjusted(adjustments), *_suspicious(config, points), *_hidden(config, points)]
     return list(dict.fromkeys(found))
 
@@ -42,7 +42,7 @@ def _adjusted(adjustments: list[Adjustment]) -> Iterator[str]:
             yield f"{name}: {_WORDING[step].format(count=count, size=size)}."
 
 
-def _suspicious(config: Config, points: list[Histograms]) -> Iterator[str]:
+def _suspicious(config: Config, points: list[FilledPoint]) -> Iterator[str]:
     channels = [channel for point in points for channel in point.channels]
     for name, systematic in config.systematics.items():
         if systematic.constraint == "uniform" and systematic.is_two_sided:
@@ -58,7 +58,7 @@ def _suspicious(config: Config, points: list[Histograms]) -> Iterator[str]:
             yield f"Bin {index + 1} of {region.name} has data but no background. Merge that bin."
 
 
-def _hidden(config: Config, points: list[Histograms]) -> Iterator[str]:
+def _hidden(config: Config, points: list[FilledPoint]) -> Iterator[str]:
     names = dict.fromkeys(c.region.name for p in points for c in p.channels if c.hidden.any())
     regions = config.regions
     waiting = [n for n in names if regions[n].role == "validation" and regions[n].blind is None]

@@ -16,8 +16,8 @@ from sdsearch.arrays import Flags
 from sdsearch.errors import InputError
 from sdsearch.generate.inputs import Input
 from sdsearch.generate.points import Point
-from sdsearch.generate.readers.events import FineEdges, Request
-from sdsearch.generate.readers.reader import Reader, Requests
+from sdsearch.generate.readers.events import Booking, FineEdges
+from sdsearch.generate.readers.reader import Bookings, Reader
 from sdsearch.generate.regions import BinnedRegion, Regions
 from sdsearch.generate.schema import Config
 from sdsearch.generate.search import Search, place
@@ -39,7 +39,7 @@ def is_withheld(config: Config, name: str) -> bool:
 
 
 class Overlaps:
-    """Make one, have `requests` loaded, and then ask."""
+    """Make one, have `bookings` loaded, and then ask."""
 
     def __init__(self, search: Search, regions: Regions) -> None:
         self._search, self._regions = search, regions
@@ -49,20 +49,20 @@ class Overlaps:
         self._may_share = cache(self._find_whether_they_may_share)
         self._vetoes = cache(self._find_vetoes)
         self._own_edges = cache(lambda r: FineEdges(tuple(np.array(b.edges) for b in r.axes)))
-        self.requests: Requests = {}
-        self._twice: list[tuple[Request, BinnedRegion, str]] = []
-        self._revealing: dict[BinnedRegion, list[Request]] = {}
+        self.bookings: Bookings = {}
+        self._twice: list[tuple[Booking, BinnedRegion, str]] = []
+        self._revealing: dict[BinnedRegion, list[Booking]] = {}
         self._ask_about_fitted_pairs()
         for name in config.regions:
             if self._sought and not is_withheld(config, name):
                 self._ask_about_blinding(name)
 
     def check_fitted_regions(self, reader: Reader) -> None:
-        for request, region, other in self._twice:
-            if shared := reader[request].yields(region.axes).sum():
+        for booking, region, other in self._twice:
+            if shared := reader[booking].yields(region.axes).sum():
                 raise InputError(
-                    f"{self.requests[request]}: it overlaps {other} in {shared:.0f} events of "
-                    f"{reader[request].label}, {_REMEDY}"
+                    f"{self.bookings[booking]}: it overlaps {other} in {shared:.0f} events of "
+                    f"{reader[booking].label}, {_REMEDY}"
                 )
 
     def without_sought_events(self, data: Input) -> Input:
@@ -76,8 +76,8 @@ class Overlaps:
         if is_withheld(self._search.config, region.name):
             return np.ones(region.size, dtype=bool)
         hidden = np.zeros(region.size, dtype=bool)
-        for request in self._revealing.get(region, ()):
-            hidden |= reader[request].yields(region.axes) > 0
+        for booking in self._revealing.get(region, ()):
+            hidden |= reader[booking].yields(region.axes) > 0
         for name in self._sought:
             sought = self._regions.versions[name]
             hidden |= _bins_in(region, [s for s in sought if s.selection == region.selection])
@@ -125,19 +125,19 @@ class Overlaps:
         for process, selections in sought.items():
             within = frozenset(selections)
             for region, point in self._regions.versions[name].items():
-                request = self._ask(process, region, point, within)
-                self._revealing.setdefault(region, []).append(request)
+                booking = self._ask(process, region, point, within)
+                self._revealing.setdefault(region, []).append(booking)
 
     def _ask(
         self, process: str, region: BinnedRegion, point: Point, within: frozenset[tuple[str, ...]]
-    ) -> Request:
+    ) -> Booking:
         """For the unweighted events of a region that also pass one of some other selections."""
         own = self._search.input(process, region.name, point)
-        request = Request(
+        booking = Booking(
             own._replace(weights=(), scale=1.0, within=within), self._own_edges(region)
         )
-        self.requests.setdefault(request, place("regions", region.name, point))
-        return request
+        self.bookings.setdefault(booking, place("regions", region.name, point))
+        return booking
 
     def _find_vetoes(self, files: tuple[str, ...], tree: str | None) -> frozenset[tuple[str, ...]]:
         return frozenset(

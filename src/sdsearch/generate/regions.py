@@ -10,10 +10,10 @@ from sdsearch.errors import InputError
 from sdsearch.generate.binned import Binned, Bins, rounded
 from sdsearch.generate.inputs import kind_of
 from sdsearch.generate.points import Point
-from sdsearch.generate.readers.events import Request
+from sdsearch.generate.readers.events import Booking
 from sdsearch.generate.readers.reader import Reader
 from sdsearch.generate.schema import MAX_BINS, AxisConfig, RegionConfig, key_of
-from sdsearch.generate.search import COUNTING_EDGES, Placeholders, Search, about, place
+from sdsearch.generate.search import COUNTING_EDGES, Placeholders, Search, blaming, place
 from sdsearch.manifest import SIGNAL
 
 MAX_NUMBERS = 50_000_000
@@ -88,8 +88,8 @@ class Regions:
     def varies(self, name: str) -> bool:
         return len(self.versions[name]) > 1
 
-    def _first_histogram(self, name: str, point: Point) -> tuple[Request, str] | None:
-        """The request for the histogram that gives a region's bins, if the config does not."""
+    def _first_histogram(self, name: str, point: Point) -> tuple[Booking, str] | None:
+        """The booking for the histogram that gives a region's bins, if the config does not."""
         search = self._search
         axes = search.config.regions[name].axes_at(point.mass)
         if search.is_counting(name) or all(axis.edges for axis in axes):
@@ -97,15 +97,15 @@ class Regions:
         for process in search.config.processes_in(name):
             if kind_of(search.keys(process, name)) == "histogram":
                 subject = place(key_of(process), name, point)
-                with about(subject):
-                    return Request(search.input(process, name, point)), subject
+                with blaming(subject):
+                    return Booking(search.input(process, name, point)), subject
         raise InputError(f"regions.{name}: it has no histogram to take bins from. Give it edges.")
 
-    def _region(self, name: str, point: Point, first: tuple[Request, str] | None) -> BinnedRegion:
+    def _region(self, name: str, point: Point, first: tuple[Booking, str] | None) -> BinnedRegion:
         search, table = self._search, self._search.config.regions[name]
         stored = self._reader[first[0]] if first else None
         tables = table.axes_at(point.mass)
-        with about(place("edges", name, point)):
+        with blaming(place("edges", name, point)):
             if stored and not table.axes:
                 tables = tables * len(stored.edges)
             if stored and len(stored.edges) != len(tables):

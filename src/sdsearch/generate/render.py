@@ -8,7 +8,7 @@ from sdsearch.execution.progress import Progress
 from sdsearch.files import text_digest
 from sdsearch.generate import describe
 from sdsearch.generate.assemble import Assembled, assemble, modifier_names
-from sdsearch.generate.collect import Collector, Histograms
+from sdsearch.generate.collect import Collector, FilledPoint
 from sdsearch.generate.constraints import Json
 from sdsearch.generate.notes import notes
 from sdsearch.generate.output import to_json
@@ -27,7 +27,7 @@ class Rendered(NamedTuple):
     adjustments: list[Adjustment]
 
 
-def render(search: Search, progress: Progress) -> Rendered:
+def render_build(search: Search, progress: Progress) -> Rendered:
     # Weights may overflow, which the checks for finite contents then report.
     with np.errstate(over="ignore", invalid="ignore"):
         return _Renderer(search, progress).render()
@@ -76,7 +76,7 @@ class _Renderer:
         adjustments = collector.adjustments
         return Rendered(self.files, manifest, notes(config, points, adjustments), adjustments)
 
-    def _assemble(self, histograms: Histograms) -> Assembled:
+    def _assemble(self, histograms: FilledPoint) -> Assembled:
         assembled = assemble(self.config, histograms)
         self.modifiers |= modifier_names(assembled.spec["channels"])
         return assembled
@@ -86,7 +86,7 @@ class _Renderer:
         self.files[name] = (to_json(content) + "\n").encode()
         return text_digest(self.files[name])
 
-    def _add_workspace(self, histograms: Histograms) -> Assembled:
+    def _add_workspace(self, histograms: FilledPoint) -> Assembled:
         assembled, name = self._assemble(histograms), f"{histograms.point.name}.json"
         self.entries[name] = ManifestEntry(
             mass=histograms.point.mass,

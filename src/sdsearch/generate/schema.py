@@ -235,7 +235,7 @@ class Systematic(EffectKeys):
         return [f"{name}_norm", f"{name}_shape"] if self.split == "independent" else [name]
 
 
-class MassRange(ConfigTable):
+class MassSteps(ConfigTable):
     start: Number
     stop: Number
     step: Positive
@@ -306,7 +306,7 @@ class Config(ConfigTable):
     def _expand_masses(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        scan = MassRange.model_validate(value)
+        scan = MassSteps.model_validate(value)
         steps = (scan.stop - scan.start) / scan.step + 1e-9
         if not 0 <= steps < MAX_POINTS:
             raise ValueError(f"choose start, stop and step to give 1 to {MAX_POINTS} masses")

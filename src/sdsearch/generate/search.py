@@ -28,7 +28,7 @@ def place(key: str, region: str, point: Point) -> str:
 
 
 @contextmanager
-def about(subject: str) -> Iterator[None]:
+def blaming(subject: str) -> Iterator[None]:
     """Put the subject in front of any error."""
     try:
         yield

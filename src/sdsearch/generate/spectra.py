@@ -9,7 +9,7 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.generate.binned import Bins, rounded
-from sdsearch.generate.collect import Channel, Collector, Histograms
+from sdsearch.generate.collect import Collector, FilledPoint, FilledRegion
 from sdsearch.generate.describe import axis_of
 from sdsearch.generate.inputs import Input
 from sdsearch.generate.points import Point
@@ -24,10 +24,10 @@ UNDRAWN_TAIL = 1e-6
 
 class _Member(NamedTuple):
     point: Point
-    channel: Channel
+    channel: FilledRegion
 
 
-def stored_templates(collector: Collector, points: list[Histograms]) -> StoredTemplates:
+def stored_templates(collector: Collector, points: list[FilledPoint]) -> StoredTemplates:
     """Regions with the same inputs share a spectrum. Inputs that vary show their first point."""
     search = collector.search
     groups: dict[Hashable, list[_Member]] = {}

@@ -49,7 +49,7 @@ class Template:
     shifts: dict[str, UniformShift] = field(default_factory=dict)
 
 
-class Variation:
+class Adjuster:
     """Adds itself to a template. `changes` holds varied yields, or fractions for percentages."""
 
     def __init__(

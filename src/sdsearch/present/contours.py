@@ -15,7 +15,7 @@ from matplotlib.tri import Triangulation
 from scipy.special import ndtr, ndtri
 
 from sdsearch.errors import UsageError
-from sdsearch.present.cross_sections import Array, CrossSections, limit_curves, uncertainties
+from sdsearch.present.cross_sections import Array, CrossSections, limit_curves, theory_errors
 from sdsearch.present.series import UpperLimit, axes_of, coordinates, spans, values
 from sdsearch.present.slices import dimension
 from sdsearch.results.base import SIGMAS
@@ -63,7 +63,7 @@ def surface(
     triangles = Triangulation(x / np.ptp(x), y / np.ptp(y)).triangles
     limits = log_limits(results)
     # A signal that is larger by some factor has a limit that is smaller by that factor.
-    factors = 1 + np.outer([-1, 1], uncertainties(results, cross_sections))
+    factors = 1 + np.outer([-1, 1], theory_errors(results, cross_sections))
     theory = limits[0] - np.log(np.where(factors > 0, factors, np.nan))
     return Surface(labels, Triangulation(x, y, triangles), limits, theory)
 

@@ -112,7 +112,7 @@ def point_scales(results: Sequence[UpperLimit], inputs: CrossSections | None) ->
     return inputs.scales(results, mass_label(results, inputs))
 
 
-def uncertainties(results: Sequence[Result], inputs: CrossSections | None) -> Array:
+def theory_errors(results: Sequence[Result], inputs: CrossSections | None) -> Array:
     """The relative uncertainty of each point's theory cross section, or NaN."""
     if inputs and inputs.theory_uncertainty and (label := mass_label(results, inputs)):
         return inputs.uncertainty_at(values(results, label))

@@ -18,7 +18,7 @@ from sdsearch.present.wording import some_of
 from sdsearch.results.base import InputFile, Result
 from sdsearch.results.discovery import DiscoveryResult
 from sdsearch.results.identity import MODEL_ROLES, arguments, changed_fields, identity
-from sdsearch.results.store import ResultStore, Stale, Stored
+from sdsearch.results.store import ResultStore, Stale, StoredResults
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class CurrentResults:
     """The results of a directory that still describe their input files."""
 
     store: ResultStore
-    stored: Stored
+    stored: StoredResults
     results: list[Result]
     blind: bool
     """Observed counts must not be shown."""

@@ -15,7 +15,7 @@ from sdsearch.results.base import Result
 from sdsearch.results.identity import built_series, identity
 from sdsearch.results.store import ResultStore
 from sdsearch.templates import TEMPLATES_FILE, read_templates
-from sdsearch.writer import digest_of
+from sdsearch.writer import file_digest
 
 
 def figures_of(current: CurrentResults, options: PlotOptions, brief: bool) -> list[Entry]:
@@ -100,7 +100,7 @@ def remove_outdated_figures(current: CurrentResults) -> None:
     if not (store.path / FOLDER).is_dir():
         return
     stale = {store.name_of(entry.path) for entry in current.stored.stale}
-    digest = cache(lambda name: None if name in stale else digest_of(store.path / name))
+    digest = cache(lambda name: None if name in stale else file_digest(store.path / name))
     store.outputs.withdraw(
         figure
         for figure in store.outputs.written(FOLDER)

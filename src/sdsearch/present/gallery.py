@@ -15,7 +15,7 @@ from sdsearch.present.series import distinct
 from sdsearch.results.base import Result
 from sdsearch.results.identity import identity
 from sdsearch.results.store import ResultStore
-from sdsearch.writer import Output, digest_of
+from sdsearch.writer import Output, file_digest
 
 FOLDER = "plots"
 FORMATS = ("pdf", "png")
@@ -47,7 +47,7 @@ def write_figures(
     for images, entry, name in zip(drawn, entries, names, strict=True):
         shows = current.digests(entry.results)
         if entry.file:
-            shows[current.store.name_of(entry.file)] = digest_of(entry.file) or ""
+            shows[current.store.name_of(entry.file)] = file_digest(entry.file) or ""
         for suffix, image in zip(FORMATS, images, strict=True):
             path = f"{FOLDER}/{name}.{suffix}"
             paths.append(outputs.write(path, Output(image, shows), force=options.force))

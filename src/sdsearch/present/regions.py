@@ -25,7 +25,7 @@ def edges_of(region: ChannelYields, known: Built) -> list[float] | None:
     return region.edges if len(region.edges or []) == len(region.prefit.total) + 1 else None
 
 
-def axes_of(region: ChannelYields, known: Built) -> list[BinnedAxis]:
+def physical_axes(region: ChannelYields, known: Built) -> list[BinnedAxis]:
     """The physical axes of a region's bins, of which the last varies fastest. It may have none."""
     if (stated := known.regions.get(region.name)) is None:
         return []

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sdsearch.results.base import Result
-from sdsearch.writer import Digests, OutputDirectory, digest_of
+from sdsearch.writer import Digests, OutputDirectory, file_digest
 
 _BUILT_BLIND = "It was built blind"
 _EXPORT_INDEX = ".exported.json"
@@ -85,17 +85,17 @@ def adopt_outputs(directory: OutputDirectory, results: list[str]) -> None:
     """
     root = directory.root
     others = [path.relative_to(root).as_posix() for kind in _OUTPUTS for path in root.glob(kind)]
-    digests = {name: digest for name in results if (digest := digest_of(root / name))}
+    digests = {name: digest for name in results if (digest := file_digest(root / name))}
     for name, seen in digests.items():
         directory.adopt(name, seen, {}, inherited=True)
     for name in others:
-        if digest := digest_of(root / name):
+        if digest := file_digest(root / name):
             directory.adopt(name, digest, _shown(Path(name), digests), inherited=True)
     for index in root.glob(f"export/*/{_EXPORT_INDEX}"):
         with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
             listed = json.loads(index.read_bytes())["files"]
             for path in index.parent.iterdir():
-                if (digest := digest_of(path)) and digest in listed.get(path.name, ()):
+                if (digest := file_digest(path)) and digest in listed.get(path.name, ()):
                     name = path.relative_to(root).as_posix()
                     directory.adopt(name, digest, _shown(path, digests), inherited=False)
 

@@ -22,7 +22,7 @@ from sdsearch.results.base import InputFile, Result, each_of
 from sdsearch.results.identity import BUILD_FOLDER, Identity, Series, identity
 from sdsearch.results.manifest_facts import ManifestFacts
 from sdsearch.versioned import NewerFormatError, read_versioned
-from sdsearch.writer import RECEIPTS, Output, OutputDirectory, Written, digest_of
+from sdsearch.writer import RECEIPTS, Output, OutputDirectory, Written, file_digest
 
 SCHEMA_VERSION = 1
 DERIVED = ("plots", "export", "report.html")
@@ -53,7 +53,7 @@ class Stale:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredResults:
     current: list[Result]
     stale: list[Stale]
     skipped: list[str] = field(default_factory=list)
@@ -124,7 +124,7 @@ def save(result: Any, output_dir: Path | str) -> Path | list[Path]:
     return store.save(result) if isinstance(result, Result) else [*map(store.save, each_of(result))]
 
 
-def load(output_dir: Path | str) -> Stored:
+def load(output_dir: Path | str) -> StoredResults:
     """Every result in a directory, with input paths relative to the working directory."""
     return ResultStore(output_dir).load()
 
@@ -237,15 +237,15 @@ class ResultStore:
                 found[name].append(output)
         return found
 
-    def load(self, commands: Iterable[str] = ()) -> Stored:
+    def load(self, commands: Iterable[str] = ()) -> StoredResults:
         """The results of the commands, or of all."""
-        stored, digest, facts = Stored([], []), cache(_input_digest), ManifestFacts()
+        stored, digest, facts = StoredResults([], []), cache(_input_digest), ManifestFacts()
         changes_counts = cache(migration.changes_counts)
         answers: dict[Identity, list[tuple[str, Result, str | None]]] = defaultdict(list)
         digests = {}
         for name in self._names(commands):
             try:
-                digests[name] = digest_of(self.path / name) or ""
+                digests[name] = file_digest(self.path / name) or ""
                 for result in self._read(self.path / name):
                     reason = _staleness(result, digest, facts)
                     labelled = result if reason else migration.labelled(result, changes_counts)

@@ -14,17 +14,17 @@ from sdsearch.formats.combination.grids import match_points, patchset_of
 from sdsearch.formats.combination.joining import join
 from sdsearch.formats.combination.naming import Part, config_of, name_channels, name_parameters
 from sdsearch.formats.datacard.reading import is_datacard
-from sdsearch.formats.document import Document, parse, path_of, read_source
+from sdsearch.formats.document import Document, parse_json, path_of, read_source
 from sdsearch.formats.load import load
 from sdsearch.formats.loaded import Workspace
-from sdsearch.formats.locate import requests_for
+from sdsearch.formats.locate import named_sources
 from sdsearch.formats.question import Question, ask
 from sdsearch.formats.workspace.loading import WorkspaceReader
-from sdsearch.formats.workspace.patchset import Patchset, Point
+from sdsearch.formats.workspace.patchset import PatchPoint, Patchset
 from sdsearch.formats.workspace.poisson_terms import without_idle_terms
 from sdsearch.formats.workspace.reading import Spec
 from sdsearch.spelling import listing
-from sdsearch.writer import digest_of
+from sdsearch.writer import file_digest
 
 MEASUREMENT = "combination"
 
@@ -64,7 +64,7 @@ def combine_sources(
     columns = dict(zip(grids, zip(*matched, strict=True), strict=True))
     choices = zip(
         documents,
-        [request.name for request in requests_for([source for source, _ in read], ())],
+        [request.name for request in named_sources([source for source, _ in read], ())],
         _for_each(measurements, len(read), "--measurement"),
         _for_each(pois, len(read), "--poi"),
         strict=True,
@@ -104,7 +104,7 @@ def _read(source: Any) -> Document:
         raise InputError(
             f"{file.label}: pyhf cannot express a datacard exactly. Use combineCards.py."
         )
-    return parse(file)
+    return parse_json(file)
 
 
 def _is_patchset(document: Document) -> bool:
@@ -140,7 +140,7 @@ def _part(
     name: str,
     measurement: str | None,
     poi: str | None,
-    points: Sequence[Point],
+    points: Sequence[PatchPoint],
     notes: list[str],
 ) -> tuple[Part, Workspace]:
     """Every workspace gets the checks of any other command."""
@@ -208,7 +208,7 @@ def write_combination(
     for path, content in contents.items():
         if path.resolve() in sources:
             raise InputError(f"{path} is one of the inputs. Choose another --output.")
-        if digest_of(path) not in (None, text_digest(content)) and not force:
+        if file_digest(path) not in (None, text_digest(content)) and not force:
             raise InputError(
                 f"{path} exists, so nothing was written. Choose another --output, or add --force."
             )

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from sdsearch.errors import InputError
-from sdsearch.formats.workspace.patchset import Patchset, Point
+from sdsearch.formats.workspace.patchset import PatchPoint, Patchset
 from sdsearch.formats.workspace.reading import Spec
 from sdsearch.spelling import listing
 
@@ -14,7 +14,7 @@ NO_REFERENCE = {"hepdata": "ins0000000"}
 """pyhf's schema needs a reference, and a new combination has none yet."""
 
 
-def match_points(patchsets: Sequence[Patchset], notes: list[str]) -> list[tuple[Point, ...]]:
+def match_points(patchsets: Sequence[Patchset], notes: list[str]) -> list[tuple[PatchPoint, ...]]:
     """The points that all patchsets have, by the values of their coordinates."""
     first, tables = patchsets[0], []
     for patchset in patchsets:
@@ -48,7 +48,10 @@ def match_points(patchsets: Sequence[Patchset], notes: list[str]) -> list[tuple[
 
 
 def patchset_of(
-    background: Spec, matched: Sequence[tuple[Point, ...]], specs: Iterator[Spec], names: list[str]
+    background: Spec,
+    matched: Sequence[tuple[PatchPoint, ...]],
+    specs: Iterator[Spec],
+    names: list[str],
 ) -> Spec:
     """`specs` gives the combined workspace of each matched point, and `names` are the analyses."""
     patches = []
@@ -67,7 +70,7 @@ def patchset_of(
     return {"metadata": metadata, "patches": patches, "version": "1.0.0"}
 
 
-def _cross_section(points: tuple[Point, ...]) -> Spec:
+def _cross_section(points: tuple[PatchPoint, ...]) -> Spec:
     """One POI means one cross section, so those that the points record have to agree."""
     known = [point for point in points if point.cross_section is not None]
     if not known:

@@ -60,7 +60,7 @@ Range = tuple[float, float]
 
 
 @dataclass(eq=False)
-class Systematic:
+class Nuisance:
     """A line with an entry for each column. Lines with one name share a parameter."""
 
     line: Line
@@ -131,7 +131,7 @@ class Card:
     observation_line: Line
     shapes: dict[Column, Line]
     """The channel or process may be "*"."""
-    systematics: list[Systematic] = field(default_factory=list)
+    systematics: list[Nuisance] = field(default_factory=list)
     measured: list[Measured] = field(default_factory=list)
     external: list[Free] = field(default_factory=list)
     rate_parameters: dict[Column, list[Free | Derived]] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 
-from sdsearch.formats.datacard.card import Card, Column, Derived, Entry, Line, Systematic
+from sdsearch.formats.datacard.card import Card, Column, Derived, Entry, Line, Nuisance
 from sdsearch.formats.datacard.entries import check_type, kappas, read_entry
 from sdsearch.formats.problems import Findings
 from sdsearch.spelling import suggest
@@ -140,11 +140,11 @@ class _Edit:
         is_process, is_channel = self._matcher(process), self._matcher(channel.replace("+", r"\+"))
         return [c for c in self.card.rates if is_process(c.process) and is_channel(c.channel)]
 
-    def _systematics(self, pattern: str) -> list[Systematic]:
+    def _systematics(self, pattern: str) -> list[Nuisance]:
         matches = self._matcher(pattern)
         return [each for each in self.card.systematics if matches(each.name)]
 
-    def _log_normals(self, pattern: str) -> list[Systematic]:
+    def _log_normals(self, pattern: str) -> list[Nuisance]:
         for each in (systematics := self._systematics(pattern)):
             if each.type not in LOG_NORMALS:
                 raise self.line.error(
@@ -153,7 +153,7 @@ class _Edit:
                 )
         return systematics
 
-    def _called(self, name: str) -> list[Systematic]:
+    def _called(self, name: str) -> list[Nuisance]:
         names = [*(s.name for s in self.card.systematics), *(m.name for m in self.card.measured)]
         if name not in names:
             raise self.line.error(f"no line above is called {name!r}. {suggest(name, names)}")
@@ -162,11 +162,11 @@ class _Edit:
             raise self.line.error(f"an edit cannot rename a gmN. Rename {name!r} on its own line.")
         return found
 
-    def _new(self, name: str, kind: str) -> Systematic:
-        self.card.systematics.append(systematic := Systematic(self.line, name, kind))
+    def _new(self, name: str, kind: str) -> Nuisance:
+        self.card.systematics.append(systematic := Nuisance(self.line, name, kind))
         return systematic
 
-    def _target(self, name: str, kind: str) -> Systematic:
+    def _target(self, name: str, kind: str) -> Nuisance:
         same = [each for each in self.card.systematics if each.name == name]
         for each in same:
             if each.type != kind:
@@ -175,7 +175,7 @@ class _Edit:
                 )
         return same[-1] if same else self._new(name, kind)
 
-    def _put(self, target: Systematic, column: Column, entry: Entry, options: set[str]) -> None:
+    def _put(self, target: Nuisance, column: Column, entry: Entry, options: set[str]) -> None:
         """Here Combine takes 1 for no entry, whatever the type."""
         if entry in (0, 1):
             return

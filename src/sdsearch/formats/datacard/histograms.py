@@ -10,7 +10,7 @@ import numpy as np
 
 from sdsearch.errors import InputError
 from sdsearch.formats.datacard.card import Card, Column, Line
-from sdsearch.formats.datacard.rootfile import Histogram, RootFile
+from sdsearch.formats.datacard.rootfile import TH1, ShapesFile
 from sdsearch.spelling import suggest
 
 DATA = "data_obs"
@@ -18,7 +18,7 @@ _TABLES = (".csv", ".json", ".html", ".pkl", ".xlsx", ".h5", ".parquet")
 """Combine reads these through pandas."""
 
 
-class Histograms(ExitStack):
+class ShapeFinder(ExitStack):
     """Keeps the files open until the end of a `with` block."""
 
     def __init__(
@@ -28,7 +28,7 @@ class Histograms(ExitStack):
         self._card, self._folder, self._words = card, folder, dict(keywords)
         if mass is not None:
             self._words["MASS"] = str(int(mass) if mass % 1 == 0 else mass)
-        self.files: dict[str, RootFile] = {}
+        self.files: dict[str, ShapesFile] = {}
         self.uses_mass = False
 
     def line_of(self, column: Column) -> Line | None:
@@ -45,10 +45,10 @@ class Histograms(ExitStack):
             )
         return None
 
-    def nominal(self, line: Line, column: Column) -> Histogram:
+    def nominal(self, line: Line, column: Column) -> TH1:
         return self._read(line, column, line.words[4], "")
 
-    def varied(self, line: Line, column: Column, variation: str) -> Histogram:
+    def varied(self, line: Line, column: Column, variation: str) -> TH1:
         """`variation` is the name of a systematic with Up or Down after it."""
         if len(line.words) < 6:
             raise line.error(
@@ -63,7 +63,7 @@ class Histograms(ExitStack):
         file, name = self._locate(line, column, line.words[5], variation)
         return name in file
 
-    def _read(self, line: Line, column: Column, pattern: str, variation: str) -> Histogram:
+    def _read(self, line: Line, column: Column, pattern: str, variation: str) -> TH1:
         file, name = self._locate(line, column, pattern, variation)
         if name not in file:
             hint = suggest(name, file.neighbours(name))
@@ -82,7 +82,7 @@ class Histograms(ExitStack):
 
     def _locate(
         self, line: Line, column: Column, pattern: str, variation: str
-    ) -> tuple[RootFile, str]:
+    ) -> tuple[ShapesFile, str]:
         path, name = (
             self._fill(line, text, column, variation) for text in (line.words[3], pattern)
         )
@@ -97,7 +97,7 @@ class Histograms(ExitStack):
             )
         if path not in self.files:
             try:
-                self.files[path] = self.enter_context(RootFile(self._find(line, path)))
+                self.files[path] = self.enter_context(ShapesFile(self._find(line, path)))
             except InputError as error:
                 raise line.error(str(error)) from None
         return self.files[path], name

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.formats.datacard.card import Card, Derived, Free, Line, Range, Systematic, reported
+from sdsearch.formats.datacard.card import Card, Derived, Free, Line, Nuisance, Range, reported
 from sdsearch.formats.datacard.formulae import parse_formula
 from sdsearch.formats.problems import Findings
 from sdsearch.model.formulae import Formula, Operation, Variable, value_of
@@ -183,7 +183,7 @@ class ParameterTable:
         )
 
 
-def _parameter_of(systematic: Systematic) -> Parameter:
+def _parameter_of(systematic: Nuisance) -> Parameter:
     name, kind, events = systematic.name, systematic.type, systematic.events
     if kind == "gmN":
         return Parameter(name, kind, events + 1, Poisson(events), lowest=0)

@@ -13,8 +13,8 @@ from sdsearch.formats.datacard.card import (
     Line,
     McStatistics,
     Measured,
+    Nuisance,
     Range,
-    Systematic,
     reported,
 )
 from sdsearch.formats.datacard.edits import apply_edit
@@ -29,7 +29,7 @@ _RANGE = re.compile(r"\[[^][]*\]$")
 _ENTRY = re.compile(r"[-+./\deE]+")
 
 
-def parse(text: str, findings: Findings) -> Card:
+def parse_card(text: str, findings: Findings) -> Card:
     """Raises the problems of all lines at once."""
     lines = []
     for number, raw in enumerate(re.split(r"\r\n?|\n", text), 1):
@@ -89,7 +89,7 @@ def _read_line(card: Card, line: Line, findings: Findings) -> None:
 
 
 def _systematic(card: Card, line: Line, name: str) -> None:
-    systematic, words = Systematic(line, name, line.words[1]), line.words[2:]
+    systematic, words = Nuisance(line, name, line.words[1]), line.words[2:]
     if systematic.type == "gmN":
         if not words or not re.fullmatch(r"\d{1,15}", words[0]):
             raise line.error("gmN takes a whole number of events before its columns. Add it.")

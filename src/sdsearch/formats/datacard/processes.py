@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.formats.datacard.card import Card, Column, Line, Systematic
+from sdsearch.formats.datacard.card import Card, Column, Line, Nuisance
 from sdsearch.formats.datacard.entries import kappas
-from sdsearch.formats.datacard.histograms import Histograms
+from sdsearch.formats.datacard.histograms import ShapeFinder
 from sdsearch.formats.datacard.parameters import POI, ParameterTable
-from sdsearch.formats.datacard.rootfile import Histogram
-from sdsearch.formats.datacard.shapes import Shape, Variation, shape_in_events, shape_in_shares
+from sdsearch.formats.datacard.rootfile import TH1
+from sdsearch.formats.datacard.shapes import Shape, UpAndDown, shape_in_events, shape_in_shares
 from sdsearch.model.channels import Sample
 from sdsearch.model.effects import Effect, Factors, FormulaFactor, Normalisation
 from sdsearch.model.formulae import Variable
@@ -23,23 +23,23 @@ RATE_TOLERANCE, GAMMA_TOLERANCE = 0.01, 0.05
 """How far Combine lets a rate of 1 or more differ from its histogram, and from alpha * N."""
 
 
-class Process(NamedTuple):
+class BuiltSample(NamedTuple):
     sample: Sample
     errors: Floats
     """The MC errors of the bins, in the units of the nominal yields. Only autoMCStats uses them."""
 
 
 class Processes:
-    def __init__(self, card: Card, table: ParameterTable, histograms: Histograms) -> None:
+    def __init__(self, card: Card, table: ParameterTable, histograms: ShapeFinder) -> None:
         self._card, self._table, self._histograms = card, table, histograms
-        self._systematics = defaultdict[Column, list[Systematic]](list)
+        self._systematics = defaultdict[Column, list[Nuisance]](list)
         for systematic in card.systematics:
             for column in systematic.entries:
                 self._systematics[column].append(systematic)
         self.idle: list[str] = []
         """Notes on shape entries that have no effect."""
 
-    def build(self, column: Column, histogram: Histogram | None, short: bool) -> Process:
+    def build(self, column: Column, histogram: TH1 | None, short: bool) -> BuiltSample:
         """`histogram` is None for a count. For `short`, see `shape_in_shares`."""
         systematics = self._systematics[column]
         morphed = [s for s in systematics if s.is_shape and self._is_morphed(s, column)]
@@ -71,9 +71,11 @@ class Processes:
             else:
                 shape = shape_in_shares(contents, variations, logarithmic, rate, short)
         scaling = self._scaling(column, len(errors), normalisations, gamma)
-        return Process(Sample(column.process, shape.nominal, (*shape.effects, *scaling)), errors)
+        return BuiltSample(
+            Sample(column.process, shape.nominal, (*shape.effects, *scaling)), errors
+        )
 
-    def _is_morphed(self, systematic: Systematic, column: Column) -> bool:
+    def _is_morphed(self, systematic: Nuisance, column: Column) -> bool:
         """A `shape?` without histograms is a log-normal."""
         line, optional = self._histograms.line_of(column), systematic.type.endswith("?")
         name = systematic.old_names.get(column, systematic.name)
@@ -86,7 +88,7 @@ class Processes:
             )
         return False
 
-    def _rate(self, column: Column, histogram: Histogram | None) -> float:
+    def _rate(self, column: Column, histogram: TH1 | None) -> float:
         rate, line = self._card.rates[column], self._card.rate_line
         if histogram is None:
             if rate == INTEGRAL:
@@ -112,7 +114,7 @@ class Processes:
             )
         return rate
 
-    def _gamma(self, column: Column, rate: float) -> Systematic | None:
+    def _gamma(self, column: Column, rate: float) -> Nuisance | None:
         gammas = [each for each in self._systematics[column] if each.type == "gmN"]
         for gamma in gammas[1:]:
             raise gamma.line.error(f"{column} has a gmN on line {gammas[0].line.number}. Keep one.")
@@ -126,8 +128,8 @@ class Processes:
         return gammas[0] if gammas else None
 
     def _variation(
-        self, systematic: Systematic, column: Column, nominal: Floats, split: bool
-    ) -> Variation:
+        self, systematic: Nuisance, column: Column, nominal: Floats, split: bool
+    ) -> UpAndDown:
         line, scale = systematic.line, systematic.entries[column]
         if isinstance(scale, tuple):
             raise line.error(f"{column} has histograms for it, so give one scale and not two.")
@@ -143,7 +145,7 @@ class Processes:
                     "it, or write - in that column."
                 )
             varied.append(contents)
-        variation = Variation(self._table.indices[systematic.name], scale, *varied)
+        variation = UpAndDown(self._table.indices[systematic.name], scale, *varied)
         if split and not all(0 < kappa < np.inf for kappa in variation.kappas(nominal) or ()):
             raise line.error(
                 f"it changes the yield of {column} by a factor of over a million. Check its "
@@ -156,7 +158,7 @@ class Processes:
         column: Column,
         size: int,
         normalisations: list[tuple[int, float, float]],
-        gamma: Systematic | None,
+        gamma: Nuisance | None,
     ) -> list[Effect]:
         table, effects = self._table, list[Effect]()
         if normalisations := [each for each in normalisations if each[1:] != (1, 1)]:
@@ -182,7 +184,7 @@ def check_bins(line: Line, what: str, contents: Floats, size: int) -> None:
         )
 
 
-def _is_logarithmic(morphed: list[Systematic], column: Column) -> bool:
+def _is_logarithmic(morphed: list[Nuisance], column: Column) -> bool:
     for each in morphed[1:]:
         if ("N" in each.type) != ("N" in morphed[0].type):
             raise each.line.error(

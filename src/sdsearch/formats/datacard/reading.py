@@ -13,12 +13,12 @@ from sdsearch.arrays import Floats
 from sdsearch.files import decode
 from sdsearch.formats.archives import File
 from sdsearch.formats.datacard.card import Card, Column, Derived, reported
-from sdsearch.formats.datacard.histograms import DATA, Histograms
+from sdsearch.formats.datacard.histograms import DATA, ShapeFinder
 from sdsearch.formats.datacard.mc_statistics import with_mc_statistics
 from sdsearch.formats.datacard.parameters import POI, ParameterTable
-from sdsearch.formats.datacard.parsing import parse
+from sdsearch.formats.datacard.parsing import parse_card
 from sdsearch.formats.datacard.processes import INTEGRAL, Processes, check_bins
-from sdsearch.formats.datacard.rootfile import Histogram
+from sdsearch.formats.datacard.rootfile import TH1
 from sdsearch.formats.datacard.shapes import single
 from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace.modifiers import MAX_PARAMETERS
@@ -57,10 +57,10 @@ def read_datacard(
 ) -> Datacard:
     """`mass` is the value of $MASS and MH, and `keywords` gives the card's other $WORDs."""
     findings = Findings(file.label)
-    card = _without_idle_parts(written := parse(decode(file.content, file.label), findings))
+    card = _without_idle_parts(written := parse_card(decode(file.content, file.label), findings))
     table = ParameterTable(card, mass, findings)
     findings.raise_if_any()
-    with Histograms(card, Path(file.record.path).parent, mass, keywords or {}) as histograms:
+    with ShapeFinder(card, Path(file.record.path).parent, mass, keywords or {}) as histograms:
         channels = tuple(_channels(card, table, histograms, findings))
     if (size := len(table.indices)) > MAX_PARAMETERS:
         findings.problem(
@@ -104,9 +104,9 @@ def _without_idle_parts(card: Card) -> Card:
 
 
 def _channels(
-    card: Card, table: ParameterTable, histograms: Histograms, findings: Findings
+    card: Card, table: ParameterTable, histograms: ShapeFinder, findings: Findings
 ) -> Iterator[Channel]:
-    nominal: dict[str, dict[Column, Histogram | None]] = {name: {} for name in card.channels}
+    nominal: dict[str, dict[Column, TH1 | None]] = {name: {} for name in card.channels}
     data = [Column(name, DATA) for name in card.observed or ()]
     for column in (*card.rates, *data):
         with reported(findings):
@@ -136,9 +136,7 @@ def _channels(
     findings.note_first(processes.idle)
 
 
-def _first_histogram(
-    card: Card, channel: str, histograms: dict[Column, Histogram | None]
-) -> Histogram | None:
+def _first_histogram(card: Card, channel: str, histograms: dict[Column, TH1 | None]) -> TH1 | None:
     """Checks that the others have the same number of bins."""
     line = card.rate_line
     if all(column.process == DATA for column in histograms):
@@ -154,7 +152,7 @@ def _first_histogram(
     return first
 
 
-def _observed(card: Card, channel: str, histogram: Histogram | None, size: int) -> Floats:
+def _observed(card: Card, channel: str, histogram: TH1 | None, size: int) -> Floats:
     """The messages give no counts, since the analysis may be blind."""
     if card.observed is None:
         return np.zeros(size)
@@ -191,7 +189,7 @@ def _groups(card: Card, model: Model, findings: Findings) -> dict[str, tuple[str
 
 
 def _note_oddities(
-    card: Card, model: Model, table: ParameterTable, histograms: Histograms, findings: Findings
+    card: Card, model: Model, table: ParameterTable, histograms: ShapeFinder, findings: Findings
 ) -> None:
     """What Combine accepts, though its author may not have meant it."""
     used = {model.names[p] for channel in model.channels for p in channel.parameters.tolist()}

@@ -17,7 +17,7 @@ _COUNTED = 0x40000000
 """The bit that marks the length in bytes with which ROOT begins an object."""
 
 
-class Histogram(NamedTuple):
+class TH1(NamedTuple):
     """Without the underflow and the overflow."""
 
     contents: Floats
@@ -25,7 +25,7 @@ class Histogram(NamedTuple):
     edges: Floats | None = None
 
 
-class RootFile:
+class ShapesFile:
     def __init__(self, path: Path) -> None:
         uproot = import_extra("uproot", "root", "Reading the histograms of a datacard")
         self.path = path
@@ -60,20 +60,20 @@ class RootFile:
         folder = next(filter(self._listing, parents), ".")
         return [str(PurePosixPath(folder, each)) for each in self._listing(folder)]
 
-    def histogram(self, name: str, with_errors: bool) -> Histogram:
+    def histogram(self, name: str, with_errors: bool) -> TH1:
         # Of several cycles ROOT takes the first in the folder, where it writes the latest itself.
         key, *others = self._keys(name)
         if any(other.fCycle > key.fCycle for other in others):
             self.shadowed.append(f"{name};{key.fCycle}")
         with self._reading():
             if not with_errors and key.fClassName in _CONTENTS:
-                return Histogram(_contents(key))
+                return TH1(_contents(key))
             found = key.get()
             contents = found.values().astype(float)
             weighted = len(found.member("fSumw2", none_if_missing=True) or ())
             with np.errstate(invalid="ignore"):
                 errors = np.sqrt(found.variances() if weighted else np.abs(contents), dtype=float)
-            return Histogram(contents, errors, found.axis().edges())
+            return TH1(contents, errors, found.axis().edges())
 
     def _keys(self, name: str) -> list[Any]:
         path = PurePosixPath(name.strip("/"))

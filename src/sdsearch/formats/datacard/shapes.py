@@ -13,7 +13,7 @@ NEGLIGIBLE = 1e-3
 """A variation that changes the integral by less than this, both ways, only changes the shape."""
 
 
-class Variation(NamedTuple):
+class UpAndDown(NamedTuple):
     parameter: int
     scale: float
     """The line's entry: the histograms stand for this parameter at plus and minus 1 / scale."""
@@ -40,7 +40,7 @@ def single(contents: Floats) -> Floats:
 
 
 def shape_in_shares(
-    contents: Floats, variations: list[Variation], logarithmic: bool, rate: float, short: bool
+    contents: Floats, variations: list[UpAndDown], logarithmic: bool, rate: float, short: bool
 ) -> Shape:
     """Without autoMCStats, the shape always sums to `rate`.
 
@@ -63,7 +63,7 @@ def shape_in_shares(
 
 
 def shape_in_events(
-    contents: Floats, variations: list[Variation], logarithmic: bool, unit: float, rescale: bool
+    contents: Floats, variations: list[UpAndDown], logarithmic: bool, unit: float, rescale: bool
 ) -> Shape:
     """With autoMCStats, the histogram is the yield, in units of `unit` events.
 
@@ -85,7 +85,7 @@ def shape_in_events(
     return Shape(nominal, [morphing, floor])
 
 
-def _morphing(nominal: Floats, variations: list[Variation], logarithmic: bool) -> Morphing:
+def _morphing(nominal: Floats, variations: list[UpAndDown], logarithmic: bool) -> Morphing:
     """The interpolation ends where scale * theta reaches the process's smallest scale, or 1."""
     parameters, scales, *varied = map(np.array, zip(*variations, strict=True))
     shifts = np.array(varied) - nominal

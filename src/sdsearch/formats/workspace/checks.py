@@ -10,7 +10,7 @@ from sdsearch.formats.workspace.measurement import check_settings, choose_measur
 from sdsearch.formats.workspace.modifiers import Channels, check_modifiers
 from sdsearch.formats.workspace.observations import check_observations
 from sdsearch.formats.workspace.reading import Spec
-from sdsearch.formats.workspace.samples import Sample, check_sample, fingerprint
+from sdsearch.formats.workspace.samples import CheckedSample, check_sample, fingerprint
 
 MAX_BINS = 10_000
 
@@ -29,7 +29,7 @@ class Checker:
     """Checks workspaces in turn. A sample object that the last one had is not checked again."""
 
     def __init__(self) -> None:
-        self._sound: dict[int, tuple[Any, Sample]] = {}
+        self._sound: dict[int, tuple[Any, CheckedSample]] = {}
 
     def check(self, raw: Any, measurement_name: str | None, findings: Findings) -> Checked:
         """Raise all the problems, or give the checked copy and leave notes in `findings`."""
@@ -115,7 +115,9 @@ def _width(samples: list[Any]) -> int:
     return len(data) if isinstance(data, list) else 0
 
 
-def _same_width(samples: list[Sample], place: str, findings: Findings) -> list[Sample]:
+def _same_width(
+    samples: list[CheckedSample], place: str, findings: Findings
+) -> list[CheckedSample]:
     """The samples with the channel's usual number of bins."""
     widths = Counter(len(sample.yields) for sample in samples)
     usual = max(samples, key=lambda sample: widths[len(sample.yields)], default=None)

@@ -11,7 +11,7 @@ from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace.checks import Checked
 from sdsearch.formats.workspace.modifiers import each_sample, place_of
 from sdsearch.formats.workspace.reading import MODIFIER_TYPES
-from sdsearch.formats.workspace.samples import Sample
+from sdsearch.formats.workspace.samples import CheckedSample
 from sdsearch.manifest import Companion
 
 TOLERANCE = 1e-3
@@ -41,7 +41,7 @@ def check_companions(checked: Checked, companions: Sequence[Companion], findings
         _check_widths(channel, checked.channels[channel], names, pinned, findings)
 
 
-def _differences(parent: Sample, companion: Sample, source: str) -> Iterator[str]:
+def _differences(parent: CheckedSample, companion: CheckedSample, source: str) -> Iterator[str]:
     for kind in MODIFIER_TYPES:
         theirs, own = parent.modifiers[kind], companion.modifiers[kind]
         for name in dict.fromkeys([*theirs, *own]):
@@ -71,7 +71,7 @@ def _differences(parent: Sample, companion: Sample, source: str) -> Iterator[str
 
 def _check_widths(
     channel: str,
-    samples: list[Sample],
+    samples: list[CheckedSample],
     companions: set[str],
     pinned: dict[str, list[float] | None],
     findings: Findings,

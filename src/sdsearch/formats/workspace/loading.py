@@ -17,7 +17,7 @@ from sdsearch.formats.workspace.companions import check_companions, poisson_term
 from sdsearch.formats.workspace.measurement import Marks, marks_in
 from sdsearch.formats.workspace.observations import HIDDEN, blinded, changed_counts
 from sdsearch.formats.workspace.patching import apply_patch
-from sdsearch.formats.workspace.patchset import Point
+from sdsearch.formats.workspace.patchset import PatchPoint
 from sdsearch.formats.workspace.poisson_terms import poisson_channels, with_auxiliary_roles
 from sdsearch.formats.workspace.reading import Spec, build_model
 from sdsearch.results.base import Observations
@@ -33,7 +33,7 @@ class WorkspaceReader:
         self._patches = [read_document(patch, "patch") for patch in patches]
         self._patch_names = [stem_of(patch, "patch") for patch in patches]
 
-    def read(self, document: Document, name: str, point: Point | None = None) -> Workspace:
+    def read(self, document: Document, name: str, point: PatchPoint | None = None) -> Workspace:
         record = document.record
         path = Path(record.path) if record.path and not record.member else None
         origin = path and self._origins.of(path, document.value, point.name if point else None)
@@ -87,7 +87,7 @@ class WorkspaceReader:
             )
         return workspace
 
-    def _settle_poi(self, config: Spec, parameters: list[str], point: Point | None) -> str:
+    def _settle_poi(self, config: Spec, parameters: list[str], point: PatchPoint | None) -> str:
         """The file's own POI. `config` keeps it only if it exists, or pyhf would refuse it."""
         poi: str = config["poi"]
         chosen = self._question.poi
@@ -96,7 +96,7 @@ class WorkspaceReader:
         config["poi"] = poi if poi in parameters else ""
         return poi
 
-    def _patched(self, raw: Any, label: str, point: Point | None) -> tuple[Any, str]:
+    def _patched(self, raw: Any, label: str, point: PatchPoint | None) -> tuple[Any, str]:
         """The workspace after the signal point and the patches, and how messages name it."""
         if point:
             Findings(point.label, point.problems).raise_if_any()

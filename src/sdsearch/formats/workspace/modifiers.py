@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from sdsearch.formats.problems import Findings, counted
 from sdsearch.formats.workspace.reading import MODIFIER_TYPES, PER_BIN_TYPES
-from sdsearch.formats.workspace.samples import Sample
+from sdsearch.formats.workspace.samples import CheckedSample
 from sdsearch.spelling import folded, listing
 
 MAX_PARAMETERS = 20_000
 
-Channels = dict[str, list[Sample]]
+Channels = dict[str, list[CheckedSample]]
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Modifiers:
     """How many parameters each sound name has."""
 
 
-def each_sample(channels: Channels) -> Iterator[tuple[str, Sample]]:
+def each_sample(channels: Channels) -> Iterator[tuple[str, CheckedSample]]:
     return ((channel, sample) for channel, samples in channels.items() for sample in samples)
 
 
-def place_of(channel: str, sample: Sample) -> str:
+def place_of(channel: str, sample: CheckedSample) -> str:
     return f"channel {channel!r}, sample {sample.name!r}"
 
 
@@ -68,7 +68,7 @@ def check_modifiers(channels: Channels, whole: bool, findings: Findings) -> Modi
     return Modifiers(types, {name: size for name, size in sizes.items() if name not in unsound})
 
 
-_Uses = list[tuple[str, Sample]]
+_Uses = list[tuple[str, CheckedSample]]
 
 
 def _first_use(channels: Channels, kind: str, name: str) -> str:
@@ -112,7 +112,7 @@ def _sharing_fault(kind: str, uses: _Uses, whole: bool) -> str | None:
 
 def _without_effect(kind: str, name: str, uses: _Uses) -> Iterator[str]:
     """pyhf silently fixes the parameter of a bin whose yield is not positive."""
-    by_channel: dict[str, list[Sample]] = {}
+    by_channel: dict[str, list[CheckedSample]] = {}
     for channel, sample in uses:
         by_channel.setdefault(channel, []).append(sample)
     for channel, samples in by_channel.items():

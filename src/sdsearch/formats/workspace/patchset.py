@@ -13,12 +13,12 @@ from sdsearch.errors import InputError
 from sdsearch.files import printable
 from sdsearch.formats.document import Document
 from sdsearch.formats.problems import Findings
-from sdsearch.formats.workspace.schema import NAME, NUMBER, PARTS, Form, name_of, record, several
+from sdsearch.formats.workspace.schema import NAME, NUMBER, PARTS, Form, list_of, name_of, record
 from sdsearch.results.base import InputFile
 from sdsearch.spelling import listing, suggest
 
 _ALGORITHMS = ("md5", "sha256")
-_METADATA = record(closed=False, digests=core.dict_schema(NAME, NAME), labels=several(NAME))
+_METADATA = record(closed=False, digests=core.dict_schema(NAME, NAME), labels=list_of(NAME))
 _PATCHSET = Form(record(metadata=_METADATA, patches=PARTS, version=core.literal_schema(["1.0.0"])))
 _VALUE = core.union_schema([NUMBER, NAME], custom_error_type="finite_number")
 _SIZE = Form(core.float_schema(strict=True, allow_inf_nan=False, ge=0))
@@ -31,7 +31,7 @@ _POINT = Form(
 
 
 @dataclass(frozen=True)
-class Point:
+class PatchPoint:
     name: str
     label: str
     """How messages name it."""
@@ -67,7 +67,9 @@ class Patchset:
             for name, entry in zip(names, top["patches"], strict=True)
         ]
 
-    def _point(self, name: str, raw: Any, uses: int, taken: dict[tuple[Any, ...], str]) -> Point:
+    def _point(
+        self, name: str, raw: Any, uses: int, taken: dict[tuple[Any, ...], str]
+    ) -> PatchPoint:
         findings = Findings(self.label)
         entry = _POINT.check(raw, "", findings)
         values = tuple(entry["metadata"]["values"]) if entry else ()
@@ -79,7 +81,7 @@ class Patchset:
             findings.problem("metadata.values", f"{taken[values]!r} has the same. Correct one.")
         labelled = dict(zip(self.labels, values, strict=False))
         metadata = raw["metadata"] if entry else {}
-        return Point(
+        return PatchPoint(
             name=name,
             label=f"{self.label}, point {name}",
             source=self._record,
@@ -103,7 +105,7 @@ class Patchset:
                     "unedited background-only file that came with it, and use --patch for changes."
                 )
 
-    def select(self, wanted: Sequence[str]) -> list[Point]:
+    def select(self, wanted: Sequence[str]) -> list[PatchPoint]:
         """The named points, and those that have one of the wanted values of each label."""
         known = dict.fromkeys(point.name for point in self.points)
         filters: dict[str, set[float | str]] = {}
@@ -119,7 +121,7 @@ class Patchset:
                     raise InputError(f"{self.label}: there is no label {label!r}. {hint}")
                 filters.setdefault(label, set()).update((value, _as_number(value)))
 
-        def passes(point: Point) -> bool:
+        def passes(point: PatchPoint) -> bool:
             return bool(filters) and all(point.values.get(k) in v for k, v in filters.items())
 
         if filters and not any(map(passes, self.points)):

@@ -14,7 +14,7 @@ _UNDERFLOW = 1e-100
 
 
 @dataclass(frozen=True)
-class Sample:
+class CheckedSample:
     spec: Spec
     modifiers: dict[str, dict[str, Any]]
     """Each modifier's data, by type and then name."""
@@ -34,7 +34,7 @@ def fingerprint(value: Any) -> bytes:
     return hashlib.sha256(marshal.dumps(value, 2)).digest()
 
 
-def check_sample(raw: Any, place: str, findings: Findings) -> Sample | None:
+def check_sample(raw: Any, place: str, findings: Findings) -> CheckedSample | None:
     """The sample without its faulty modifiers, or None if it cannot be read at all."""
     spec = schema.SAMPLE.check(raw, place, findings)
     listed = spec["modifiers"] if spec else raw.get("modifiers") if isinstance(raw, dict) else None
@@ -54,7 +54,7 @@ def check_sample(raw: Any, place: str, findings: Findings) -> Sample | None:
             names = (modifier["name"] for modifier in modifiers if modifier["type"] == kind)
             findings.refuse_repeats(place, f"{kind} modifiers", names)
     _check_arrays(spec["data"], by_type, place, findings)
-    return Sample(spec, by_type, fingerprint(spec))
+    return CheckedSample(spec, by_type, fingerprint(spec))
 
 
 def _check_arrays(

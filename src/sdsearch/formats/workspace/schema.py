@@ -33,7 +33,7 @@ def _number(least: float) -> Any:
     return core.float_schema(strict=True, allow_inf_nan=False, ge=least, le=MAX_NUMBER)
 
 
-def several(item: Any) -> Any:
+def list_of(item: Any) -> Any:
     return core.list_schema(item, min_length=1, fail_fast=True)
 
 
@@ -94,8 +94,8 @@ class Form:
 
 NAME = core.str_schema(strict=True, min_length=0)  # A length makes it check for valid Unicode.
 NUMBER = _number(-MAX_NUMBER)
-PARTS = several(core.any_schema())
-_NUMBERS, _FACTOR = several(NUMBER), _number(MIN_FACTOR)
+PARTS = list_of(core.any_schema())
+_NUMBERS, _FACTOR = list_of(NUMBER), _number(MIN_FACTOR)
 _MODIFIER_DATA = {
     "histosys": record(hi_data=_NUMBERS, lo_data=_NUMBERS),
     "lumi": core.none_schema(),
@@ -129,19 +129,19 @@ CHANNEL = Form(record(name=NAME, samples=PARTS))
 SAMPLE = Form(record(name=NAME, data=_NUMBERS, modifiers=core.list_schema()))
 MODIFIER = Form(_MODIFIER)
 MODIFIERS = Form(core.list_schema(_MODIFIER, fail_fast=True))
-OBSERVATION = Form(record(name=NAME, data=several(_number(0))))
+OBSERVATION = Form(record(name=NAME, data=list_of(_number(0))))
 MEASUREMENT = Form(record(name=NAME, config=record(poi=NAME, parameters=core.list_schema())))
 SETTINGS = Form(
     record(
         optional=True,
         name=NAME,
         inits=_NUMBERS,
-        bounds=several(
+        bounds=list_of(
             core.list_schema(core.float_schema(strict=True), min_length=2, max_length=2)
         ),
         auxdata=_NUMBERS,
-        sigmas=several(_FACTOR),
-        factors=several(_FACTOR),
+        sigmas=list_of(_FACTOR),
+        factors=list_of(_FACTOR),
         fixed=core.bool_schema(strict=True),
     )
 )

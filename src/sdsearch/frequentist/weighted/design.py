@@ -17,7 +17,7 @@ from sdsearch.arrays import Floats, Integers
 from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.engines.minima import NO_SEARCH
 from sdsearch.engines.problem import Problem
-from sdsearch.execution.jobs import digest_of, generator
+from sdsearch.execution.jobs import array_digest, generator
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot
 from sdsearch.frequentist.weighted.predictor import Predictor
@@ -78,7 +78,7 @@ class Design:
     @cached_property
     def key(self) -> str:
         arrays = *self.mixture.components, self.predictor.packed(), self.hypotheses, self.factors
-        return digest_of(*arrays, self.edges, np.array([self.rate, self.pool_per_fit]))
+        return array_digest(*arrays, self.edges, np.array([self.rate, self.pool_per_fit]))
 
     def choose(self, predicted: Floats, weights: Floats) -> tuple[Integers, Floats]:
         """Each toy's stratum and its probability of being fitted."""

@@ -17,7 +17,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.engines.base import Engine
-from sdsearch.execution.jobs import Chunk, digest_of
+from sdsearch.execution.jobs import Chunk, array_digest
 from sdsearch.execution.runner import Request
 from sdsearch.frequentist.weighted.proposal import Components, Family
 from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Question, sides
@@ -47,7 +47,7 @@ class _Adaptation:
 
     @property
     def key(self) -> str:
-        return digest_of(self.base, self.tilt, self.start, np.array(self.threshold))
+        return array_digest(self.base, self.tilt, self.start, np.array(self.threshold))
 
     def __call__(
         self, context: Engine, variants: Sequence[float], count: int, rng: np.random.Generator

@@ -7,7 +7,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.engines.base import Engine
-from sdsearch.execution.jobs import Chunk, digest_of, generator
+from sdsearch.execution.jobs import Chunk, array_digest, generator
 from sdsearch.execution.runner import Request
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.far_tails import ROUNDS, TOYS_PER_ROUND, adapted
@@ -43,7 +43,7 @@ class _Training:
 
     @property
     def key(self) -> str:
-        return digest_of(*self.mixture.components, self.start)
+        return array_digest(*self.mixture.components, self.start)
 
     def __call__(
         self, context: Engine, variants: Sequence[float], count: int, rng: np.random.Generator

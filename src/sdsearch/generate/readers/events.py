@@ -11,9 +11,9 @@ import numpy as np
 from sdsearch.arrays import Floats, Integers
 from sdsearch.errors import InputError
 from sdsearch.generate.binned import Binned
-from sdsearch.generate.expressions import Evaluator, Expression, all_of, any_of, parse
+from sdsearch.generate.expressions import Evaluator, Expression, all_of, any_of, parse_expression
 from sdsearch.generate.inputs import Input
-from sdsearch.generate.search import about
+from sdsearch.generate.search import blaming
 
 CELLS_PER_PIECE = 2**22
 """Events times columns that are held at once: 32 MiB of doubles."""
@@ -43,13 +43,13 @@ class EventTable(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class FineEdges:
-    """For each axis, every edge that a region or figure needs. Requests share one instance."""
+    """For each axis, every edge that a region or figure needs. Bookings share one instance."""
 
     axes: tuple[Floats, ...]
 
 
-class Request(NamedTuple):
-    """One histogram to fill."""
+class Booking(NamedTuple):
+    """One histogram to fill. As in ROOT, all are booked first and then filled in one pass."""
 
     input: Input
     edges: FineEdges | None = None
@@ -61,14 +61,14 @@ class Request(NamedTuple):
 
 
 def fill(
-    table: EventTable, requests: dict[Request, str], advance: Callable[[int], None]
-) -> dict[Request, Binned]:
-    """`requests` gives the part of the config that asks for each histogram, for messages."""
+    table: EventTable, bookings: dict[Booking, str], advance: Callable[[int], None]
+) -> dict[Booking, Binned]:
+    """`bookings` gives the part of the config that asks for each histogram, for messages."""
     expressions: dict[str, Expression] = {}
-    by_selection: dict[tuple[Any, ...], list[Request]] = {}
-    for request, subject in requests.items():
-        wanted = request.input
-        by_selection.setdefault((wanted.cuts, wanted.within, wanted.outside), []).append(request)
+    by_selection: dict[tuple[Any, ...], list[Booking]] = {}
+    for booking, subject in bookings.items():
+        wanted = booking.input
+        by_selection.setdefault((wanted.cuts, wanted.within, wanted.outside), []).append(booking)
         if wanted.doubtful_mass and "M" in table.columns:
             raise InputError(
                 f"{subject}: in {wanted.doubtful_mass!r}, M could be the signal mass or the column "
@@ -78,44 +78,44 @@ def fill(
         further = (cut for cuts in wanted.within | wanted.outside for cut in cuts)
         for text in (*wanted.columns, *wanted.weights, *wanted.cuts, *further):
             if text not in expressions:
-                with about(subject):
-                    expressions[text] = parse(text, table.columns)
+                with blaming(subject):
+                    expressions[text] = parse_expression(text, table.columns)
                     for name in expressions[text].columns:
                         table.check(name)
     names = list(dict.fromkeys(n for e in expressions.values() for n in e.columns))
     size = min(max(CELLS_PER_PIECE // max(len(names), 1), LEAST_EVENTS), MOST_EVENTS)
-    sums = {request: np.zeros((2, math.prod(_shape(request)))) for request in requests}
+    sums = {booking: np.zeros((2, math.prod(_shape(booking)))) for booking in bookings}
     start = 0
-    for columns in _explained(table.pieces(names, size), next(iter(requests.values()))):
+    for columns in _explained(table.pieces(names, size), next(iter(bookings.values()))):
         piece = _Piece(expressions, columns, start)
         for group in by_selection.values():
-            request = group[0]
+            booking = group[0]
             try:
-                selected = _Selected(piece, request.input)
-                for request in group:
-                    selected.add_to(sums[request], request)
+                selected = _Selected(piece, booking.input)
+                for booking in group:
+                    selected.add_to(sums[booking], booking)
             except InputError as error:
-                raise InputError(f"{requests[request]}: {table.label}: {error}") from error
+                raise InputError(f"{bookings[booking]}: {table.label}: {error}") from error
         start += piece.events
         advance(piece.events)
     return {
-        request: Binned(table.label, _axes(request), *both.reshape(2, *_shape(request)))
-        for request, both in sums.items()
+        booking: Binned(table.label, _axes(booking), *both.reshape(2, *_shape(booking)))
+        for booking, both in sums.items()
     }
 
 
 def _explained(pieces: Iterable[Piece], subject: str) -> Iterator[Piece]:
-    with about(subject):
+    with blaming(subject):
         yield from pieces
 
 
-def _axes(request: Request) -> tuple[Floats, ...]:
-    assert request.edges is not None
-    return request.edges.axes
+def _axes(booking: Booking) -> tuple[Floats, ...]:
+    assert booking.edges is not None
+    return booking.edges.axes
 
 
-def _shape(request: Request) -> list[int]:
-    return [len(edges) + 1 for edges in _axes(request)]
+def _shape(booking: Booking) -> list[int]:
+    return [len(edges) + 1 for edges in _axes(booking)]
 
 
 class _Piece:
@@ -184,19 +184,19 @@ class _Selected:
         self._values = values
         self._bins: dict[tuple[Any, ...], Integers] = {}
 
-    def add_to(self, sums: Floats, request: Request) -> None:
+    def add_to(self, sums: Floats, booking: Booking) -> None:
         """Add the weights to the first row of `sums`, and their squares to the second."""
         if not len(self.kept):
             return
-        key = (request.input.columns, request.edges)
+        key = (booking.input.columns, booking.edges)
         if key not in self._bins:
             indices = [
                 np.searchsorted(edges, self._values(text), side="right")
-                for text, edges in zip(request.input.columns, _axes(request), strict=True)
+                for text, edges in zip(booking.input.columns, _axes(booking), strict=True)
             ]
-            self._bins[key] = np.asarray(np.ravel_multi_index(indices, _shape(request)))
+            self._bins[key] = np.asarray(np.ravel_multi_index(indices, _shape(booking)))
         weights = np.ones(len(self.kept))
-        for text in request.input.weights:
+        for text in booking.input.weights:
             weights *= self._values(text)
         sums[0] += np.bincount(self._bins[key], weights, sums.shape[1])
         sums[1] += np.bincount(self._bins[key], weights * weights, sums.shape[1])

@@ -20,10 +20,10 @@ from sdsearch.present.figures.canvas import styled
 from sdsearch.present.figures.spectra import stack
 from sdsearch.present.figures.style import BLUE, GREY, PALETTE, RED, Entries
 from sdsearch.present.regions import (
-    axes_of,
     bin_ranges,
     edges_of,
     flow_note,
+    physical_axes,
     regions_of,
     sample_order,
     shares,
@@ -82,7 +82,7 @@ def plot_yields(result: FitResult, postfit: bool = True, channel: str | None = N
         ratio.set_xlabel(style.axis_label(axis) if axis else "Observable")
         if flow := flow_note([regions[0].name], known):
             canvas.entitle(top, f"{style.heading(result)}. {flow}")
-    elif len(regions) == 1 and (flattened := axes_of(regions[0], known)):
+    elif len(regions) == 1 and (flattened := physical_axes(regions[0], known)):
         _name_bins(ratio, flattened)
     elif len(regions) == 1:
         ratio.xaxis.set_minor_locator(NullLocator())

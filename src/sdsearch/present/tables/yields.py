@@ -9,10 +9,10 @@ from sdsearch.present import wording
 from sdsearch.present.built import built
 from sdsearch.present.labels import Labelled
 from sdsearch.present.regions import (
-    axes_of,
     bin_ranges,
     edges_of,
     flow_note,
+    physical_axes,
     regions_of,
     sample_order,
 )
@@ -106,7 +106,7 @@ def _bin_columns(result: FitResult, bins: Sequence[tuple[ChannelYields, int]]) -
         names_column("Bin", [i for _, i in bins]),
     ]
     known, regions = built(result), {region.name: region for region, _ in bins}
-    axes = {key: axes_of(region, known) for key, region in regions.items()}
+    axes = {key: physical_axes(region, known) for key, region in regions.items()}
     measured = {(axis.label, axis.unit) for own in axes.values() for axis in own}
     if len(measured) > 1 or any(own[1:] for own in axes.values()):
         ranges = {key: _ranges(own) for key, own in axes.items() if own}
