@@ -7,15 +7,18 @@ import pyhf
 import sdsearch
 from benchmarks.harness import measure, present, read, table
 from sdsearch.api.sources import problem_of
-from sdsearch.formats.load import load_all
 
 SCANS = {"1lbb": {}, "sbottom_A": {"poi": "mu_Sig"}}
+
+
+def _poi(model: Any, **_: Any) -> int:
+    return problem_of(model, {}).poi
 
 
 def _row(name: str) -> list[Any]:
     background, patchset = present(f"{name}_bkg", f"{name}.patchset")
     options = {"patchset": patchset, **SCANS[name]}
-    load = measure(lambda: [problem_of(w, {}).poi for w in load_all(background, **options)], 3)
+    load = measure(lambda: list(sdsearch.each(_poi, background, **options)), 3)
     scan = measure(
         lambda: list(sdsearch.each(sdsearch.limits, background, calctype="asymptotics", **options))
     )

@@ -14,9 +14,9 @@ from scipy.optimize import minimize
 
 import sdsearch
 from benchmarks.harness import SHARED, present, read, table
+from sdsearch import load
 from sdsearch.api.sources import problem_of
 from sdsearch.engines.problem import Problem
-from sdsearch.formats.load import load
 
 TOYS, COMPARED = 10_000, 100
 """Per hypothesis for the failures, and in all for the comparison. Each has two fits."""

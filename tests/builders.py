@@ -3,13 +3,16 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.stats import norm, poisson
 
+from sdsearch.api.check import CheckOptions
 from sdsearch.api.sources import problem_of
+from sdsearch.formats import load as loading
 
 WORKSPACES = Path(__file__).parents[1] / "workspaces"
 EXAMPLE = WORKSPACES / "mass_1000.json"
@@ -84,6 +87,20 @@ def random_workspace(seed, size=0.15):
     channels["side"], observed["side"] = [sample("fakes", side, free)], rng.poisson(side)
     lumi = {"name": "lumi", "auxdata": [1], "sigmas": [0.03], "inits": [1], "bounds": [[0.5, 1.5]]}
     return workspace(channels, observed, [lumi, {"name": "d", "fixed": seed % 3 == 0}])
+
+
+def _asked(blind=False, blind_but_for=None, need_poi=True, **options):
+    chosen = CheckOptions.of({"asimov": blind, **options}, "load")
+    return chosen, replace(chosen.purpose, need_poi=need_poi, fit_regions=blind_but_for)
+
+
+def load(source=None, **options):
+    """As an analysis loads it: unlike `sdsearch.load`, this needs a POI unless told otherwise."""
+    return loading.load(source, *_asked(**options))
+
+
+def load_all(sources=(), **options):
+    return loading.load_all(sources, *_asked(**options))
 
 
 def problem(source, **options):

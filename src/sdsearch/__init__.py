@@ -17,6 +17,7 @@ from sdsearch.version import __version__
 
 if TYPE_CHECKING:  # Editors follow these to the docstrings. They find the types in __init__.pyi.
     from sdsearch.api.bayesian import bayes
+    from sdsearch.api.build import build_workspaces
     from sdsearch.api.check import check
     from sdsearch.api.combine import combine
     from sdsearch.api.compat import hypotest

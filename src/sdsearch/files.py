@@ -4,22 +4,33 @@ import codecs
 import hashlib
 import re
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from sdsearch.errors import InputError, SdsearchError
 
+MAX_BYTES = 256 * 2**20
+"""The most that a file may hold, both on disk and after unpacking."""
 
-def read_bytes(path: Path, limit: int) -> bytes:
-    """The content of a file of at most `limit` bytes."""
+
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
-            content = stream.read(limit + 1)
+            return read_stream(stream, printable(str(path)))
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from error
-    if len(content) > limit:
-        raise InputError(f"{path}: larger than the limit of {limit / 2**20:g} MiB. Split it.")
+
+
+def read_stream(stream: IO[bytes], label: str) -> bytes:
+    if len(content := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise InputError(f"{label}: larger than the limit of {MAX_BYTES >> 20} MiB. Split it.")
     return content
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), str(path))
 
 
 def decode(content: bytes, label: str) -> str:
@@ -57,6 +68,17 @@ def write_atomic(path: Path, content: str | bytes) -> None:
                 "Free some space or choose another directory, and run the command again."
             ) from error
         raise
+
+
+@contextmanager
+def removing() -> Iterator[None]:
+    """Explain a failure to delete or rename a file."""
+    try:
+        yield
+    except OSError as error:
+        raise SdsearchError(
+            f"{error.filename}: cannot remove it: {error.strerror}. Remove it and run again."
+        ) from error
 
 
 def printable(text: str) -> str:

@@ -5,13 +5,15 @@ Names of regions, samples and parameters are plain text.
 """
 
 import math
+from collections.abc import Hashable
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from sdsearch.errors import InputError
-from sdsearch.files import text_digest
 from sdsearch.versioned import read_versioned
 
 FORMAT_VERSION = 2
@@ -19,12 +21,16 @@ MANIFEST_FILE = "manifest.json"
 SIGNAL = "signal"
 """The name of the signal sample in every built workspace."""
 POI = "mu"
+CrossSectionUnit = Literal["ab", "fb", "pb", "nb"]
+FEMTOBARNS = {"ab": 1e-3, "fb": 1.0, "pb": 1e3, "nb": 1e6}
+REBUILD = "Restore it, or delete it and run sdsearch build-workspaces again."
+"""The remedy for a damaged file of a build."""
 
 
 class Stored(BaseModel):
     """A part of a file that is stored beside the workspaces."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Axis(Stored):
@@ -116,10 +122,6 @@ class ManifestEntry(SignalPoint):
     """In the order of the file's channels, which is that of the config."""
     digest: str
 
-    def is_unedited(self, content: bytes) -> bool:
-        """Whether a file with this content is still as it was built."""
-        return text_digest(content) == self.digest
-
 
 class GridPoint(SignalPoint):
     """One patch. Its companions include those of the backgrounds."""
@@ -165,6 +167,18 @@ class Presentation(Stored):
     reactions: list[str] = []
 
 
+def mathtext_fault(label: str) -> str | None:
+    """Why Matplotlib cannot draw a label, or None if it can."""
+    if "$" in label:
+        from matplotlib.mathtext import MathTextParser
+
+        try:
+            MathTextParser("path").parse(label)
+        except (ValueError, RecursionError) as error:
+            return str(error).strip().splitlines()[-1]
+    return None
+
+
 class Manifest(Stored):
     format_version: int = FORMAT_VERSION
     seed: int
@@ -197,13 +211,30 @@ def signal_by_channel(spec: dict[str, Any]) -> dict[str, list[float]]:
 
 def read_manifest(directory: Path, *, allow_unfinished: bool = False) -> Manifest | None:
     """The manifest of a directory of built workspaces, or None if there is none."""
-    manifest = read_stored(directory / MANIFEST_FILE, Manifest, FORMAT_VERSION)
-    if manifest and manifest.unfinished and not allow_unfinished:
+    if not (path := directory / MANIFEST_FILE).is_file():
+        return None
+    status = path.stat()
+    manifest = _parsed(path, (path.absolute(), status.st_ino, status.st_mtime_ns, status.st_size))
+    if manifest.unfinished and not allow_unfinished:
         raise InputError(
             f"{directory}: the last build did not finish, so old and new workspaces may be "
             "mixed. Run sdsearch build-workspaces again."
         )
-    return _from_format_1(manifest) if manifest and manifest.format_version == 1 else manifest
+    return manifest
+
+
+def manifest_in(directory: Path) -> Manifest | None:
+    """As `read_manifest`, but None also if it cannot be read."""
+    with suppress(OSError, InputError):
+        return read_manifest(directory)
+    return None
+
+
+@lru_cache(maxsize=16)
+def _parsed(path: Path, state: Hashable) -> Manifest:
+    """`state` changes with the file, so that a scan parses it once and a rebuild is noticed."""
+    manifest = read_versioned(path, Manifest.model_validate, newest=FORMAT_VERSION, remedy=REBUILD)
+    return _from_format_1(manifest) if manifest.format_version == 1 else manifest
 
 
 def _from_format_1(manifest: Manifest) -> Manifest:
@@ -232,14 +263,3 @@ def _companions_of_format_1(spec: dict[str, Any]) -> list[Companion]:
         for name in (m["name"] for m in sample["modifiers"] if m["type"] == "normfactor")
         if name in uniform and (parent := sample["name"].removesuffix(f"_{name}")) != sample["name"]
     ]
-
-
-_File = TypeVar("_File", bound=Stored)
-
-
-def read_stored(path: Path, kind: type[_File], newest: int) -> _File | None:
-    """One of the files beside the workspaces, or None if it is not there."""
-    if not path.is_file():
-        return None
-    remedy = "Restore it, or delete it and run sdsearch build-workspaces again."
-    return read_versioned(path, kind.model_validate, newest=newest, remedy=remedy)

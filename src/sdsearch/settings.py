@@ -73,7 +73,7 @@ class EngineChoice:
 
 
 @options
-class Held:
+class Fixing:
     fix: Annotated[
         Mapping[str, float],
         assignments("NAME=VALUE, such as lumi=1"),
@@ -104,7 +104,9 @@ class Injection:
 
 
 @options
-class AllSettings(Injection, Blinding, Held, Level, Sampling, FixedToys, EngineChoice, Calculator):
+class AllSettings(
+    Injection, Blinding, Fixing, Level, Sampling, FixedToys, EngineChoice, Calculator
+):
     pass
 
 

@@ -1,17 +1,36 @@
-"""Near matches for names, and telling a typo from a deliberate sibling."""
+"""Names in messages: lists of them, near matches, likely typos, and names that are still free."""
 
 import difflib
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 _INDEX = re.compile(r"\d+|[CSV]R|(?<![A-Za-z])[A-Za-z](?![A-Za-z])|[A-Z]$")
 """The parts in which members of a family differ: JES_1 and JES_2, mu_W and mu_Z, SRA and CRB."""
 
 
-def listing(names: Iterable[object], most: int = 8) -> str:
-    shown = [repr(name) for name in names]
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some_of(names: Iterable[object], most: int = 4) -> str:
+    """Such as "a, b and 3 more"."""
+    shown = list(map(str, names))
     return ", ".join(shown[:most]) + f" and {len(shown) - most} more" * (len(shown) > most)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """As `some_of`, with each name in quotes."""
+    return some_of(map(repr, names), most)
+
+
+def claim(name: str, taken: set[str], key: Callable[[str], str] = str) -> str:
+    """The name, numbered if its `key` is taken already. That of the answer is added to `taken`."""
+    numbered = (f"{name}_{number}" for number in itertools.count(2))
+    free = next(each for each in itertools.chain([name], numbered) if key(each) not in taken)
+    taken.add(key(free))
+    return free
 
 
 def folded(name: str) -> str:

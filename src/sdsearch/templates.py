@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from pydantic import Field
-
-from sdsearch.manifest import Axis, Stored, read_stored
+from sdsearch.manifest import REBUILD, Axis, Stored
+from sdsearch.versioned import read_versioned
 
 FORMAT_VERSION = 1
 TEMPLATES_FILE = "templates.json"
@@ -15,14 +14,14 @@ class SignalValues(Stored):
     values: list[float]
 
 
-class Curve(Stored):
+class DensityCurve(Stored):
     """A density, in events per unit of the observable."""
 
     x: list[float]
     y: list[float]
 
 
-class SignalCurve(Curve):
+class SignalCurve(DensityCurve):
     mass: float | None
 
 
@@ -37,9 +36,9 @@ class Spectrum(Stored):
     signals: list[SignalValues]
     data: list[float | None]
     """None in the bins that a blind build hides."""
-    background_curves: dict[str, Curve] = Field(default_factory=dict)
+    background_curves: dict[str, DensityCurve] = {}
     """Of the backgrounds that have a shape. They share one grid, so they can be summed."""
-    signal_curves: list[SignalCurve] = Field(default_factory=list)
+    signal_curves: list[SignalCurve] = []
 
 
 class StoredTemplates(Stored):
@@ -53,4 +52,7 @@ class StoredTemplates(Stored):
 
 def read_templates(directory: Path) -> StoredTemplates | None:
     """The distributions stored with built workspaces, or None if there are none."""
-    return read_stored(directory / TEMPLATES_FILE, StoredTemplates, FORMAT_VERSION)
+    if not (path := directory / TEMPLATES_FILE).is_file():
+        return None
+    validate = StoredTemplates.model_validate
+    return read_versioned(path, validate, newest=FORMAT_VERSION, remedy=REBUILD)

@@ -7,14 +7,15 @@ an output directory keeps a receipt for each file.
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from pydantic import BaseModel
 
-from sdsearch.errors import InputError, SdsearchError
-from sdsearch.files import text_digest, write_atomic
+from sdsearch.errors import InputError
+from sdsearch.files import removing, text_digest, write_atomic
+from sdsearch.spelling import some_of
 from sdsearch.versioned import read_versioned
 
 RECEIPTS = ".sdsearch"
@@ -76,20 +77,10 @@ class Replacement:
             if self.ours.get(name) != self.new[name]:
                 write_atomic(self.directory / name, content)
         removed = [self.directory / name for name in self.ours if name not in self.new]
-        with _explained():
+        with removing():
             for path in removed:
                 path.unlink(missing_ok=True)
         return removed
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise SdsearchError(
-            f"{error.filename}: cannot remove it: {error.strerror}. Remove it and run again."
-        ) from error
 
 
 class _Receipt(BaseModel):
@@ -145,7 +136,7 @@ class OutputDirectory:
 
         `may_replace` can also protect an unedited file.
         """
-        passed = None
+        passed, spare = None, _beside(name, "new")
         for candidate in _names_beside(name):
             change, path = self._replacement({candidate: output}), self.root / candidate
             if force or not (change.edited or (change.ours and not may_replace(path))):
@@ -154,10 +145,8 @@ class OutputDirectory:
         self._apply(change, {candidate: output})
         if passed:
             self.kept.append((passed, path))
-        elif (self.root / (spare := _beside(name, "new"))).exists() and may_replace(
-            self.root / spare
-        ):
-            self.remove([spare])
+        elif (self.root / spare).exists() and may_replace(self.root / spare):
+            self.remove([spare])  # An earlier run left it, when the user's file was in the way.
         return path
 
     def messages(self) -> list[str]:
@@ -170,9 +159,8 @@ class OutputDirectory:
                 f"is {ours}." + f" The same goes for {more} more." * bool(more)
             )
         if gone := [path for path in self.withdrawn if not path.exists()]:
-            others = f" and {len(gone) - 1} more" if gone[1:] else ""
             found.append(
-                f"Deleted {gone[0]}{others}, which showed results that no longer hold. "
+                f"Deleted {some_of(gone, 1)}, which showed results that no longer hold. "
                 "sdsearch plot, report and export make them again."
             )
         return found
@@ -195,10 +183,8 @@ class OutputDirectory:
     def withdraw(self, outdated: Iterable[Written]) -> None:
         """Delete these outputs, unless they have been edited or written anew since."""
         for output in outdated:
-            if (
-                self._receipt(output.name, file_digest(self.root / output.name) or "")
-                == output.receipt
-            ):
+            digest = file_digest(self.root / output.name) or ""
+            if self._receipt(output.name, digest) == output.receipt:
                 self.withdrawn += self.remove([output.name])
             with suppress(OSError):
                 output.receipt.unlink()
@@ -233,13 +219,13 @@ class OutputDirectory:
         old = {n: self._receipt(n, d) for n, d in change.ours.items() if d != change.new.get(n)}
         for name, receipt in old.items():
             if _read_receipt(receipt).inherited:
-                with _explained():
+                with removing():
                     write_atomic(self.root / INHERITED / name, (self.root / name).read_bytes())
         for name, output in outputs.items():
             content = _Receipt(shows=dict(output.shows)).model_dump_json()
             write_atomic(self._receipt(name, change.new[name]), content)
         removed = change.apply()
-        with _explained():
+        with removing():
             for receipt in old.values():
                 receipt.unlink(missing_ok=True)
         return removed

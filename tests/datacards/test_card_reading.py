@@ -163,7 +163,7 @@ def test_substitutions_and_precedence(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     card = read_path(path, 125.0, {"YEAR": "2018"})
     assert_same(card.model, read(tmp_path, text, HISTOGRAMS).model)
-    assert [each.role for each in card.inputs] == ["datacard", "shapes", "shapes"]
+    assert [each.role for each in card.shapes] == ["shapes", "shapes"]
     assert card.uses_mass
     assert card.model.channels[0].edges == (0, 10, 20, 30)
     with pytest.raises(InputError, match=r"line 3: it uses \$MASS. Give that with .*mass"):

@@ -8,9 +8,9 @@ import jsonpatch
 import numpy as np
 import pyhf
 import pytest
+from builders import load
 
 from sdsearch.errors import InputError
-from sdsearch.formats.load import load
 from sdsearch.formats.workspace.reading import build_model
 
 SIG, BKG, FAKE = (f"/channels/0/samples/{i}" for i in range(3))

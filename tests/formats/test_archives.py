@@ -7,12 +7,11 @@ import threading
 import zipfile
 
 import pytest
+from builders import load, load_all
 from formats.specs import refusal, valid
 from formats.test_patches import BACKGROUND, patchset
 
 from sdsearch.files import sha256
-from sdsearch.formats import archives
-from sdsearch.formats.load import load, load_all
 
 
 def pack(path, members):
@@ -72,8 +71,8 @@ def test_limits_apply_after_unpacking_and_damage_is_named(tmp_path, monkeypatch,
         path.write_bytes(whole[:cut])
         assert refusal(path).startswith(f"{path}: cannot unpack it")
     path.write_bytes(whole)
-    monkeypatch.setattr(archives, "MAX_BYTES", 10_000)
-    assert "more than the limit" in refusal(path)
+    monkeypatch.setattr("sdsearch.files.MAX_BYTES", 10_000)
+    assert "larger than the limit" in refusal(path)
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -3,11 +3,11 @@ import re
 from pathlib import Path
 
 import pytest
+from builders import load
 from click.testing import CliRunner
 from formats.specs import BKG, SIG, assert_pyhf_agrees, drop, edited, put, save, valid
 
 from sdsearch.cli.main import cli
-from sdsearch.formats.load import load
 
 
 def check(*arguments, **options):

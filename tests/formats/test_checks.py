@@ -2,6 +2,7 @@ import math
 
 import pyhf
 import pytest
+from builders import load
 from formats.specs import (
     BKG,
     CONFIG,
@@ -22,7 +23,6 @@ from formats.specs import (
     valid,
 )  # fmt: skip
 
-from sdsearch.formats.load import load
 from sdsearch.formats.problems import ProblemsError
 
 EMPTY_BIN = [

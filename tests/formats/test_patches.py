@@ -5,11 +5,12 @@ import random
 import jsonpatch
 import pyhf
 import pytest
+from builders import load, load_all
 from formats.mutations import paths
 from formats.specs import BKG, SIG, add, drop, edited, move, put, refusal, save, valid
 
 from sdsearch.errors import InputError, UsageError
-from sdsearch.formats.load import Failure, load, load_all
+from sdsearch.formats.load import Failure
 from sdsearch.formats.workspace.patching import apply_patch
 
 BACKGROUND = edited(drop(SIG))

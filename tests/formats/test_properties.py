@@ -2,13 +2,14 @@ import json
 import random
 from contextlib import suppress
 
+from builders import load, load_all
 from formats.mutations import mutate
 from formats.specs import assert_pyhf_agrees, valid
 from formats.test_patches import BACKGROUND, patchset
 
 from sdsearch.api.frequentist import cls
 from sdsearch.errors import InputError, SdsearchError
-from sdsearch.formats.load import Failure, load, load_all
+from sdsearch.formats.load import Failure
 from sdsearch.formats.summary import summarise
 
 
@@ -48,7 +49,7 @@ def test_a_mutated_workspace_gives_a_cls_or_a_clear_error():
 def test_a_mutated_workspace_can_be_summarised_blind():
     workspaces = list(accepted(range(500, 1500), need_poi=False, blind=True))
     assert len(workspaces) > 100
-    assert all(summarise(workspace).valid for workspace in workspaces)
+    assert all(summarise(workspace, {}).valid for workspace in workspaces)
 
 
 def test_a_mutated_patchset_gives_points_or_clear_errors():

@@ -6,10 +6,9 @@ import sys
 import numpy as np
 import pyhf
 import pytest
+from builders import load
 from formats.specs import BKG, edited, modifier, put, refusal, sample, save, valid
 
-from sdsearch.formats import archives
-from sdsearch.formats.load import load
 from sdsearch.formats.workspace.reading import build_model
 
 ACCENTED = json.loads(json.dumps(valid()).replace('"SR"', '"région: [signal) 1"'))
@@ -126,5 +125,5 @@ def test_limits_are_refused_quickly(tmp_path, monkeypatch):
     assert "limit of 10,000 bins" in refusal(wide(10_001))
     factors = [modifier(name, "shapefactor") for name in "abc"]
     assert "21,001 parameters are beyond the limit" in refusal(wide(7000, *factors))
-    monkeypatch.setattr(archives, "MAX_BYTES", 100)
+    monkeypatch.setattr("sdsearch.files.MAX_BYTES", 100)
     assert "larger than the limit" in refusal(save(tmp_path / "w.json", valid()))

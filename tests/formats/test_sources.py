@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from builders import load, load_all
 from formats.specs import (
     BKG,
     add,
@@ -15,7 +16,7 @@ from formats.specs import (
 )
 
 from sdsearch.errors import UsageError
-from sdsearch.formats.load import Failure, load, load_all
+from sdsearch.formats.load import Failure
 
 A, COMPANION, SIGNAL = "/channels/1/samples/0", "/channels/1/samples/1", "/channels/1/samples/3"
 

@@ -7,7 +7,7 @@ import pyhf
 import pytest
 
 from sdsearch.errors import InputError
-from sdsearch.generate.config import load_search
+from sdsearch.generate.config import load_recipe
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_config_as_windows_saves_it(build, small, tmp_path):
     assert build("\ufeff" + small.replace("\n", "\r\n")) == clean
     (tmp_path / "wide.toml").write_text(small, encoding="utf-16")
     with pytest.raises(InputError, match="Save it as UTF-8"):
-        load_search(tmp_path / "wide.toml")
+        load_recipe(tmp_path / "wide.toml")
 
 
 def test_names_may_have_spaces_and_accents(build, small):

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from sdsearch.cli import build as commands
 from sdsearch.errors import InputError, SdsearchError
+from sdsearch.files import text_digest
 from sdsearch.manifest import read_manifest
 from sdsearch.templates import read_templates
 
@@ -54,7 +55,7 @@ def test_an_edit_to_the_manifest_is_kept(build, small, out):
 def test_converted_line_endings_are_no_edit(build, small, out):
     path = out / "mass_500.json"
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
-    assert read_manifest(out).workspaces[path.name].is_unedited(path.read_bytes())
+    assert read_manifest(out).workspaces[path.name].digest == text_digest(path.read_bytes())
     build(small, seed=2)
     assert read_manifest(out).seed == 2
 

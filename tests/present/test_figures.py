@@ -13,7 +13,7 @@ from sdsearch.present.figures.canvas import rendered
 from sdsearch.present.figures.style import poisson_errors
 from sdsearch.present.gallery import draw_new
 from sdsearch.results.store import ResultStore
-from sdsearch.templates import Curve, SignalValues, Spectrum
+from sdsearch.templates import DensityCurve, SignalValues, Spectrum
 
 BAD_MATH = r"_$\nosuch{$ 中"
 PLANE = list(itertools.product((800, 1000, 1200, 1500), (0, 200, 400)))
@@ -121,7 +121,7 @@ def test_spectra_show_data_per_unit_unless_blind(plot):
         backgrounds={BAD_MATH: [4, 2, 1]},
         signals=[SignalValues(mass=2, values=[0, 1, 0])],
         data=[5, 6, None],
-        background_curves={BAD_MATH: Curve(x=[0, 4], y=[4, 1])},
+        background_curves={BAD_MATH: DensityCurve(x=[0, 4], y=[4, 1])},
     )
     figure = plot(spectrum)
     assert figure.axes[0].containers[0].lines[0].get_ydata().tolist() == [5, 3]

@@ -29,7 +29,7 @@ KINDS = [
 def test_a_result_comes_back_as_it_was_saved(make, tmp_path):
     result = make(name="a/../b $é")
     assert store.save(result, tmp_path).parent == tmp_path / result.command
-    assert store.load(tmp_path) == store.Stored([result], [])
+    assert store.load(tmp_path) == store.StoredResults([result], [])
 
 
 def test_a_document_keeps_each_histogram_on_one_line():

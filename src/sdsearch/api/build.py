@@ -1,20 +1,18 @@
 """Building workspaces from a config."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from sdsearch.generate.build import Build
-
 import tomllib
 from collections.abc import Mapping
 from dataclasses import field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
 from sdsearch.declaring import Assignments, Names, Option, Options, options, several
 from sdsearch.public import takes
+
+if TYPE_CHECKING:
+    from sdsearch.generate.build import Build
 
 
 def _overrides(given: Any) -> Any:
@@ -80,10 +78,10 @@ def build_workspaces(chosen: BuildOptions) -> "Build":
         ['mass_400.json', 'mass_600.json']
     """
     from sdsearch.generate.build import build
-    from sdsearch.generate.config import config_label, load_search
+    from sdsearch.generate.config import config_label, load_recipe
 
     shortcuts = {"seed": chosen.seed, "mc_stat": chosen.mc_stat}
     keys = dict(chosen.overrides or {}) | {k: v for k, v in shortcuts.items() if v is not None}
-    search = load_search(chosen.config, keys, chosen.uniform, chosen.asimov)
+    recipe = load_recipe(chosen.config, keys, chosen.uniform, chosen.asimov)
     label = config_label(chosen.config)
-    return build(search, label, Path(chosen.output_dir), chosen.force, chosen.progress)
+    return build(recipe, label, Path(chosen.output_dir), chosen.force, chosen.progress)

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 from sdsearch.api.options import Inputs, ManySources
 from sdsearch.declaring import options
 from sdsearch.public import takes
-from sdsearch.settings import Held
+from sdsearch.settings import Fixing
 
 if TYPE_CHECKING:
     from sdsearch.formats.summary import Summary
 
 
 @options
-class CheckOptions(Held, Inputs, ManySources):
+class CheckOptions(Fixing, Inputs, ManySources):
     needs_poi = False
 
 
@@ -30,5 +30,5 @@ def check(chosen: CheckOptions) -> list["Summary"]:
     from sdsearch.formats.load import load_all
     from sdsearch.formats.summary import summarise
 
-    outcomes = load_all(chosen.sources, whole_grid=True, **chosen.loading)
+    outcomes = load_all(chosen.sources, chosen, chosen.purpose, whole_grid=True)
     return [summarise(outcome, chosen.fix) for outcome in outcomes]

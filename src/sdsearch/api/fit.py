@@ -1,7 +1,8 @@
 """The fit to the data, with its diagnostics."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
 from sdsearch.api.options import Analysis, OneSource
 from sdsearch.declaring import Names, Option, assignments, options, written_as
@@ -9,6 +10,9 @@ from sdsearch.errors import refuse_if
 from sdsearch.public import takes
 from sdsearch.results.diagnostics import FitResult
 from sdsearch.settings import ToyCount
+
+if TYPE_CHECKING:
+    from sdsearch.formats.purpose import Purpose
 
 Patterns = Annotated[Sequence[str], written_as("PATTERN,PATTERN", lambda text: text.split(","))]
 
@@ -48,8 +52,8 @@ class FitOptions(FitRegions, Analysis, OneSource):
     needs_poi = False
 
     @property
-    def loading(self) -> dict[str, Any]:
-        return super().loading | {"blind_but_for": self.fit_regions if self.blind else None}
+    def purpose(self) -> "Purpose":
+        return replace(super().purpose, fit_regions=self.fit_regions if self.blind else None)
 
     def check(self) -> None:
         refuse_if(

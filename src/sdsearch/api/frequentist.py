@@ -168,10 +168,14 @@ def global_p0(chosen: GlobalP0Options) -> GlobalP0Result:
         >>> 0 < sdsearch.global_p0(files, toys=2000).p0 <= 1
         True
     """
-    from sdsearch.api.sources import opened_all
+    from sdsearch.api.sources import open_session
+    from sdsearch.engines.problem import Problem
+    from sdsearch.formats.load import load_all, loaded
     from sdsearch.frequentist.look_elsewhere import global_test
 
-    with opened_all(chosen.sources, chosen) as (problems, session):
+    workspaces = load_all(chosen.sources, chosen, chosen.purpose)
+    problems = [Problem(loaded(outcome), chosen.settings) for outcome in workspaces]
+    with open_session(chosen) as session:
         return global_test(problems, session)
 
 

@@ -9,22 +9,21 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, Union
 from pydantic import Field
 
 from sdsearch.declaring import (
-    ONE_OR_MORE,
-    Names,
     Option,
     Options,
-    assignments,
     declarations,
     options,
     written_as,
 )
 from sdsearch.errors import refuse_if
-from sdsearch.settings import Blinding, FixedToys, Held, Injection, Sampling, Settings
+from sdsearch.formats.selection import Selection
+from sdsearch.settings import Blinding, FixedToys, Fixing, Injection, Sampling, Settings
 
 if TYPE_CHECKING:
     import pyhf
 
     from sdsearch.formats.loaded import Workspace
+    from sdsearch.formats.purpose import Purpose
 
 Source = Union[str, PathLike[str], dict[str, Any], "Workspace", "pyhf.Model"]
 Data = Annotated[Any, Option("A pyhf.Model's counts, and any auxiliary data.", checked=False)]
@@ -33,45 +32,11 @@ PoiValue = Annotated[float, Field(ge=0, lt=1e12)]
 
 
 @options
-class Inputs(Blinding, Options):
-    """Which model to use."""
+class Inputs(Selection, Blinding, Options):
+    """Which model to use, and which of its counts."""
 
     needs_poi: ClassVar[bool] = True
     """Whether the POI has to be a signal strength. If not, it may be fixed, absent or anything."""
-
-    mass: Annotated[
-        float | Sequence[float] | None,
-        ONE_OR_MORE,
-        Option("The mass of a built workspace, or of each datacard in turn.", "M"),
-    ] = None
-    workspace_dir: Annotated[
-        str | PathLike[str], Option("Where the built workspaces are.", "DIR")
-    ] = "workspaces"
-    patches: Annotated[
-        Sequence[Any],
-        ONE_OR_MORE,
-        Option("Apply a JSON patch, as pyhf does.", "FILE", ("-p", "--patch")),
-    ] = ()
-    patchset: Annotated[Any, Option("Signal points for a background-only file.", "FILE")] = None
-    points: Annotated[
-        Names,
-        Option(
-            "A point of the patchset, or a filter such as m2=60. The default is all.",
-            "NAME",
-            ("--point",),
-        ),
-    ] = ()
-    measurement: Annotated[str | None, Option("The measurement, if not the first.", "NAME")] = None
-    poi: Annotated[str | None, Option("The POI, if not the file's.", "NAME")] = None
-    keyword_values: Annotated[
-        Mapping[str, str | int],
-        assignments("WORD=VALUE, such as ERA=2018"),
-        Option(
-            "The value of a $WORD in the shapes lines of a datacard.",
-            "WORD=VALUE",
-            ("--keyword-value",),
-        ),
-    ] = field(default_factory=dict)
 
     @classmethod
     def of(cls, given: Mapping[str, Any], function: str) -> Self:
@@ -107,21 +72,18 @@ class Inputs(Blinding, Options):
             refuse_if(changed, f"{declared.flag} has no effect {reason}. Leave one of them out.")
 
     @property
-    def loading(self) -> dict[str, Any]:
-        """The arguments of `formats.load.load_all`."""
-        return {name: getattr(self, name) for name in SELECTION} | {
-            "blind": self.asimov,
-            "control_regions": self.control_regions,
-            "fix": self.fix if isinstance(self, Held) else {},
-            "need_poi": self.needs_poi,
-        }
+    def purpose(self) -> "Purpose":
+        from sdsearch.formats.purpose import Purpose
+
+        fix = self.fix if isinstance(self, Fixing) else {}
+        return Purpose(self.poi, self.needs_poi, fix, self.asimov, self.control_regions)
 
     @property
     def settings(self) -> Settings:
         return Settings(**{k: v for k, v in vars(self).items() if k in Settings.model_fields})
 
 
-SELECTION = declarations(Inputs).keys() - Settings.model_fields.keys()
+SELECTION = declarations(Selection).keys()
 """The options that have done their work once a model is loaded."""
 
 
@@ -173,7 +135,7 @@ _FOR_TOYS = "toys", "toys_b", "precision", "max_toys", "sampling", "seed", "shar
 
 
 @options
-class Analysis(FixedToys, Held, Injection, Inputs, Resources):
+class Analysis(FixedToys, Fixing, Injection, Inputs, Resources):
     """What every analysis takes."""
 
     toys_are_optional: ClassVar[bool] = False

@@ -17,7 +17,7 @@ from sdsearch.declaring import declarations
 from sdsearch.errors import SdsearchError, UsageError, command_line, on_command_line, refuse_if
 from sdsearch.execution.processes import in_processes
 from sdsearch.execution.runner import Session
-from sdsearch.formats.load import Failure, Outcomes, load_all
+from sdsearch.formats.load import Failure, Workspaces, load_all
 from sdsearch.formats.loaded import Workspace
 from sdsearch.public import passes_on
 
@@ -69,7 +69,7 @@ def each(
     else:  # The user's own function may have other keywords too.
         shared = options.keys() & declarations(AnyOptions).keys()
         chosen = AnyOptions.of({name: options[name] for name in shared}, "each")
-    workspaces = load_all(with_data(sources, options.get("data")), **chosen.loading)
+    workspaces = load_all(with_data(sources, options.get("data")), chosen, chosen.purpose)
     remaining = {name: options[name] for name in options.keys() - SELECTION - {"data"}}
     elsewhere = chosen.scheduler, chosen.session, options.get("shard")
     may_spread = bool(kind) and chosen.settings.engine == "compiled" and not any(elsewhere)
@@ -84,7 +84,7 @@ def each(
 
 def _outcomes(
     analysis: Callable[..., R],
-    workspaces: Outcomes,
+    workspaces: Workspaces,
     options: Mapping[str, Any],
     session: Session,
     may_spread: bool,

@@ -9,7 +9,7 @@ from sdsearch.declaring import options
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import refuse_if
 from sdsearch.execution.runner import Session
-from sdsearch.formats.load import Failure, load, load_all
+from sdsearch.formats.load import load
 from sdsearch.formats.loaded import Workspace
 from sdsearch.settings import Calculator, EngineChoice, Level, Sampling
 
@@ -24,31 +24,20 @@ class AnyOptions(Calculator, Level, Sampling, EngineChoice, Sharding, Analysis, 
 @contextmanager
 def opened(chosen: Analysis) -> Iterator[tuple[Problem, Session]]:
     """The problem that the options of an analysis of one source pose, and its resources."""
-    problem = _problem(chosen)
+    problem = Problem(workspace_of(chosen), chosen.settings)
     with open_session(chosen) as session:
         yield problem, session
 
 
-@contextmanager
-def opened_all(sources: Any, chosen: Analysis) -> Iterator[tuple[list[Problem], Session]]:
-    """As `opened`, for an analysis of several sources together."""
-    problems = []
-    for workspace in load_all(sources, **chosen.loading):
-        if isinstance(workspace, Failure):
-            raise workspace.error
-        problems.append(Problem(workspace, chosen.settings))
-    with open_session(chosen) as session:
-        yield problems, session
-
-
 def problem_of(source: Source | None, keywords: Mapping[str, Any]) -> Problem:
-    return _problem(AnyOptions.of({"source": source, **keywords}, "This analysis"))
+    chosen = AnyOptions.of({"source": source, **keywords}, "This analysis")
+    return Problem(workspace_of(chosen), chosen.settings)
 
 
 def workspace_of(chosen: Inputs) -> Workspace:
     """The model that the options of a function of one source select."""
     assert isinstance(chosen, OneSource)
-    return load(with_data(chosen.source, chosen.data), **chosen.loading)
+    return load(with_data(chosen.source, chosen.data), chosen, chosen.purpose)
 
 
 def with_data(source: Any, data: Any) -> Any:
@@ -59,15 +48,6 @@ def with_data(source: Any, data: Any) -> Any:
     from sdsearch.formats.pyhf_model import workspace_of_model
 
     return workspace_of_model(source, data)
-
-
-def _problem(chosen: Analysis) -> Problem:
-    workspace = workspace_of(chosen)
-    refuse_if(
-        chosen.inject and workspace.poi is None,
-        f"{workspace.label} has no POI, so --inject has no signal to add. Choose one with --poi.",
-    )
-    return Problem(workspace, chosen.settings)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The commands that make a config and turn it into workspaces."""
 
-import json
 import shlex
 from pathlib import Path
 from typing import Any
@@ -37,6 +36,7 @@ def init(file: Path, template: Any, force: bool) -> None:
 @click.command("build-workspaces", params=[*flags_of(api.BuildOptions), JSON])
 def build_workspaces(as_json: bool, **options: Any) -> None:
     """Build pyhf workspaces, or a patchset of signal points, from a config."""
+    from sdsearch.results.store import document
 
     if options["config"] is None and Path("search.toml").is_file():
         click.echo("Building the example. For your search, add --config search.toml.", err=True)
@@ -50,13 +50,9 @@ def build_workspaces(as_json: bool, **options: Any) -> None:
             | manifest.workspaces[path.name].model_dump()
             for path in built.workspaces
         ]
-        document = {
-            "schema_version": 1,
-            "results": results,
-            "grid": manifest.grid and manifest.grid.model_dump(),
-            "adjustments": [entry._asdict() for entry in built.adjustments],
-        }
-        click.echo(json.dumps(document, indent=2))
+        grid = manifest.grid and manifest.grid.model_dump()
+        adjustments = [entry._asdict() for entry in built.adjustments]
+        click.echo(document(results, grid=grid, adjustments=adjustments), nl=False)
         return
     first, *others = built.workspaces
     what = f"{len(others) + 1} workspaces: {first} to {others[-1].name}" if others else str(first)

@@ -14,7 +14,7 @@ def _run(files: tuple[str, ...], in_full: bool, as_json: bool, **options: Any) -
 
     summaries = summarise_all(files, **options)
     if as_json:
-        click.echo(document(summaries), nl=False)  # type: ignore[arg-type]
+        click.echo(document(summaries), nl=False)
     show_summaries(summaries, tables=not as_json, in_full=in_full)
     if not all(summary.valid for summary in summaries):
         raise SystemExit(1)

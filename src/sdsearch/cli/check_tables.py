@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sdsearch.formats.problems import counted
-from sdsearch.formats.summary import ChannelSummary, ParameterSummary, Summary
-from sdsearch.present.tables.model import Column, Number, Table
+from sdsearch.formats.summary import ChannelSummary, Summary
+from sdsearch.present.tables.model import Number, Table, columns_of
 from sdsearch.present.terminal import print_table, tell
+from sdsearch.spelling import counted, some_of
 
 MOST_ROWS = 40
 _COUNTS = {
@@ -32,21 +32,11 @@ def show_summaries(summaries: Sequence[Summary], *, tables: bool, in_full: bool)
         for note in summary.notes:
             by_note.setdefault(note, []).append(summary.label)
     for note, labels in by_note.items():
-        tell(f"Note: {labels[0]}{f' and {len(labels) - 1} more' * (len(labels) > 1)}: {note}")
+        tell(f"Note: {some_of(labels, 1)}: {note}")
     for summary in summaries:
         if not summary.valid:
             for line in f"Error: {summary.message}".split("\n"):
                 tell(line)
-
-
-def _table(
-    title: str, headings: Sequence[str], rows: Sequence[Sequence[Any]], *notes: str
-) -> Table:
-    columns = [
-        Column(heading, [row[i] for row in rows], role="value" if i else "name")
-        for i, heading in enumerate(headings)
-    ]
-    return Table("check", title, columns, list(notes))
 
 
 def _overview(valid: Sequence[Summary], total: int) -> Table:
@@ -61,8 +51,9 @@ def _overview(valid: Sequence[Summary], total: int) -> Table:
         )
         for summary in valid
     ]
+    headings = "Name", "POI", "Channels", "Bins", "Parameters", "Fixed"
     title = "No problems" if len(valid) == total else f"No problems in {len(valid)} of {total}"
-    return _table(title, ("Name", "POI", "Channels", "Bins", "Parameters", "Fixed"), rows)
+    return Table("check", title, columns_of(headings, rows))
 
 
 def _yields(summary: Summary, in_full: bool) -> Table:
@@ -77,7 +68,7 @@ def _yields(summary: Summary, in_full: bool) -> Table:
     notes = [] if per_bin else ["Summed over the bins of each channel; --all shows every bin."]
     if unfitted := [c.name for c in channels if c.role in ("validation", "discovery")]:
         notes.append(f"Predicted, and not part of the likelihood: {', '.join(unfitted)}.")
-    return _table(f"{summary.label}: nominal yields", headings, rows, *notes)
+    return Table("check", f"{summary.label}: nominal yields", columns_of(headings, rows), notes)
 
 
 def _channel_rows(channel: ChannelSummary, names: list[str], per_bin: bool) -> Iterator[list[Any]]:
@@ -99,7 +90,7 @@ def _parameters(summary: Summary, in_full: bool) -> Table:
     parameters, notes = summary.parameters, []
     if not in_full and len(parameters) > MOST_ROWS:
         kinds = Counter(
-            f"{_kind(p)} ({p.constraint})" for p in parameters if p.constraint != "none"
+            f"{'+'.join(p.types)} ({p.constraint})" for p in parameters if p.constraint != "none"
         )
         listed = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
         notes = [
@@ -110,7 +101,7 @@ def _parameters(summary: Summary, in_full: bool) -> Table:
     rows = [
         (
             p.name,
-            _kind(p),
+            "+".join(p.types),
             p.constraint,
             Number(p.width),
             p.init,
@@ -122,12 +113,8 @@ def _parameters(summary: Summary, in_full: bool) -> Table:
     headings = ("Parameter", "Type", "Constraint", "Width", "Initial", "Bounds", "")
     measurement = summary.provenance.measurement if summary.provenance else ""
     title = f"Parameters of measurement {measurement}" if measurement else "Parameters"
-    return _table(title, headings, rows, *notes)
+    return Table("check", title, columns_of(headings, rows), notes)
 
 
 def _range(low: float | None, high: float | None) -> str:
     return f"[{'-inf' if low is None else f'{low:g}'}, {'inf' if high is None else f'{high:g}'}]"
-
-
-def _kind(parameter: ParameterSummary) -> str:
-    return "+".join(parameter.types)

@@ -1,6 +1,5 @@
 """The combine command."""
 
-import json
 from typing import Any
 
 import click
@@ -22,13 +21,15 @@ def combine(
     Parameters of the same name are correlated, except per-bin ones, and the command lists them.
     The output is plain pyhf. A combined patchset is written beside it, as NAME.patchset.json.
     """
+    from sdsearch.results.store import document
+
     refuse_if(options["output"] is None, "Name the file to write with --output.")
     result = api.combine([*files, *patchset], **options)
     paths = [str(path) for path in result.files]
     if as_json:
         shared = {"correlated": result.correlated, "separate": result.separate}
         entry = {"files": paths, "poi": result.poi, **shared, "notes": result.notes}
-        click.echo(json.dumps({"schema_version": 1, "results": [entry]}, indent=2))
+        click.echo(document([entry]), nl=False)
     lines = [
         f"Wrote {' and '.join(paths)}.",
         f"The POI of all analyses: {result.poi or 'none'}",

@@ -1,6 +1,7 @@
 """What every computing command does with its results: store, print and plot them."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import click
@@ -16,7 +17,7 @@ from sdsearch.results.store import ResultStore, document
 
 def run_each(analysis: Callable[..., Any], **options: Any) -> None:
     """For an analysis of one workspace at a time."""
-    _run(lambda files, **rest: each(analysis, files, **rest), **options)
+    _run(partial(each, analysis), **options)
 
 
 def run_once(analysis: Callable[..., Any], **options: Any) -> None:
@@ -38,7 +39,6 @@ def _run(
     **options: Any,
 ) -> None:
     """Each result is stored as it arrives, so a later failure loses nothing."""
-    options = {name: value for name, value in options.items() if value is not None}
     store, failed = ResultStore(output_dir), False
     results: list[Result] = []
     toys = None if no_store else output_dir

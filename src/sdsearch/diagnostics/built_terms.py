@@ -5,35 +5,13 @@ a bounded factor on companion samples. The diagnostics report both as what they 
 """
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats
-from sdsearch.formats.loaded import Workspace
-from sdsearch.manifest import Companion, Manifest
+from sdsearch.manifest import Companion
 from sdsearch.model.model import Model
 from sdsearch.model.parameters import Kind
-from sdsearch.present.built import manifest_in
-
-
-def manifest_of(workspace: Workspace) -> Manifest | None:
-    """The manifest of the build that wrote this workspace's file."""
-    if not workspace.regions:
-        return None
-    path = Path(workspace.inputs[0].path)
-    return manifest_in(path.parent) or manifest_in(path.resolve().parent)
-
-
-def companions_of(workspace: Workspace) -> list[Companion]:
-    if (manifest := manifest_of(workspace)) is None or workspace.spec is None:
-        return []
-    path = Path(workspace.inputs[0].path)
-    names = (each.name.removesuffix(".gz") for each in (path, path.resolve()))
-    entry = next(filter(None, map(manifest.workspaces.get, names)), None)
-    point = manifest.grid.points.get(workspace.name.split("+")[0]) if manifest.grid else None
-    built = point or entry
-    return built.companions_in(workspace.spec) if built else []
 
 
 def poisson_terms(model: Model) -> Iterator[tuple[int, int, float]]:

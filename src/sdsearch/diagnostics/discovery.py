@@ -67,14 +67,11 @@ def discovery_problems(
         own = _with_signal(common, _one_bin(channels[channel], bins, name, label))
         _require_measured_background(own, label)
         derived = replace(
-            workspace,
+            workspace.without_signal_size(),
             label=label,
             model=own,
             named_poi=POI,
             spec=None,
-            signal_yield=None,
-            cross_section=None,
-            cross_section_uncertainty=None,
             poi_notes=(),
             observations=observations_in(workspace, [*common.bins, channel]),
         )
@@ -83,8 +80,7 @@ def discovery_problems(
 
 
 def _default_regions(workspace: Workspace) -> list[str]:
-    roles = {channel.name: channel.role for channel in workspace.full_model.channels}
-    if found := [name for name in workspace.channel_order if roles[name] == "discovery"]:
+    if found := [name for name in workspace.channel_order if workspace.roles[name] == "discovery"]:
         return found
     raise UsageError(
         f"{workspace.label} has no region with the role discovery. Name each with --region. The "
@@ -224,5 +220,6 @@ def model_independent(
         p0=excess.p0,
         p0_error=excess.p0_error,
         significance=excess.significance,
+        significance_error=excess.significance_error,
         upper_bound=excess.upper_bound,
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats, Integers
 from sdsearch.diagnostics.bestfit import BestFit, at_lowest_minimum, finite, lowest_fit, one_error
-from sdsearch.diagnostics.built_terms import companions_of, meant_kinds, poisson_terms
+from sdsearch.diagnostics.built_terms import meant_kinds, poisson_terms
 from sdsearch.diagnostics.goodness import goodness_of_fit
 from sdsearch.diagnostics.groups import Groups, group_members
 from sdsearch.diagnostics.impacts import group_impacts, rank
@@ -53,7 +53,7 @@ def _result(plan: FitPlan, fit: BestFit, session: Session, groups: Groups | None
     problem, poi, whole = plan.problem, fit.poi, plan.whole
     others = other_minima(fit)
     sides = outermost_sides(fit, others)
-    companions = companions_of(problem.workspace)
+    companions = problem.workspace.companions
     kinds = meant_kinds(whole, companions)
     members = group_members(whole, kinds, fit.free, groups, problem.label, plan.signal)
     impacts, by_group = ByName[Impact](), ByName[GroupImpact]()

@@ -15,7 +15,7 @@ from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.diagnostics.covariance import Covariance
 from sdsearch.diagnostics.sparsity import Dependence, batches
 from sdsearch.engines.compiled import CompiledEngine
-from sdsearch.engines.starts import Effort
+from sdsearch.engines.fits import Effort
 
 SIDES = np.array([1.0, -1.0])
 """Up, then down: the two columns of every table of errors."""

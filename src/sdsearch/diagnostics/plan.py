@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.diagnostics.built_terms import manifest_of
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import InputError, UsageError, refuse_if
 from sdsearch.formats.loaded import Workspace
@@ -96,7 +95,7 @@ def without_signal(workspace: Workspace, settings: Settings) -> Model:
 
 def fit_regions(workspace: Workspace, named: Sequence[str]) -> tuple[str, ...]:
     """The channels that were named, or else the control regions, in the model's order."""
-    roles = {channel.name: channel.role for channel in workspace.full_model.channels}
+    roles = workspace.roles
     for name in named:
         require_channel(workspace, name, "--fit-region")
         if name not in workspace.model.bins:
@@ -130,10 +129,9 @@ def observations_in(workspace: Workspace, channels: Collection[str]) -> Observat
     """What these channels' counts are. Only a blind build's manifest says which are real."""
     if workspace.observations != "built-blind" or not workspace.regions:
         return workspace.observations
-    manifest = manifest_of(workspace)
-    if not manifest or any(each.blind and each.name in channels for each in workspace.regions):
+    if any(each.blind and each.name in channels for each in workspace.regions):
         return "built-blind"
-    return "sampled" if manifest.sampled_data else "observed"
+    return "sampled" if workspace.sampled_data else "observed"
 
 
 def _signal(workspace: Workspace, settings: Settings) -> int | None:

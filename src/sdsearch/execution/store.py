@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sdsearch.errors import InputError, SdsearchError
+from sdsearch.errors import InputError
 from sdsearch.execution.jobs import Chunk
-from sdsearch.files import write_atomic
+from sdsearch.files import removing, write_atomic
 
 FORMAT_VERSION = 1
 _HEADER = struct.Struct("<8sII16s")
@@ -54,11 +54,9 @@ class ToyStore:
 
     def clear(self) -> None:
         """Delete the chunks, and what killed runs left half written. Nothing else is touched."""
-        try:
+        with removing():
             for path in [*self._files(), *self.root.glob("?/.*.part")]:
                 path.unlink(missing_ok=True)
-        except OSError as error:
-            raise SdsearchError(f"{error.filename}: cannot delete it: {error.strerror}.") from error
         for folder in [*self.root.glob("?"), self.root, self.root.parent]:
             with suppress(OSError):
                 folder.rmdir()

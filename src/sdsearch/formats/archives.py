@@ -19,12 +19,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
 from sdsearch.errors import InputError
-from sdsearch.files import printable, read_bytes, sha256
+from sdsearch.files import printable, read_bytes, read_stream, sha256
 from sdsearch.results.base import InputFile
 from sdsearch.spelling import listing
 
-MAX_BYTES = 256 * 2**20
-"""The most that a file may hold, both on disk and after unpacking."""
 MAX_TAR_BYTES, MAX_TAR_MEMBERS = 4 * 2**30, 100_000
 """A tar archive has no index, so finding a member takes time in proportion to all of it."""
 
@@ -48,14 +46,14 @@ def read_file(path: Path | None, role: str) -> File:
     """A file, or standard input for None. `role` is workspace, patch or patchset."""
     wanted = ""
     if path is None:
-        label, stored = "stdin", _read_within_limit(sys.stdin.buffer, "stdin")
+        label, stored = "stdin", read_stream(sys.stdin.buffer, "stdin")
     else:
         if archive := next((parent for parent in path.parents if _is_file(parent)), None):
             path, wanted = archive, path.relative_to(archive).as_posix()
         label = printable(str(path))
         if role == "workspace" and os.path.isdir(path):  # noqa: PTH112
             raise InputError(f"{label}: it is a directory. Name a file, or use --workspace-dir.")
-        stored = read_bytes(path, MAX_BYTES)
+        stored = read_bytes(path)
     try:
         content, member = _unpack(stored, wanted, role, label)
     except _DAMAGE as error:
@@ -89,7 +87,7 @@ def _unpack(stored: bytes, wanted: str, role: str, label: str) -> tuple[bytes, s
     if stored.startswith(_ZIP):
         with zipfile.ZipFile(io.BytesIO(stored)) as archive:
             name = _choose(archive.namelist(), wanted, role, label)
-            return _read_within_limit(_decompressed(archive.open(name)), label), name
+            return read_stream(_decompressed(archive.open(name)), label), name
     stream = _decompressed(io.BytesIO(stored))
     is_tar = stream.read(_TAR_MARK.stop)[_TAR_MARK] == b"ustar"
     stream.seek(0)
@@ -98,10 +96,10 @@ def _unpack(stored: bytes, wanted: str, role: str, label: str) -> tuple[bytes, s
             members = {str(PurePosixPath(m.name)): m for m in _tar_files(tar, label)}
             name = _choose(members, wanted, role, label)
             member = tar.extractfile(members[name]) or io.BytesIO()
-            return _read_within_limit(_decompressed(member), label), name
+            return read_stream(_decompressed(member), label), name
     if wanted:
         raise InputError(f"{label}: it is not an archive, so it has no {wanted!r}. Check the path.")
-    return _read_within_limit(stream, label), None
+    return read_stream(stream, label), None
 
 
 def _decompressed(stream: IO[bytes]) -> IO[bytes]:
@@ -109,15 +107,6 @@ def _decompressed(stream: IO[bytes]) -> IO[bytes]:
     stream.seek(0)
     used = (module.open(stream) for mark, module in _COMPRESSIONS.items() if head.startswith(mark))
     return next(used, stream)
-
-
-def _read_within_limit(stream: IO[bytes], label: str) -> bytes:
-    content = stream.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(
-            f"{label}: it holds more than the limit of {MAX_BYTES >> 20} MiB. Split it."
-        )
-    return content
 
 
 def _tar_files(tar: tarfile.TarFile, label: str) -> Iterator[tarfile.TarInfo]:

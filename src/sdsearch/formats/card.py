@@ -10,7 +10,7 @@ from sdsearch.formats.archives import File
 from sdsearch.formats.datacard.reading import read_datacard
 from sdsearch.formats.loaded import Workspace, model_digest
 from sdsearch.formats.locate import NamedSource
-from sdsearch.formats.question import Question
+from sdsearch.formats.purpose import Purpose
 
 _MASS_IN_PATH = re.compile(
     r"(?<![a-z0-9])(?:mass[_-]?|mh[_-]?|m[_-](?!20[12]\d(?!\d))|m)(\d{2,}(?:\.\d+)?)(?![a-z0-9])",
@@ -31,9 +31,9 @@ def _mass_in_path(path: Path) -> float | None:
 
 
 def workspace_of_card(
-    file: File, request: NamedSource, keywords: Mapping[str, str], question: Question
+    file: File, named: NamedSource, keywords: Mapping[str, str], purpose: Purpose
 ) -> Workspace:
-    _, name, mass, is_scan = request
+    _, name, mass, is_scan = named
     notes = []
     if mass is None and (mass := _mass_in_path(Path(file.record.path))) is not None:
         notes.append(f"The mass, {mass:g}, is taken from the path. To change it, use --mass.")
@@ -43,7 +43,7 @@ def workspace_of_card(
         f"{file.label} uses neither $MASS nor MH, so every --mass would give the same result. "
         "Give one card for each mass.",
     )
-    if not card.has_data and (not question.blind or question.control_regions):
+    if not card.has_data and (not purpose.blind or purpose.control_regions):
         raise InputError(
             f"{file.label}: it has no observation line, so there are no data. Add one, or use "
             "--asimov with no control region."
@@ -57,7 +57,7 @@ def workspace_of_card(
         channel_order=tuple(card.model.bins),
         named_poi=card.poi or "",
         digest=model_digest((card.model, card.poi)),
-        inputs=(record, *(each for each in card.inputs if each.role == "shapes")),
+        inputs=(record, *card.shapes),
         file_notes=(*card.notes, *notes),
         mass=mass,
     )

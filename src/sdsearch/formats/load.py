@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from numbers import Real
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,8 @@ from sdsearch.formats.document import STDIN, Document, parse_json, read_document
 from sdsearch.formats.loaded import Workspace
 from sdsearch.formats.locate import NamedSource, built_files, built_grid, named_sources
 from sdsearch.formats.problems import ProblemsError
-from sdsearch.formats.question import Question, ask
+from sdsearch.formats.purpose import Purpose, prepared
+from sdsearch.formats.selection import Selection
 from sdsearch.formats.workspace.loading import WorkspaceReader
 from sdsearch.formats.workspace.patchset import PatchPoint, Patchset
 
@@ -32,7 +32,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class Workspaces:
     """Workspaces that are each read when their turn comes."""
 
     count: int
@@ -43,45 +43,29 @@ class Outcomes:
 
 
 def load_all(
-    sources: Any = (),
-    *,
-    mass: float | Sequence[float] | None = None,
-    workspace_dir: str | PathLike[str] = "workspaces",
-    patches: Sequence[Any] = (),
-    patchset: Any = None,
-    points: Sequence[str] = (),
-    measurement: str | None = None,
-    keyword_values: Mapping[str, object] | None = None,
-    poi: str | None = None,
-    fix: Mapping[str, float] | None = None,
-    blind: bool = False,
-    control_regions: Sequence[str] = (),
-    blind_but_for: Sequence[str] | None = None,
-    need_poi: bool = True,
-    whole_grid: bool = False,
-) -> Outcomes:
+    sources: Any, selection: Selection, purpose: Purpose, whole_grid: bool = False
+) -> Workspaces:
     """Each workspace or signal point in turn. Faults of the whole call are raised at once.
 
     A source is a path, "-" for standard input, a dict, or a `Workspace` that is loaded already.
     With none, the built workspaces are meant. Of a built grid, that is every point if a POI is
-    needed or `whole_grid` is set, and otherwise the background alone. `blind_but_for` gives the
-    regions of a blind fit to real data, as `Question.fit_regions` describes.
+    needed or `whole_grid` is set, and otherwise the background alone.
     """
     refuse_if(isinstance(sources, list) and not sources, "The list of sources is empty.")
-    sources, patches, points = several(sources), _patch_list(patches), several(points)
-    masses = () if mass is None else several(mass)
-    directory = Path(workspace_dir)
+    sources, patches = several(sources), _patch_list(selection.patches)
+    patchset, points = selection.patchset, selection.points
+    masses = () if selection.mass is None else several(selection.mass)
+    directory = Path(selection.workspace_dir)
     if sources:
         refuse_if(
             directory != Path("workspaces"),
             "--workspace-dir has no effect if a file is named. Leave one of them out.",
         )
     elif not masses and patchset is None and (grid := built_grid(directory)):
-        sources, patchset = grid[:1], grid[1] if need_poi or whole_grid or points else None
+        sources, patchset = grid[:1], grid[1] if purpose.need_poi or whole_grid or points else None
     else:
         sources, masses = tuple(built_files(directory, masses)), ()
     refuse_if(points and patchset is None, "--point needs --patchset.")
-    refuse_if(control_regions and not blind, "--control-region needs --asimov.")
     refuse_if(
         patchset is not None and len(sources) != 1,
         "--patchset needs exactly one workspace: the one that it was made for.",
@@ -90,20 +74,11 @@ def load_all(
         sum(isinstance(each, str) and each == STDIN for each in (*sources, *patches, patchset)) > 1,
         "Standard input (-) can be read only once.",
     )
-    question = Question(poi, need_poi, fix or {}, blind, several(control_regions), blind_but_for)
-    reader = _Reader(
-        question,
-        WorkspaceReader(question, measurement, patches),
-        {word: str(value) for word, value in (keyword_values or {}).items()},
-        for_workspaces=_given(
-            {"--patch": patches, "--patchset": patchset, "--measurement": measurement}
-        ),
-        for_cards=_given({"--mass": masses, "--keyword-value": keyword_values}),
-    )
-    requests = named_sources(sources, masses)
+    reader = _Reader(selection, purpose, patches, masses)
+    named = named_sources(sources, masses)
     if patchset is None:
-        items = (_attempt(each.name, partial(reader.read, each), question) for each in requests)
-        return Outcomes(len(requests), items)
+        items = (_attempt(each.name, partial(reader.read, each), purpose) for each in named)
+        return Workspaces(len(named), items)
     signals = Patchset(read_document(patchset, "patchset"))
     chosen, background = signals.select(points), reader.open(sources[0])
     assert isinstance(background, Document)  # Any other source has refused the patchset.
@@ -113,20 +88,26 @@ def load_all(
         workspace = reader.workspaces.read(background, point.name, point)
         return replace(workspace, in_grid=len(chosen) > 1)
 
-    items = (_attempt(point.name, partial(read_point, point), question) for point in chosen)
-    return Outcomes(len(chosen), _merge_if_all_fail_alike(items, requests[0].name))
+    items = (_attempt(point.name, partial(read_point, point), purpose) for point in chosen)
+    return Workspaces(len(chosen), _merge_if_all_fail_alike(items, named[0].name))
 
 
-def load(source: Any = None, **options: Any) -> Workspace:
-    """The one workspace that a source and the options of `load_all` select."""
+def loaded(outcome: Workspace | Failure) -> Workspace:
+    if isinstance(outcome, Failure):
+        raise outcome.error
+    return outcome
+
+
+def load(
+    source: Any, selection: Selection = Selection(), purpose: Purpose = Purpose()
+) -> Workspace:
+    """The one workspace that the arguments of `load_all` select."""
     refuse_if(
         isinstance(source, list | tuple),
         "This works on one source, not on a list. Use sdsearch.each to run it on several.",
     )
-    outcomes = load_all(() if source is None else [source], **options)
-    first = next(iter(outcomes))
-    if isinstance(first, Failure):
-        raise first.error
+    outcomes = load_all(() if source is None else [source], selection, purpose)
+    first = loaded(next(iter(outcomes)))
     refuse_if(
         outcomes.count > 1,
         f"This works on one workspace, and there are {outcomes.count}. Choose one with "
@@ -135,27 +116,29 @@ def load(source: Any = None, **options: Any) -> Workspace:
     return first
 
 
-def _patch_list(patches: Any) -> tuple[Any, ...]:
+def _patch_list(items: Sequence[Any]) -> Sequence[Any]:
     """A list of operations is one patch, and not a list of patches."""
-    items = several(patches)
     is_one = items and all(isinstance(item, Mapping) and "op" in item for item in items)
-    return (list(items),) if is_one else items
+    return [list(items)] if is_one else items
 
 
-def _given(options: Mapping[str, object]) -> list[str]:
-    return [flag for flag, value in options.items() if value not in (None, (), {})]
-
-
-@dataclass(frozen=True)
 class _Reader:
     """Tells the formats apart, and refuses the options that a format has no use for."""
 
-    question: Question
-    workspaces: WorkspaceReader
-    keywords: Mapping[str, str]
-    for_workspaces: list[str]
-    """The given flags that only a pyhf workspace can honour."""
-    for_cards: list[str]
+    def __init__(
+        self, chosen: Selection, purpose: Purpose, patches: Sequence[Any], masses: Sequence[float]
+    ) -> None:
+        self.purpose, self.workspaces = (
+            purpose,
+            WorkspaceReader(purpose, chosen.measurement, patches),
+        )
+        self.keywords = {word: str(value) for word, value in chosen.keyword_values.items()}
+        self.for_workspaces = {
+            "--patch": chosen.patches,
+            "--patchset": chosen.patchset,
+            "--measurement": chosen.measurement,
+        }
+        self.for_cards = {"--mass": masses, "--keyword-value": self.keywords}
 
     def open(self, source: Any) -> Workspace | Document | File:
         """A model that is built already, a parsed pyhf workspace, or the text of a datacard."""
@@ -165,7 +148,7 @@ class _Reader:
         )
         refuse_if(isinstance(source, Real), f"{source!r:.20} is no source. For a mass, use --mass.")
         if isinstance(source, Workspace):
-            _refuse(self.for_workspaces + self.for_cards, "a model that is built already")
+            _refuse(self.for_workspaces | self.for_cards, "a model that is built already")
             return source
         file = read_source(source, "workspace")
         if _is_datacard(file.content):
@@ -175,20 +158,20 @@ class _Reader:
         _refuse(self.for_cards, f"a pyhf workspace that is named, such as {file.label}")
         return document
 
-    def read(self, request: NamedSource) -> Workspace:
-        opened = self.open(request.source)
+    def read(self, named: NamedSource) -> Workspace:
+        opened = self.open(named.source)
         if isinstance(opened, Workspace):
-            return replace(opened, name=request.name)
+            return replace(opened, name=named.name)
         if isinstance(opened, Document):
-            return self.workspaces.read(opened, request.name)
+            return self.workspaces.read(opened, named.name)
         from sdsearch.formats.card import workspace_of_card
 
-        return workspace_of_card(opened, request, self.keywords, self.question)
+        return workspace_of_card(opened, named, self.keywords, self.purpose)
 
 
-def _refuse(flags: list[str], what: str) -> None:
-    if flags:
-        raise UsageError(f"{flags[0]} has no effect on {what}. Leave it out.")
+def _refuse(options: Mapping[str, object], what: str) -> None:
+    for flag, value in options.items():
+        refuse_if(value not in (None, (), {}), f"{flag} has no effect on {what}. Leave it out.")
 
 
 def _is_datacard(content: bytes) -> bool:
@@ -200,12 +183,12 @@ def _is_datacard(content: bytes) -> bool:
     return is_datacard(content)
 
 
-def _attempt(name: str, read: Callable[[], Workspace], question: Question) -> Workspace | Failure:
-    # JSON has no cycles, and searching it for them would take a third of the loading time.
+def _attempt(name: str, read: Callable[[], Workspace], purpose: Purpose) -> Workspace | Failure:
+    # Python's garbage collector would take a third of the time, and JSON has no cycles for it.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return ask(read(), question)
+        return prepared(read(), purpose)
     except UsageError:
         raise
     except SdsearchError as error:

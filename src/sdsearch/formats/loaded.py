@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.errors import for_caller, refuse_if
-from sdsearch.manifest import Axis, Presentation, Region
+from sdsearch.manifest import Companion, Region
+from sdsearch.model.channels import Role
 from sdsearch.model.model import Model, Values
 from sdsearch.results.base import InputFile, Observations
 
@@ -55,11 +56,12 @@ class Workspace:
     """Relative."""
     regions: tuple[Region, ...] = ()
     """The channels as they were built, if a manifest beside the file knows it."""
-    axis: Axis | None = None
-    """What the regions' edges measure."""
-    axes: dict[str, Axis] = field(default_factory=dict)
-    """What the coordinates in `point` measure."""
-    presentation: Presentation | None = None
+    companions: tuple[Companion, ...] = ()
+    """The samples that the build wrote for systematics with a uniform constraint."""
+    sampled_data: bool = False
+    """The build drew the data. Unlike `observations`, this also holds in a blind build."""
+    luminosity: float | None = None
+    """In inverse femtobarns, if the build recorded it."""
 
     def __repr__(self) -> str:
         model = self.model
@@ -78,9 +80,9 @@ class Workspace:
         return self.model.names
 
     @property
-    def luminosity(self) -> float | None:
-        """In inverse femtobarns, if the build recorded it."""
-        return self.presentation.luminosity if self.presentation else None
+    def roles(self) -> dict[str, Role | None]:
+        """The role of each channel of `full_model`."""
+        return {channel.name: channel.role for channel in self.full_model.channels}
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -89,6 +91,10 @@ class Workspace:
     @property
     def blind(self) -> bool:
         return self.unblinded is not None
+
+    def without_signal_size(self) -> "Workspace":
+        """For another POI, of which the built signal's yield and cross section say nothing."""
+        return replace(self, signal_yield=None, cross_section=None, cross_section_uncertainty=None)
 
     def nll(self, values: Values | None = None) -> float:
         """-ln L up to a constant, with the parameters not named at their start values."""

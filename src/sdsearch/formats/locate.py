@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from sdsearch.files import printable
 from sdsearch.formats.document import path_of, stem_of
 from sdsearch.formats.loaded import Workspace
 from sdsearch.manifest import read_manifest
+from sdsearch.spelling import claim
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _MASS_FILE = re.compile(r"mass_(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)\.json")
@@ -33,15 +35,10 @@ def built_grid(directory: Path) -> tuple[Path, Path] | None:
 def built_files(directory: Path, wanted: Sequence[float]) -> list[Path]:
     """The workspaces of these masses, or of all, in order, with any built file that is gone."""
     manifest = read_manifest(directory)
-    masses = {
-        path: m for path in directory.glob("mass_*.json") if (m := mass_in_name(path)) is not None
-    }
-    built = (
-        {directory / Path(n).name: e.mass for n, e in manifest.workspaces.items()}
-        if manifest
-        else {}
-    )
-    found = {**masses, **built}
+    masses = {path: mass_in_name(path) for path in directory.glob("mass_*.json")}
+    found: dict[Path, float | None] = {path: m for path, m in masses.items() if m is not None}
+    built = manifest.workspaces if manifest else {}
+    found |= {directory / Path(name).name: entry.mass for name, entry in built.items()}
     if not found:
         raise InputError(
             f"{directory}: there are no mass_<M>.json workspaces here. Run sdsearch "
@@ -69,12 +66,9 @@ class NamedSource(NamedTuple):
 
 def named_sources(sources: Sequence[Any], masses: Sequence[float]) -> list[NamedSource]:
     """Each source with its name and, if it is a datacard, with the mass that it was given."""
-    names = _distinct_names(sources)
+    names = distinct_names(sources)
     if len(masses) <= 1:
-        mass = masses[0] if masses else None
-        return [
-            NamedSource(source, name, mass) for source, name in zip(sources, names, strict=True)
-        ]
+        return list(map(NamedSource, sources, names, repeat(masses[0] if masses else None)))
     if len(sources) == 1:
         return [
             NamedSource(sources[0], f"{names[0]}_{m:g}", m, True) for m in dict.fromkeys(masses)
@@ -87,7 +81,7 @@ def named_sources(sources: Sequence[Any], masses: Sequence[float]) -> list[Named
     # A shell lists card_1000.txt before card_200.txt, so the numbers in the paths come first.
     paths = [str(path_of(source)) for source in sources]
     parts = [set(Path(path).parts) for path in paths]
-    shared = set.intersection(*parts)  # These tell no cards apart.
+    shared = set.intersection(*parts)  # A folder that all paths have tells no card from another.
     found = [set(masses) & set(map(float, _NUMBER.findall(" ".join(p - shared)))) for p in parts]
     if all(len(own) == 1 for own in found) and set().union(*found) == set(masses):
         masses = [own.pop() for own in found]
@@ -102,21 +96,14 @@ def named_sources(sources: Sequence[Any], masses: Sequence[float]) -> list[Named
     return list(map(NamedSource, sources, names, masses))
 
 
-def _distinct_names(sources: Sequence[object]) -> list[str]:
+def distinct_names(sources: Sequence[object]) -> list[str]:
     """The stem of each. Equal stems get their directory in front, or else a number behind."""
     stems = [s.name if isinstance(s, Workspace) else stem_of(s, "workspace") for s in sources]
     uses = Counter(stem.casefold() for stem in stems)
     names, taken = [], {stem for stem, count in uses.items() if count == 1}
     for source, stem in zip(sources, stems, strict=True):
-        name = stem
         if uses[stem.casefold()] > 1:
-            path = path_of(source)
-            folder = printable(path.resolve().parent.name) if path else ""
-            name = base = f"{folder}_{stem}" if folder else stem
-            number = 1
-            while name.casefold() in taken:
-                number += 1
-                name = f"{base}_{number}"
-            taken.add(name.casefold())
-        names.append(name)
+            folder = printable(path.resolve().parent.name) if (path := path_of(source)) else ""
+            stem = claim(f"{folder}_{stem}" if folder else stem, taken, str.casefold)
+        names.append(stem)
     return names

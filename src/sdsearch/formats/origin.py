@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from sdsearch.errors import InputError
 from sdsearch.formats.loaded import Workspace
 from sdsearch.formats.locate import mass_in_name
-from sdsearch.formats.workspace.reading import Spec
-from sdsearch.formats.workspace.schema import name_of
+from sdsearch.formats.workspace.spec import Spec, list_at, names_in
 from sdsearch.manifest import (
     MANIFEST_FILE,
     POI,
     Manifest,
     Region,
     SignalPoint,
+    manifest_in,
     read_manifest,
     signal_by_channel,
 )
@@ -80,9 +79,9 @@ class Origin:
             cross_section=scale and built.cross_section and scale * built.cross_section,
             cross_section_uncertainty=scale and built.cross_section_uncertainty,
             regions=() if self.is_copy else self.regions,
-            axis=manifest.axis,
-            axes=manifest.grid.axes if manifest.grid else {},
-            presentation=manifest.presentation,
+            companions=tuple(built.companions_in(spec)),
+            sampled_data=manifest.sampled_data,
+            luminosity=manifest.presentation.luminosity,
         )
 
     def _with_regions(self, model: Model) -> Model:
@@ -109,40 +108,24 @@ class Origin:
         return replace(model, channels=tuple(map(described, model.channels)), groups=groups)
 
 
-class Origins:
-    """Reads each directory's manifest once."""
-
-    def __init__(self) -> None:
-        self._manifests: dict[Path, Manifest | None] = {}
-
-    def of(self, path: Path, raw: Any, point: str | None) -> Origin | None:
-        """The record of a file whose unchecked content is `raw`, or of a point patched into it."""
-        if (manifest := self._manifest(path)) is None:
-            return self.of(path.resolve(), raw, point) if path.is_symlink() else None
-        if entry := manifest.workspaces.get(path.name.removesuffix(".gz")):
-            if manifest.grid and (built := manifest.grid.points.get(point or "")):
-                return Origin(manifest, built, (*entry.regions, *built.auxiliary), entry.mass)
-            return Origin(manifest, entry, tuple(entry.regions), entry.mass)
-        # A renamed copy must not have its validation regions fitted, or pseudo-data called data.
-        parts = raw.get("channels") if isinstance(raw, dict) else None
-        channels = set(map(name_of, parts)) if isinstance(parts, list) else set()
-        for entry in manifest.workspaces.values():
-            if all(region.name in channels for region in entry.regions):
-                unknown = SignalPoint(signal_yield=0, signal={}, companions=[])
-                return Origin(manifest, unknown, tuple(entry.regions), mass_in_name(path), True)
-        return None
-
-    def _manifest(self, path: Path) -> Manifest | None:
-        if path.parent not in self._manifests:
-            try:
-                self._manifests[path.parent] = read_manifest(path.parent)
-            except InputError:
-                if path.name.startswith("mass_") or _is_ours(path.parent / MANIFEST_FILE):
-                    raise
-                return (
-                    None  # Someone else's manifest.json lies beside a file that we did not build.
-                )
-        return self._manifests[path.parent]
+def origin_of(path: Path, raw: Any, point: str | None) -> Origin | None:
+    """The record of a file whose unchecked content is `raw`, or of a point patched into it."""
+    # Another program's manifest.json may lie beside a file that sdsearch did not build.
+    is_built = path.name.startswith("mass_") or _is_ours(path.parent / MANIFEST_FILE)
+    manifest = read_manifest(path.parent) if is_built else manifest_in(path.parent)
+    if manifest is None:
+        return origin_of(path.resolve(), raw, point) if path.is_symlink() else None
+    if entry := manifest.workspaces.get(path.name.removesuffix(".gz")):
+        if manifest.grid and (built := manifest.grid.points.get(point or "")):
+            return Origin(manifest, built, (*entry.regions, *built.auxiliary), entry.mass)
+        return Origin(manifest, entry, tuple(entry.regions), entry.mass)
+    # A renamed copy must not have its validation regions fitted, or pseudo-data called data.
+    channels = names_in(list_at(raw, "channels"))
+    for entry in manifest.workspaces.values():
+        if all(region.name in channels for region in entry.regions):
+            unknown = SignalPoint(signal_yield=0, signal={}, companions=[])
+            return Origin(manifest, unknown, tuple(entry.regions), mass_in_name(path), True)
+    return None
 
 
 def _is_ours(manifest: Path) -> bool:

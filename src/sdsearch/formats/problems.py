@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import NoReturn
 
 from sdsearch.errors import InputError
 
 MAX_PROBLEMS = 100
+MAX_PARAMETERS = 20_000
 
 
 class ProblemsError(InputError):
@@ -32,8 +34,7 @@ class Findings:
 
     def problem(self, place: str, message: str) -> None:
         if len(self.problems) >= MAX_PROBLEMS:
-            self.problems.append("checking stopped here. Fix the above and check again.")
-            raise self.error()
+            self.stop("checking stopped here. Fix the above and check again.")
         self.problems.append(f"{place}: {message}" if place else message)
 
     def note_first(self, notes: Sequence[str]) -> None:
@@ -48,6 +49,10 @@ class Findings:
                     place, f"{count} {what} are named {name!r}. Rename, merge or delete one."
                 )
 
+    def stop(self, message: str) -> NoReturn:
+        """Raise the problems so far, and this one, after which nothing more can be checked."""
+        raise ProblemsError(self.label, [*self.problems, message])
+
     def error(self) -> ProblemsError:
         return ProblemsError(self.label, self.problems)
 
@@ -56,5 +61,8 @@ class Findings:
             raise self.error()
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def check_size(parameters: int, findings: Findings) -> None:
+    if parameters > MAX_PARAMETERS:
+        findings.stop(
+            f"{parameters:,} parameters are beyond the limit of {MAX_PARAMETERS:,}. Prune it."
+        )

@@ -12,6 +12,7 @@ from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace.checks import Checker
 from sdsearch.formats.workspace.modifiers import check_modifiers
 from sdsearch.formats.workspace.reading import INTERPOLATIONS, MODIFIER_TYPES, read_channels
+from sdsearch.formats.workspace.spec import new_workspace
 from sdsearch.model.model import Model
 from sdsearch.model.parameters import Parameters
 from sdsearch.results.base import InputFile
@@ -51,6 +52,7 @@ def workspace_of_model(
             "pyhf's code2 jumps at alpha = -1 and +1, so fits near there are unreliable. "
             "Prefer code4p."
         )
+    observations = [{"name": name, "data": counts.tolist()} for name, counts in observed.items()]
     poi, digest = config.poi_name or "", model_digest(model)
     return Workspace(
         name="model",
@@ -61,12 +63,8 @@ def workspace_of_model(
         named_poi=poi,
         digest=model_digest((digest, poi)),
         measurement="model",
-        spec={  # Only the pyhf engine reads this, and it takes bounds and data from the model.
-            "channels": listed,
-            "observations": [{"name": name, "data": n.tolist()} for name, n in observed.items()],
-            "measurements": [{"name": "model", "config": {"poi": poi, "parameters": settings}}],
-            "version": "1.0.0",
-        },
+        # Only the pyhf engine reads this, and it takes bounds and data from the model.
+        spec=new_workspace(listed, observations, "model", poi, settings),
         inputs=(InputFile(role="workspace", path="", sha256=digest),),
         file_notes=tuple(findings.notes),
     )

@@ -1,9 +1,7 @@
 """What `check` reports of a workspace: its yields, parameters and constraints, or its problems."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
@@ -12,12 +10,11 @@ from sdsearch.arrays import Floats
 from sdsearch.formats.load import Failure
 from sdsearch.formats.loaded import Workspace
 from sdsearch.formats.problems import ProblemsError
-from sdsearch.formats.question import obstacle_to_limits
-from sdsearch.formats.workspace.reading import Spec
+from sdsearch.formats.purpose import obstacle_to_limits
+from sdsearch.formats.workspace.remarks import remarks
 from sdsearch.model.channels import Channel
 from sdsearch.model.model import Model
 from sdsearch.results.base import InputFile, Notes, Observations, Record
-from sdsearch.spelling import Typos, listing
 
 
 class ChannelSummary(Record):
@@ -60,16 +57,16 @@ class Summary(Record):
     name: str
     label: str
     valid: bool
-    problems: Notes = Field(default=[])
+    problems: Notes = []
     message: str = Field(default="", exclude=True)
     """The error as other commands print it."""
-    notes: Notes = Field(default=[])
+    notes: Notes = []
     mass: float | None = None
-    point: dict[str, float | str] = Field(default={})
+    point: dict[str, float | str] = {}
     poi: str | None = None
     signal_yield: float | None = None
-    channels: list[ChannelSummary] = Field(default=[])
-    parameters: list[ParameterSummary] = Field(default=[])
+    channels: list[ChannelSummary] = []
+    parameters: list[ParameterSummary] = []
     provenance: SummaryProvenance | None = None
 
     def __repr__(self) -> str:
@@ -81,7 +78,7 @@ class Summary(Record):
     __str__ = __repr__
 
 
-def summarise(outcome: Workspace | Failure, fix: Mapping[str, float] | None = None) -> Summary:
+def summarise(outcome: Workspace | Failure, fix: Mapping[str, float]) -> Summary:
     """Of a blind workspace, only the counts of the control regions are shown."""
     if isinstance(outcome, Failure):
         error = outcome.error
@@ -91,11 +88,11 @@ def summarise(outcome: Workspace | Failure, fix: Mapping[str, float] | None = No
         return Summary(
             name=outcome.name, label=label, valid=False, problems=problems, message=str(error)
         )
-    model, notes = outcome.full_model.holding(fix or {}), list(outcome.notes)
+    model, notes = outcome.full_model.holding(fix), list(outcome.notes)
     if obstacle := obstacle_to_limits(outcome):
         notes = [*outcome.file_notes, f"No limit can be set as it stands: {obstacle}"]
     if outcome.spec:
-        notes += [*_remarks(outcome.spec, model, notes), *islice(_stranded(outcome.spec), 3)]
+        notes += remarks(outcome.spec, set(model.parameters.families), notes)
     channels = {channel.name: channel for channel in model.channels}
     point = None if outcome.spec else model.nominal
     poi = None if obstacle else model.names.index(outcome.named_poi)
@@ -127,14 +124,13 @@ def _channel(
 ) -> ChannelSummary:
     # A datacard's rates mean little without its floors, gmN counts and rateParams.
     yields = [s.nominal for s in channel.samples] if point is None else channel.sample_yields(point)
+    is_shown = unblinded is None or channel.name in unblinded
     return ChannelSummary(
         name=channel.name,
         role=channel.role,
         samples={s.name: own.tolist() for s, own in zip(channel.samples, yields, strict=True)},
         signals=[s.name for s in channel.samples if poi is not None and s.is_scaled_by(poi)],
-        observed=channel.observed.tolist()
-        if unblinded is None or channel.name in unblinded
-        else None,
+        observed=channel.observed.tolist() if is_shown else None,
     )
 
 
@@ -157,46 +153,3 @@ def _parameters(model: Model) -> list[ParameterSummary]:
 
 def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
-
-
-def _remarks(spec: Spec, model: Model, notes: list[str]) -> list[str]:
-    """Oddities that are too often deliberate to be mentioned with every result."""
-    config, remarks = spec["measurements"][0]["config"], []
-    uses = Counter(
-        (modifier["name"], modifier["type"])
-        for channel in spec["channels"]
-        for sample in channel["samples"]
-        for modifier in sample["modifiers"]
-    )
-    known = set(model.parameters.families)
-    absent = [entry["name"] for entry in config["parameters"] if entry["name"] not in known]
-    if absent := [name for name in absent if not any(repr(name) in note for note in notes)]:
-        remarks.append(
-            f"Settings for parameters that no sample has are ignored: {listing(absent)}."
-        )
-    common = Typos(name for (name, _), count in uses.items() if count > 1)
-    for (name, kind), count in uses.items():
-        meant = common.meant(name) if count == 1 and len(name) > 3 else None
-        if meant and (meant, kind) in uses and len(remarks) < 5:
-            remarks.append(f"The {kind} {name!r} is on one sample only. Did you mean {meant!r}?")
-    return remarks
-
-
-def _stranded(spec: Spec) -> Iterator[str]:
-    """Samples whose yield was probably changed without their histosys templates."""
-    for channel in spec["channels"]:
-        for sample in channel["samples"]:
-            nominal = sum(sample["data"])
-            pairs = [
-                sorted(map(sum, modifier["data"].values()))
-                for modifier in sample["modifiers"]
-                if modifier["type"] == "histosys"
-            ]
-            if pairs and all(
-                low < high and max(low - nominal, nominal - high) > 0.01 * abs(nominal)
-                for low, high in pairs
-            ):
-                yield (
-                    f"The yield of sample {sample['name']!r} in channel {channel['name']!r} lies "
-                    "outside all its histosys templates. If you changed it, scale them too."
-                )

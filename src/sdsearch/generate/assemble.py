@@ -7,20 +7,23 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
-from sdsearch.generate.binned import ratio, rounded
+from sdsearch.formats.workspace.marks import Marks
+from sdsearch.formats.workspace.spec import Spec, modifier, modifiers_in, new_workspace
+from sdsearch.generate.binned import ratio, rounded, whole_if_possible
 from sdsearch.generate.collect import FilledPoint, FilledRegion
-from sdsearch.generate.constraints import Json, auxiliary_channel, companion, modifier
+from sdsearch.generate.constraints import auxiliary_channel, companion
 from sdsearch.generate.points import Point
+from sdsearch.generate.recipe import place
 from sdsearch.generate.schema import Config, Normfactor
-from sdsearch.generate.search import place
 from sdsearch.manifest import POI, SIGNAL, Companion
+from sdsearch.results.base import Observations
 
 LUMI_REACH = 1000
 """pyhf needs bounds on a lumi. The upper one is this many sigma away, where no fit goes."""
 
 
 class Assembled(NamedTuple):
-    spec: Json
+    spec: Spec
     auxiliary: dict[str, str]
     """The region that each auxiliary channel constrains."""
     companions: list[Companion]
@@ -35,42 +38,32 @@ def assemble(config: Config, histograms: FilledPoint) -> Assembled:
         observed += [channel["samples"][0]["data"] for channel in builder.auxiliary]
     _check_distinct(channels, [name for builder in builders for name in builder.mc_names], config)
     _check_shapefactors(channels)
-    used = modifier_names(channels)
+    used = {each["name"] for each in modifiers_in(channels)}
     parameters = [p for p in _parameters(config) if p["name"] in used]
     parameters += [pinned for builder in builders for pinned in builder.pinned]
-    measurement = {"poi": POI if POI in used else "", "parameters": parameters}
-    spec = {
-        "channels": channels,
-        "observations": [
-            {"name": channel["name"], "data": [int(n) if n.is_integer() else n for n in counts]}
-            for channel, counts in zip(channels, observed, strict=True)
-        ],
-        "measurements": [{"name": _measurement_name(config), "config": measurement}],
-        "version": "1.0.0",
-    }
+    observations = [
+        {"name": channel["name"], "data": list(map(whole_if_possible, counts))}
+        for channel, counts in zip(channels, observed, strict=True)
+    ]
+    poi = POI if POI in used else ""
+    spec = new_workspace(channels, observations, _measurement_name(config), poi, parameters)
     auxiliary = {c["name"]: builder.name for builder in builders for c in builder.auxiliary}
     return Assembled(spec, auxiliary, [c for builder in builders for c in builder.companions])
 
 
-def modifier_names(channels: list[Json]) -> dict[str, None]:
-    """In the order in which they first appear."""
-    return {m["name"]: None for c in channels for s in c["samples"] for m in s["modifiers"]}
-
-
 def _measurement_name(config: Config) -> str:
     """It says what a copy of the file, away from the manifest, must not be mistaken about."""
-    name = "search"
-    if unfitted := [title for title, region in config.regions.items() if not region.is_fitted]:
-        name += f" not fitting {'/'.join(unfitted)}"  # A region's name has no slash.
-    if config.blind:
-        return f"{name} on built-blind data"
-    return name if config.data else f"{name} on sampled data"
+    unfitted = [name for name, region in config.regions.items() if not region.is_fitted]
+    counts: Observations = (
+        "built-blind" if config.blind else "observed" if config.data else "sampled"
+    )
+    return str(Marks("search", unfitted, counts))
 
 
-def _parameters(config: Config) -> list[Json]:
+def _parameters(config: Config) -> list[Spec]:
     """A bound in the file is part of the model, so only those that were asked for are written."""
 
-    def start(name: str, value: float, bounds: tuple[float, float] | None = None) -> Json:
+    def start(name: str, value: float, bounds: tuple[float, float] | None = None) -> Spec:
         return {"name": name, "inits": [value]} | ({"bounds": [rounded(bounds)]} if bounds else {})
 
     found = [start(POI, 1.0)]
@@ -86,9 +79,8 @@ def _parameters(config: Config) -> list[Json]:
     return found
 
 
-def _check_distinct(channels: list[Json], mc_names: list[str], config: Config) -> None:
-    systematics = [p for name, table in config.systematics.items() for p in table.parameters(name)]
-    parameters = [*mc_names, *dict(config.all_free_factors()), *systematics]
+def _check_distinct(channels: list[Spec], mc_names: list[str], config: Config) -> None:
+    parameters = [*mc_names, *dict(config.all_free_factors()), *config.systematic_parameters]
     samples = [[sample["name"] for sample in channel["samples"]] for channel in channels]
     for names in (parameters, [channel["name"] for channel in channels], *samples):
         name, count = Counter(names).most_common(1)[0]
@@ -99,17 +91,17 @@ def _check_distinct(channels: list[Json], mc_names: list[str], config: Config) -
             )
 
 
-def _check_shapefactors(channels: list[Json]) -> None:
+def _check_shapefactors(channels: list[Spec]) -> None:
     first: dict[str, tuple[str, int]] = {}
     for channel in channels:
-        for sample in channel["samples"]:
-            for name in (m["name"] for m in sample["modifiers"] if m["type"] == "shapefactor"):
-                other, bins = first.setdefault(name, (channel["name"], len(sample["data"])))
-                if bins != len(sample["data"]):
-                    raise InputError(
-                        f"the shapefactor {name!r} acts in {other} and {channel['name']}, which "
-                        "differ in their number of bins. Give it regions, or bin them alike."
-                    )
+        bins = len(channel["samples"][0]["data"])
+        for name in (m["name"] for m in modifiers_in([channel]) if m["type"] == "shapefactor"):
+            other, size = first.setdefault(name, (channel["name"], bins))
+            if size != bins:
+                raise InputError(
+                    f"the shapefactor {name!r} acts in {other} and {channel['name']}, which "
+                    "differ in their number of bins. Give it regions, or bin them alike."
+                )
 
 
 class _ChannelBuilder:
@@ -118,12 +110,12 @@ class _ChannelBuilder:
     def __init__(self, config: Config, channel: FilledRegion, point: Point) -> None:
         self.config, self.templates, self.point = config, channel.templates, point
         self.name, self.bins = channel.region.name, channel.region.size
-        self.auxiliary: list[Json] = []
-        self.pinned: list[Json] = []
+        self.auxiliary: list[Spec] = []
+        self.pinned: list[Spec] = []
         self.mc_names: list[str] = []
         self.companions: list[Companion] = []
 
-    def channel(self) -> Json:
+    def channel(self) -> Spec:
         samples = {name: self._sample(name) for name in self.templates}
         errors = {name: self.config.processes[name].mc_errors for name in samples}
         for name in (name for name in samples if errors[name] == "shapesys"):
@@ -139,7 +131,7 @@ class _ChannelBuilder:
             self._pin(term, widths, [sample for name in shared for sample in families[name]])
         return {"name": self.name, "samples": [s for f in families.values() for s in f]}
 
-    def _sample(self, name: str) -> Json:
+    def _sample(self, name: str) -> Spec:
         if name == SIGNAL:
             factors = [modifier(POI, "normfactor")]
         else:
@@ -151,7 +143,7 @@ class _ChannelBuilder:
         modifiers = factors + template.modifiers
         return {"name": name, "data": rounded(template.values), "modifiers": modifiers}
 
-    def _family(self, sample: Json) -> list[Json]:
+    def _family(self, sample: Spec) -> list[Spec]:
         """A sample and its companions. Systematics multiply, so companions have companions too."""
         family = [sample]
         for name, (relative, absolute) in self.templates[sample["name"]].shifts.items():
@@ -161,7 +153,7 @@ class _ChannelBuilder:
                 self.companions.append(Companion(channel=self.name, systematic=name, **names))
         return family
 
-    def _add_mc_term(self, term: str, kind: str, samples: list[Json]) -> Floats:
+    def _add_mc_term(self, term: str, kind: str, samples: list[Spec]) -> Floats:
         """Put one factor per bin on some samples, and return its relative widths."""
         templates = [self.templates[sample["name"]] for sample in samples]
         total = sum((template.values for template in templates), np.zeros(self.bins))
@@ -177,7 +169,7 @@ class _ChannelBuilder:
             self.auxiliary.append(auxiliary_channel(term, widths))
         return widths
 
-    def _pin(self, term: str, widths: Floats, carriers: list[Json]) -> None:
+    def _pin(self, term: str, widths: Floats, carriers: list[Spec]) -> None:
         """pyhf would count the companions' yields in the width of a staterror."""
         total = np.sum([sample["data"] for sample in carriers], axis=0)
         if ((total <= 0) & (widths > 0)).any():

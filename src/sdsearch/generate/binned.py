@@ -23,6 +23,11 @@ def rounded(values: ArrayLike, digits: int = DERIVED_DIGITS) -> list[float]:
     return [float(f"{value:.{digits}g}") + 0.0 for value in np.ravel(values).tolist()]
 
 
+def whole_if_possible(value: float) -> float:
+    """So that JSON shows 12, and not 12.0."""
+    return int(value) if value.is_integer() else value
+
+
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     """Zero where the denominator is zero."""
     top, bottom = np.asarray(numerator, float), np.asarray(denominator, float)

@@ -4,10 +4,12 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from sdsearch.execution.progress import Progress
 from sdsearch.generate.output import replace_files
-from sdsearch.generate.render import render_build
-from sdsearch.generate.search import Search, blaming
+from sdsearch.generate.recipe import Recipe, blaming
+from sdsearch.generate.render import Renderer
 from sdsearch.generate.variations import Adjustment
 from sdsearch.manifest import Manifest
 
@@ -28,11 +30,15 @@ class Build:
     """Each change that smoothing, symmetrising, splitting or pruning made. pandas takes it."""
 
 
-def build(search: Search, label: str, directory: Path, force: bool, progress: bool) -> Build:
+def build(recipe: Recipe, label: str, directory: Path, force: bool, progress: bool) -> Build:
     """`label` names the config in messages."""
-    with blaming(label), closing(Progress(progress)) as meter:
-        files, manifest, notes, adjustments = render_build(search, meter)
-    removed, more_notes = replace_files(directory, files, manifest, force)
+    # Weights may overflow, which the checks for finite contents then report.
+    quiet = np.errstate(over="ignore", invalid="ignore")
+    with blaming(label), closing(Progress(progress)) as meter, quiet:
+        renderer = Renderer(recipe, meter)
+        manifest = renderer.render()
+    removed, renamings = replace_files(directory, renderer.files, manifest, force)
+    notes, adjustments = renderer.notes + renamings, renderer.collector.adjustments
     paths = [directory / name for name in manifest.workspaces]
     patchset = directory / manifest.grid.patchset if manifest.grid else None
-    return Build(directory, paths, patchset, manifest, removed, notes + more_notes, adjustments)
+    return Build(directory, paths, patchset, manifest, removed, notes, adjustments)

@@ -10,18 +10,17 @@ import numpy as np
 from sdsearch.arrays import Flags, Floats
 from sdsearch.errors import InputError
 from sdsearch.execution.progress import Progress
+from sdsearch.formats.workspace.spec import modifier
 from sdsearch.generate.binned import TEMPLATE_DIGITS, Binned, rounded
-from sdsearch.generate.constraints import modifier
 from sdsearch.generate.fields import number_text
 from sdsearch.generate.flows import check_flows
-from sdsearch.generate.inputs import InputKeys
 from sdsearch.generate.overlaps import Overlaps, is_withheld
 from sdsearch.generate.points import Point
 from sdsearch.generate.readers.events import Booking, FineEdges
 from sdsearch.generate.readers.reader import Bookings, Reader
+from sdsearch.generate.recipe import InputChange, Recipe, blaming, place
 from sdsearch.generate.regions import BinnedRegion, Regions
-from sdsearch.generate.schema import Effect, Observable, key_of
-from sdsearch.generate.search import Search, blaming, place
+from sdsearch.generate.schema import Observable, key_of
 from sdsearch.generate.variations import Adjuster, Adjustment, Template
 from sdsearch.manifest import SIGNAL
 
@@ -60,19 +59,18 @@ class FilledPoint:
 class Collector:
     """First lists every histogram that is needed, so that each file is read once."""
 
-    def __init__(self, search: Search, progress: Progress) -> None:
-        self.search, self.config = search, search.config
-        self.reader = Reader(search, progress)
-        self.regions = Regions(search, self.reader)
+    def __init__(self, recipe: Recipe, progress: Progress) -> None:
+        self.recipe, self.config = recipe, recipe.config
+        self.reader = Reader(recipe, progress)
+        self.regions = Regions(recipe, self.reader)
         self.plot_edges = _plot_edges(self.config.observable)
         self.adjustments: list[Adjustment] = []
         self.has_sampled_data = False
-        self._effects = cache(self._find_effects)
         self._varies = cache(self._find_whether_it_varies)
         self._fine_edges = cache(self._find_fine_edges)
         self._template = cache(self._make_template)
         self._observed = cache(self._find_observed)
-        self._overlaps = Overlaps(search, self.regions)
+        self._overlaps = Overlaps(recipe, self.regions)
         bookings: Bookings = {}
         for booking, subject in self._bookings():
             bookings.setdefault(booking, subject)
@@ -91,7 +89,7 @@ class Collector:
 
     def alike(self, name: str) -> list[str]:
         """The regions that cut the same distribution as this one, at the first signal point."""
-        first = {region.name: region for region in self.regions.at[self.search.points[0]]}
+        first = {region.name: region for region in self.regions.at[self.recipe.points[0]]}
         return [other for other in first if first[other].selection == first[name].selection]
 
     def nominal(self, process: str, region: str, point: Point) -> Binned:
@@ -116,28 +114,19 @@ class Collector:
                     subject = place("data", name, point)
                     yield from ((booking, subject) for booking in self._data_bookings(name, point))
 
-    def _bookings_of(self, process: str, region: str, point: Point) -> list[tuple[Booking, str]]:
-        subject = place(key_of(process), region, point)
-        with blaming(subject):
-            found = [(self._booking(process, region, point), subject)]
-        for name, effect in self._effects(process, region).items():
-            subject = place(f"systematics.{name}, for {process}", region, point)
+    def _bookings_of(
+        self, process: str, region: str, point: Point
+    ) -> Iterator[tuple[Booking, str]]:
+        for change in (None, *self.recipe.input_changes(process, region)):
+            subject = place(key_of(process, change.systematic if change else None), region, point)
             with blaming(subject):
-                changes = (c for c in effect.changes if isinstance(c, InputKeys))
-                found += [
-                    (self._booking(process, region, point, c, name), subject) for c in changes
-                ]
-        return found
+                booking = self._booking(process, region, point, change)
+            yield booking, subject
 
     def _booking(
-        self,
-        process: str | None,
-        region: str,
-        point: Point,
-        variation: InputKeys | None = None,
-        systematic: str = "",
+        self, process: str | None, region: str, point: Point, change: InputChange | None = None
     ) -> Booking:
-        wanted = self.search.input(process, region, point, variation, systematic)
+        wanted = self.recipe.input(process, region, point, change)
         if wanted.histogram:
             return Booking(wanted)
         edges = self._fine_edges(region, None)
@@ -178,19 +167,10 @@ class Collector:
             axes[0].append(self.plot_edges)
         return FineEdges(tuple(np.unique(np.concatenate(edges)) for edges in axes))
 
-    def _find_effects(self, process: str, region: str) -> dict[str, Effect]:
-        systematics = self.config.systematics.items()
-        return {name: e for name, table in systematics for e in table.effects_on(process, region)}
-
     def _find_whether_it_varies(self, process: str | None, region: str) -> bool:
-        if process is None or process == SIGNAL:
-            return process == SIGNAL or self.search.varies(None, region)
-        return self.search.varies(process, region) or any(
-            self.search.varies(process, region, change, name)
-            for name, effect in self._effects(process, region).items()
-            for change in effect.changes
-            if isinstance(change, InputKeys)
-        )
+        """Whether a process or any of its variations depends on the signal point."""
+        changes = [None, *(self.recipe.input_changes(process, region) if process else ())]
+        return process == SIGNAL or any(self.recipe.varies(process, region, c) for c in changes)
 
     def _first(self, process: str, region: BinnedRegion, point: Point) -> Point:
         """The first point at which a process has the template that it has at this one."""
@@ -200,7 +180,7 @@ class Collector:
     def _make_template(self, process: str, region: BinnedRegion, point: Point) -> Template:
         with blaming(place(key_of(process), region.name, point)):
             found = self.nominal(process, region.name, point)
-            values = self._yields(process, region, found)
+            values = self._yields(process, region, point)
             if not found.has_errors and self.config.processes[process].mc_errors != "none":
                 raise InputError(
                     f"{found.label}: its contents are not plain counts, and it has no sums of "
@@ -209,34 +189,31 @@ class Collector:
                     'of the content); or set mc_errors = "none".'
                 )
             template = Template(values, _template_digits(found.errors(region.axes)))
-        effects = self._effects(process, region.name)
-        own_point = point.name if len(self.search.points) > 1 else None
+        changes = self.recipe.changes(process, region.name)
+        own_point = point.name if len(self.recipe.points) > 1 else None
         if not (self._varies(process, region.name) or self.regions.varies(region.name)):
             own_point = None
         for name, systematic in self.config.systematics.items():
             if systematic.modifier == "lumi" and process in systematic.samples:
                 template.modifiers.append(modifier("lumi", "lumi"))
-            if name not in effects:
-                continue
-            with blaming(place(f"systematics.{name}, for {process}", region.name, point)):
-                changes: list[Floats | float] = []
-                for change in effects[name].changes:
-                    if isinstance(change, InputKeys):
-                        found = self.reader[
-                            self._booking(process, region.name, point, change, name)
-                        ]
-                        changes.append(self._yields(process, region, found))
-                    else:
-                        changes.append(change)
-                variation = Adjuster(name, systematic, effects[name], template, changes)
-                variation.add(region.shape)
-            self.adjustments += [
-                Adjustment(name, step, process, region.name, own_point, rounded(size, 4)[0])
-                for step, size in variation.steps
-            ]
+            for effect in systematic.effects_on(process, region.name):
+                with blaming(place(key_of(process, name), region.name, point)):
+                    varied = [
+                        self._yields(process, region, point, c) if isinstance(c, InputChange) else c
+                        for c in changes[name]
+                    ]
+                    adjuster = Adjuster(name, systematic, effect, template, varied)
+                    adjuster.add(region.shape)
+                self.adjustments += [
+                    Adjustment(name, step, process, region.name, own_point, rounded(size, 4)[0])
+                    for step, size in adjuster.steps
+                ]
         return template
 
-    def _yields(self, process: str, region: BinnedRegion, found: Binned) -> Floats:
+    def _yields(
+        self, process: str, region: BinnedRegion, point: Point, change: InputChange | None = None
+    ) -> Floats:
+        found = self.reader[self._booking(process, region.name, point, change)]
         values = _template_digits(_in_bins(found, region))
         if values.sum() < 0 and not self.config.processes[process].allow_negative:
             raise InputError(
@@ -282,7 +259,7 @@ class Collector:
                 f"{place(SIGNAL, fitted, point)}: it has no events. Check its input and the "
                 "regions' edges, or remove the point."
             )
-        wanted = self.search.input(SIGNAL, channels[0].region.name, point)
+        wanted = self.recipe.input(SIGNAL, channels[0].region.name, point)
         if wanted.shape and not signal.per_region:
             total = wanted.expected * wanted.scale
         return rounded(total)[0]

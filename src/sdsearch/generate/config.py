@@ -6,23 +6,22 @@ from collections.abc import Iterable, Mapping
 from importlib import resources
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from sdsearch.errors import InputError, UsageError
-from sdsearch.files import decode, read_bytes
 from sdsearch.generate.consistency import problems
-from sdsearch.generate.schema import FORMAT_VERSION, Config, MassSteps
-from sdsearch.generate.search import Search, blaming
-from sdsearch.generate.wildcards import written_out
+from sdsearch.generate.fields import sentence
+from sdsearch.generate.recipe import Recipe, blaming
+from sdsearch.generate.schema import FORMAT_VERSION, Config
+from sdsearch.generate.wildcards import known_names
 from sdsearch.spelling import suggest
-from sdsearch.versioned import refuse_newer
+from sdsearch.versioned import read_toml, refuse_newer
 
 ConfigLike = str | Path | Mapping[str, Any] | None
 """A TOML file, its content as a dict, or None for the example."""
-MAX_BYTES = 2**20
 MAX_LISTED = 20
 _REMEDIES = {
     "missing": "it is missing. Add it.",
@@ -47,12 +46,12 @@ def config_label(config: ConfigLike) -> str:
     return "the config" if isinstance(config, Mapping) else str(config)
 
 
-def load_search(
+def load_recipe(
     given: ConfigLike = None,
     overrides: Mapping[str, Any] | None = None,
     uniform: Iterable[str] = (),
     asimov: bool = False,
-) -> Search:
+) -> Recipe:
     """Read and check a config.
 
     `overrides` replaces keys, named as in "signal.mc_errors". `uniform` names the systematics that
@@ -65,20 +64,23 @@ def load_search(
     if asimov and not content.get("blind"):
         content["blind"] = True
     try:
-        config, found = written_out(Config.model_validate(content))
+        config = Config.model_validate(content, context=known_names(content))
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the more useful message.
         details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-        found = [_describe(detail, content) for detail in details[: MAX_LISTED + 1]]
-    if not found:
-        base = Path(given).parent if isinstance(given, str | PathLike) else Path()
-        with blaming(label):
-            search = Search(_with_uniform(config, uniform), base)
-        found = list(problems(search))
-    if found := list(dict.fromkeys(found)):
-        more = ["Correct these to see the rest."] if len(found) > MAX_LISTED else []
-        raise InputError("\n".join([f"{label}: {line}" for line in found[:MAX_LISTED]] + more))
-    return search
+        raise _refusal(label, map(_describe, details)) from None
+    base = Path(given).parent if isinstance(given, str | PathLike) else Path()
+    with blaming(label):
+        recipe = Recipe(_with_uniform(config, uniform), base)
+    if found := problems(recipe):
+        raise _refusal(label, found)
+    return recipe
+
+
+def _refusal(label: str, faults: Iterable[str]) -> InputError:
+    lines = [f"{label}: {fault}" for fault in dict.fromkeys(faults)]
+    more = ["Correct these to see the rest."] if len(lines) > MAX_LISTED else []
+    return InputError("\n".join(lines[:MAX_LISTED] + more))
 
 
 def _content(given: ConfigLike, label: str) -> dict[str, Any]:
@@ -87,7 +89,7 @@ def _content(given: ConfigLike, label: str) -> dict[str, Any]:
     elif given is None:
         content = tomllib.loads(packaged_config("example"))
     else:
-        content = _parse(decode(read_bytes(Path(given), MAX_BYTES), label), label)
+        content = read_toml(Path(given))
     if not content:
         raise InputError(f"{label}: it is empty. Write one to start from with sdsearch init.")
     refuse_newer(label, content, FORMAT_VERSION)
@@ -126,21 +128,7 @@ def _override(content: dict[str, Any], key: str, value: Any) -> None:
     content[last] = value
 
 
-def _parse(text: str, label: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except RecursionError as error:
-        raise InputError(f"{label}: nested too deeply to be a config. Flatten it.") from error
-    except ValueError as error:
-        remedy = "Text needs straight quotes, paths need forward slashes, and decimals a point."
-        if "\\" in text:
-            remedy += " A label with a backslash goes in 'single quotes'."
-        if "\xa0" in text:
-            remedy = "Replace any non-breaking spaces with plain ones."
-        raise InputError(f"{label}: not valid TOML: {error}. Correct it. {remedy}") from error
-
-
-def _describe(detail: Mapping[str, Any], content: dict[str, Any]) -> str:
+def _describe(detail: Mapping[str, Any]) -> str:
     location = [part for part in detail["loc"] if part != "[key]"]
     place = "".join(
         f"[{part + 1}]"
@@ -149,7 +137,9 @@ def _describe(detail: Mapping[str, Any], content: dict[str, Any]) -> str:
         for part in location
     ).lstrip(".")
     if detail["type"] == "extra_forbidden":
-        return f"{place}: unknown key. {_key_hint(location, content)}"
+        is_misplaced = len(location) > 1 and location[-1] in Config.model_fields
+        hint = "If it is the top-level key, move it above the first [table]."
+        return f"{place}: unknown key. {hint if is_misplaced else detail['input']}"
     if detail["type"] == "literal_error":
         choices = re.findall(r"(?!or\b)\b\w+", detail["ctx"]["expected"].lower())
         given = str(detail["input"])
@@ -157,30 +147,4 @@ def _describe(detail: Mapping[str, Any], content: dict[str, Any]) -> str:
     message = detail["msg"].removeprefix("Value error, ")
     if detail["type"] != "value_error":
         message = f"{message}. Correct it"
-    return f"{place}: {_REMEDIES.get(detail['type'], message + '.')}"
-
-
-def _key_hint(location: list[Any], content: Any) -> str:
-    """The nearest of the table's keys that is not there yet."""
-    table: type[BaseModel] = Config
-    is_name = False
-    for part in location[:-1]:
-        # One table may stand for a list of them.
-        is_sole = isinstance(part, int) and not isinstance(content, list)
-        content = content if is_sole else content[part]
-        if is_name or isinstance(part, int):
-            is_name = False
-            continue
-        annotation = table.model_fields[part].annotation
-        table = MassSteps if part == "masses" else _tables_in(annotation)[0]
-        is_name = get_origin(annotation) is dict
-    if location[-1] in Config.model_fields and table is not Config:
-        return "If it is the top-level key, move it above the first [table]."
-    keys = [field.alias or key for key, field in table.model_fields.items()]
-    return suggest(location[-1], [key for key in keys if key not in content])
-
-
-def _tables_in(annotation: Any) -> list[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return [annotation]
-    return [table for part in get_args(annotation) for table in _tables_in(part)]
+    return f"{place}: {_REMEDIES.get(detail['type'], sentence(message))}"

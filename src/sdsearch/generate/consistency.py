@@ -1,51 +1,31 @@
 """Checks that span several tables of a config. Each problem starts with its key."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from sdsearch.errors import InputError
-from sdsearch.generate.inputs import InputKeys
+from sdsearch.generate.recipe import InputChange, Recipe
 from sdsearch.generate.schema import Config, Normfactor, Systematic, key_of
-from sdsearch.generate.search import Search
 from sdsearch.manifest import POI, SIGNAL
 
 MAX_UNIFORM = 4
 """Uniform systematics on one sample: each doubles its companions."""
-MAX_TEMPLATES = 2_000_000
 
 
-def problems(search: Search) -> Iterator[str]:
+def problems(recipe: Recipe) -> list[str]:
     """Later stages rely on the earlier ones, so only the first that finds anything is given."""
-    for stage in (_size, _names, _inputs, _replacements):
-        if found := list(stage(search)):
-            yield from found
-            return
+    return list(_names(recipe)) or list(_inputs(recipe)) or list(_replacements(recipe))
 
 
-def _size(search: Search) -> Iterator[str]:
-    config = search.config
-    effects = [effect for s in config.systematics.values() for effect in s.effects]
-    size = len(config.regions) * sum(
-        (len(search.points) if name == SIGNAL or not config.is_patchset else 1)
-        * (1 + sum(name in effect.samples for effect in effects))
-        for name in config.processes
-    )
-    if size > MAX_TEMPLATES:
-        yield (
-            f"points x regions x processes x effects is {size:,}, above the limit of "
-            f"{MAX_TEMPLATES:,}. Split the points between several configs."
-        )
-
-
-def _names(search: Search) -> Iterator[str]:
-    config = search.config
+def _names(recipe: Recipe) -> Iterator[str]:
+    config = recipe.config
     if SIGNAL in config.backgrounds:
         yield f"backgrounds.{SIGNAL}: that name is the signal's. Rename the background."
     roles = {region.role for region in config.regions.values()}
     if config.signal and "signal" not in roles:
         yield 'regions: none is a signal region. Give one role = "signal", or remove [signal].'
     if config.signal and config.signal.scale_by_mass:
-        for point in search.points:
+        for point in recipe.points:
             if point.mass is None:
                 yield "signal.scale_by_mass: there are no masses. Use scale."
             elif point.mass not in config.signal.scale_by_mass:
@@ -59,11 +39,7 @@ def _names(search: Search) -> Iterator[str]:
 
 
 def _free_factors(config: Config) -> Iterator[str]:
-    taken = {
-        POI,
-        "lumi",
-        *(p for name, s in config.systematics.items() for p in s.parameters(name)),
-    }
+    taken = {POI, "lumi", *config.systematic_parameters}
     settings: dict[str, object] = {}
     for region in config.regions:
         for background in config.backgrounds_in(region):
@@ -97,86 +73,77 @@ def _systematic(config: Config, name: str, systematic: Systematic) -> Iterator[s
             yield f"{place}: the mirror of +100% or more leaves no events. Give down."
 
 
-def _inputs(search: Search) -> Iterator[str]:
-    config = search.config
+def _inputs(recipe: Recipe) -> Iterator[str]:
+    config = recipe.config
     for name, region in config.regions.items():
         if not config.backgrounds_in(name):
             yield f"regions.{name}: no background is in it. Add it to a background's regions."
-        if region.edges_from_mass and search.points[0].mass is None:
+        if region.edges_from_mass and recipe.points[0].mass is None:
             yield f"regions.{name}: it depends on the mass. List masses at the top."
         for process in config.processes_in(name):
-            if found := list(_input(search, key_of(process), process, name)):
+            if found := list(_input(recipe, process, name)):
                 yield from found
             else:
-                yield from _effects(search, process, name)
+                yield from _effects(recipe, process, name)
         if config.data:
-            yield from _input(search, "data", None, name)
-    if config.signal and len(search.points) > 1:
+            yield from _input(recipe, None, name)
+    if config.signal and len(recipe.points) > 1:
         regions = [name for name in config.regions if SIGNAL in config.processes_in(name)]
-        from_files = any(search.keys(SIGNAL, name).get("file") for name in regions)
-        if from_files and not any(_signal_varies(search, name) for name in regions):
+        from_files = any(recipe.keys(SIGNAL, name).get("file") for name in regions)
+        if from_files and not any(_signal_varies(recipe, name) for name in regions):
             what = "a column of the grid in braces" if config.grid else "{mass}"
             yield f"signal: it is the same at every mass or point. Put {what} in its name or cuts."
 
 
-def _replacements(search: Search) -> Iterator[str]:
+def _replacements(recipe: Recipe) -> Iterator[str]:
     """A misspelt column in `replace` would otherwise leave a systematic without any effect."""
-    config, point = search.config, search.points[0]
-    for name, systematic in config.systematics.items():
-        for effect in systematic.effects:
-            places = [
-                (sample, region)
-                for region in effect.regions or config.regions
-                for sample in config.processes_in(region)
-                if sample in effect.samples
-            ]
-            for change in (c for c in effect.changes if isinstance(c, InputKeys) and c.replace):
-                varied = (search.input(*place, point, change, name) for place in places)
-                if all(v == search.input(*p, point) for v, p in zip(varied, places, strict=True)):
-                    yield (
-                        f"systematics.{name}: no cut, column or weight holds "
-                        f"{' or '.join(change.replace)}, so replace changes nothing. Correct it."
-                    )
+    config, point = recipe.config, recipe.points[0]
+    acts: dict[tuple[str, tuple[str, ...]], bool] = defaultdict(bool)
+    for region in config.regions:
+        for process in config.processes_in(region):
+            nominal = recipe.input(process, region, point)
+            for change in (c for c in recipe.input_changes(process, region) if c.keys.replace):
+                varied = recipe.input(process, region, point, change)
+                acts[change.systematic, tuple(change.keys.replace)] |= varied != nominal
+    for name, columns in (key for key in acts if not acts[key]):
+        yield (
+            f"systematics.{name}: no cut, column or weight holds {' or '.join(columns)}, so "
+            "replace changes nothing. Correct it."
+        )
 
 
-def _signal_varies(search: Search, region: str) -> bool:
+def _signal_varies(recipe: Recipe, region: str) -> bool:
     try:
-        return search.varies(SIGNAL, region)
+        return recipe.varies(SIGNAL, region)
     except InputError:
         return True  # `_input` has reported it
 
 
-def _effects(search: Search, sample: str, region: str) -> Iterator[str]:
+def _effects(recipe: Recipe, sample: str, region: str) -> Iterator[str]:
     uniform = 0
-    for name, systematic in search.config.systematics.items():
-        key = f"systematics.{name}"
+    for name, systematic in recipe.config.systematics.items():
         effects = systematic.effects_on(sample, region)
         uniform += bool(effects) and systematic.constraint == "uniform"
         if len(effects) > 1:
-            yield f"{key}: two effects act on {sample} in {region}. Remove one."
-        for change in (change for effect in effects for change in effect.changes):
-            if isinstance(change, InputKeys):
-                yield from _input(search, f"{key}, for {sample}", sample, region, change, name)
+            yield f"systematics.{name}: two effects act on {sample} in {region}. Remove one."
+    for change in recipe.input_changes(sample, region):
+        yield from _input(recipe, sample, region, change)
     if uniform > MAX_UNIFORM:
         yield f"{key_of(sample)}: over {MAX_UNIFORM} uniform systematics act on it. Use fewer."
 
 
 def _input(
-    search: Search,
-    key: str,
-    process: str | None,
-    region: str,
-    variation: InputKeys | None = None,
-    systematic: str = "",
+    recipe: Recipe, process: str | None, region: str, change: InputChange | None = None
 ) -> Iterator[str]:
-    config, table = search.config, search.config.regions[region]
+    key = key_of(process, change.systematic if change else None)
+    config, table = recipe.config, recipe.config.regions[region]
     try:
-        found = search.input(process, region, search.points[0], variation, systematic)
+        found = recipe.input(process, region, recipe.points[0], change)
     except InputError as error:
         yield f"{key}: {error}"
         return
-    varies = search.varies(process, region, variation, systematic)
-    if varies and not search.points[0].placeholders:
+    varies = recipe.varies(process, region, change)
+    if varies and not recipe.points[0].placeholders:
         yield f"{key}: it depends on the mass. List masses at the top."
     elif varies and config.is_patchset and process != SIGNAL:
         yield (
@@ -204,7 +171,7 @@ def _input(
             f"{key}: nothing says what to read from the file. Give a histogram, or for events "
             "a column here, in the region or in [observable]."
         )
-    elif variation and search.is_counting(region) and variation.given().keys() == {"column"}:
+    elif change and recipe.is_counting(region) and change.keys.given().keys() == {"column"}:
         yield (
             f"{key}: another column changes nothing in {region}, which has no edges. To change "
             "the cuts too, use replace = { old = 'new' }."

@@ -1,19 +1,16 @@
 """Two likelihood terms that pyhf has no modifier for, written with those that it has."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sdsearch.arrays import Floats
+from sdsearch.formats.workspace.poisson_terms import POISSON_SAMPLE
+from sdsearch.formats.workspace.spec import Spec, modifier
 from sdsearch.generate.binned import ratio, rounded
 
-Json = dict[str, Any]
 PINNED_TAU = 1e8
 """Holds a factor at 1 to within 1e-4 in a bin without an MC error; pyhf cannot fix just one."""
-
-
-def modifier(name: str, kind: str, data: Any = None) -> Json:
-    return {"name": name, "type": kind, "data": data}
 
 
 class UniformShift(NamedTuple):
@@ -24,7 +21,7 @@ class UniformShift(NamedTuple):
     """Only for bins that the nominal template leaves empty."""
 
 
-def companion(parent: Json, systematic: str, relative: Floats, absolute: Floats) -> Json:
+def companion(parent: Spec, systematic: str, relative: Floats, absolute: Floats) -> Spec:
     """A sample that adds theta times a shift to its parent, and follows all its modifiers."""
     modifiers = []
     for inherited in parent["modifiers"]:
@@ -43,13 +40,13 @@ def companion(parent: Json, systematic: str, relative: Floats, absolute: Floats)
     }
 
 
-def auxiliary_channel(name: str, relative_errors: Floats) -> Json:
+def auxiliary_channel(name: str, relative_errors: Floats) -> Spec:
     """Pois(tau | gamma * tau) per bin, for a shapefactor of the same name, given tau as data."""
     tau = np.where(
         relative_errors > 0, ratio(np.ones_like(relative_errors), relative_errors**2), PINNED_TAU
     )
     sample = {
-        "name": "mc_events",
+        "name": POISSON_SAMPLE,
         "data": rounded(tau),
         "modifiers": [modifier(name, "shapefactor")],
     }

@@ -6,9 +6,9 @@ from typing import Any
 from sdsearch.errors import InputError
 from sdsearch.generate.assemble import Assembled
 from sdsearch.generate.collect import Collector, FilledPoint
+from sdsearch.generate.recipe import Recipe
 from sdsearch.generate.regions import BinnedRegion
 from sdsearch.generate.schema import AxisConfig, Config
-from sdsearch.generate.search import Search
 from sdsearch.generate.wildcards import matching
 from sdsearch.manifest import Axis, BinnedAxis, Presentation, Region, signal_by_channel
 
@@ -19,11 +19,11 @@ def main_axis(config: Config) -> Axis:
     return Axis(label=config.observable.label, unit=config.observable.unit)
 
 
-def axis_of(search: Search, region: BinnedRegion) -> Axis:
+def axis_of(recipe: Recipe, region: BinnedRegion) -> Axis:
     """What the edges of a region's channel measure."""
-    if len(region.axes) > 1 or search.is_counting(region.name):
+    if len(region.axes) > 1 or recipe.is_counting(region.name):
         return Axis(label="Bin")
-    table, observable = region.table, search.config.observable
+    table, observable = region.table, recipe.config.observable
     is_own = table.label or table.column not in (None, observable.column)
     return Axis(
         label=table.label or (table.column if is_own else None) or observable.label,
@@ -35,7 +35,7 @@ def regions(collector: Collector, histograms: FilledPoint, assembled: Assembled)
     """One for each channel of a workspace."""
     found = {}
     for region, _, _, hidden in histograms.channels:
-        axis, is_flattened = axis_of(collector.search, region), len(region.axes) > 1
+        axis, is_flattened = axis_of(collector.recipe, region), len(region.axes) > 1
         found[region.name] = Region(
             name=region.name,
             role=region.table.role,
@@ -116,13 +116,13 @@ def groups(config: Config, modifiers: Collection[str]) -> dict[str, list[str]]:
     own = [(name, factor.group) for name, factor in config.all_free_factors()]
     own += [(p, table.group) for name, table in config.systematics.items() for p in meanings[name]]
     group_of = {name: group for name, group in own if group}
-    problems: list[str] = []
     for group, patterns in config.groups.items():
-        for name in matching(patterns, meanings, f"groups.{group}", "systematic", problems):
-            for parameter in meanings[name]:
-                group_of.setdefault(parameter, group)
-    if problems:
-        raise InputError(problems[0])
+        try:
+            names = matching(patterns, meanings, "systematic")
+        except ValueError as error:
+            raise InputError(f"groups.{group}: {error}") from None
+        for parameter in (parameter for name in names for parameter in meanings[name]):
+            group_of.setdefault(parameter, group)
     found: dict[str, list[str]] = {}
     for name in (name for name in group_of if name in modifiers):
         found.setdefault(group_of[name], []).append(name)

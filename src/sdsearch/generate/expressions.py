@@ -22,7 +22,7 @@ from sdsearch.errors import InputError
 from sdsearch.generate.fields import sentence
 from sdsearch.spelling import suggest
 
-MAX_LENGTH, MAX_DEPTH = 10_000, 200
+MAX_DEPTH = 200
 CACHED_TEXTS = 2**14
 _UNKNOWN = 0.5
 """Between false and true, so that `and` is a minimum and `or` a maximum."""
@@ -166,8 +166,6 @@ def _parse(text: str, unusual: tuple[str, ...]) -> Expression:
     source = source.replace("&&", " and ").replace("||", " or ").replace("−", "-")
     source = " ".join(re.sub("!(?!=)", "~", source).split())
     try:
-        if len(source) > MAX_LENGTH:
-            raise ValueError(f"it is longer than {MAX_LENGTH:,} characters. Split it into a list")
         if "#" in source:
             raise SyntaxError
         tree = _reduced(ast.parse(source, mode="eval").body, aliases, 0)

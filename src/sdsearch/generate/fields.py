@@ -4,15 +4,35 @@ import re
 import sys
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StrictFloat,
+    model_validator,
+)
 
-MAX_NAME = 100
+from sdsearch.manifest import mathtext_fault
+from sdsearch.spelling import suggest
 
 
 class ConfigTable(BaseModel):
     """A TOML table. An unknown key is refused as a typo."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_keys(cls, content: Any) -> Any:
+        """A suggestion takes the place of an unknown key's value, and so comes with its error."""
+        if not isinstance(content, dict):
+            return content
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        absent = [key for key in keys if key not in content]
+        return {key: content[key] if key in keys else suggest(key, absent) for key in content}
 
 
 def number_text(number: float) -> str:
@@ -50,8 +70,8 @@ def percentage(value: Any) -> float:
 
 
 def _name(value: str) -> str:
-    if not value.strip() or "/" in value or not value.isprintable() or len(value) > MAX_NAME:
-        raise ValueError(f"a name has 1 to {MAX_NAME} printable characters and no slash. Rename it")
+    if not value.strip() or "/" in value or not value.isprintable():
+        raise ValueError("a name has printable characters and no slash. Rename it")
     return value
 
 
@@ -60,16 +80,11 @@ def _label(value: str) -> str:
         raise ValueError(
             "it holds a control character. Put text with a backslash in 'single quotes'"
         )
-    if "$" in value:
-        from matplotlib.mathtext import MathTextParser
-
-        try:
-            MathTextParser("path").parse(value)
-        except (ValueError, RecursionError):
-            raise ValueError(
-                f"Matplotlib cannot draw {value!r:.60}. Correct the mathtext between the dollars, "
-                "or write \\$ for a dollar"
-            ) from None
+    if mathtext_fault(value):
+        raise ValueError(
+            f"Matplotlib cannot draw {value!r:.60}. Correct the mathtext between the dollars, "
+            "or write \\$ for a dollar"
+        )
     return value
 
 
@@ -86,9 +101,8 @@ def listed(value: Any) -> Any:
     return [value] if isinstance(value, str | dict) else value
 
 
-Number = Annotated[float, Field(strict=True)]
-Positive = Annotated[Number, Field(gt=0)]
-Formula = Annotated[float | str, PlainValidator(_formula)]
+Positive = Annotated[StrictFloat, Field(gt=0)]
+NumberOrFormula = Annotated[float | str, PlainValidator(_formula)]
 """A number, or a text that gives one for each signal point."""
 Percentage = Annotated[float, PlainValidator(percentage)]
 Name = Annotated[str, AfterValidator(_name)]

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictFloat, model_validator
 
-from sdsearch.generate.fields import ConfigTable, Formula, Number, Positive, Texts
+from sdsearch.generate.fields import ConfigTable, NumberOrFormula, Positive, Texts
 from sdsearch.generate.lineshapes import Lineshape
 
 MAX_SAMPLED_EVENTS = 10**10
@@ -20,7 +20,7 @@ class InputKeys(ConfigTable):
     """The keys of a process that give its input. A variation or a region has those that differ."""
 
     shape: Lineshape | None = None
-    expected: Annotated[Number, Field(gt=0, le=1e15)] | None = Field(None, alias="yield")
+    expected: Annotated[StrictFloat, Field(gt=0, le=1e15)] | None = Field(None, alias="yield")
     events: Annotated[int, Field(ge=1, le=MAX_SAMPLED_EVENTS)] = 1_000_000
     file: Texts = ()
     histogram: str | None = None
@@ -29,9 +29,9 @@ class InputKeys(ConfigTable):
     column: str | None = None
     weight: Texts = ()
     cuts: Texts = ()
-    replace: dict[str, str] = Field(default_factory=dict)
+    replace: dict[str, str] = {}
     decimal: Literal[".", ","] | None = None
-    scale: Formula = 1.0
+    scale: NumberOrFormula = 1.0
 
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:

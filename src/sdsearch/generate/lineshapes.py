@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
-from sdsearch.generate.fields import ConfigTable, Formula
+from sdsearch.generate.fields import ConfigTable, NumberOrFormula
 
 GRID_POINTS = 2**15
 """Enough for the integral of any of the densities to be right to about 1e-7."""
@@ -53,12 +53,12 @@ class Lineshape(ConfigTable):
     """The `shape` of a process."""
 
     type: Literal["crystal_ball", "gaussian", "erfc", "exponential", "power_law", "flat"]
-    mean: Formula | None = None
-    sigma: Formula | None = None
-    alpha: Formula | None = None
-    n: Formula | None = None
-    slope: Formula | None = None
-    power: Formula | None = None
+    mean: NumberOrFormula | None = None
+    sigma: NumberOrFormula | None = None
+    alpha: NumberOrFormula | None = None
+    n: NumberOrFormula | None = None
+    slope: NumberOrFormula | None = None
+    power: NumberOrFormula | None = None
 
     @model_validator(mode="after")
     def _check_parameters(self) -> Self:

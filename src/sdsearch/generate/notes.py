@@ -9,6 +9,7 @@ from sdsearch.generate.overlaps import is_withheld
 from sdsearch.generate.schema import Config
 from sdsearch.generate.variations import Adjustment
 from sdsearch.manifest import SIGNAL
+from sdsearch.spelling import counted
 
 MOST_BINS_NAMED = 3
 _WORDING = {
@@ -37,7 +38,7 @@ def _adjusted(adjustments: list[Adjustment]) -> Iterator[str]:
         for step in (step for step in _WORDING if step in steps):
             largest = max(steps[step], key=lambda entry: entry.size)
             sample = largest.point if largest.point and largest.sample == SIGNAL else largest.sample
-            count = f"{len(steps[step])} template{'s' * (len(steps[step]) > 1)}"
+            count = counted(len(steps[step]), "template")
             size = f"{largest.size:.2%} ({sample} in {largest.region})"
             yield f"{name}: {_WORDING[step].format(count=count, size=size)}."
 

@@ -5,31 +5,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sdsearch.errors import InputError, SdsearchError
-from sdsearch.files import decode, read_bytes, sha256, write_atomic
-from sdsearch.generate.patchset import BACKGROUND_FILE, PATCHSET_FILE
+from sdsearch.errors import InputError
+from sdsearch.files import read_text, removing, sha256, write_atomic
 from sdsearch.manifest import MANIFEST_FILE, Manifest, read_manifest
 from sdsearch.templates import TEMPLATES_FILE
-from sdsearch.versioned import MAX_BYTES
+from sdsearch.versioned import to_json
 from sdsearch.writer import Replacement
 
-WIDTH = 100
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+BACKGROUND_FILE, PATCHSET_FILE = "background.json", "patchset.json"
 _PATTERNS = ("mass_*.json", "workspace.json")
-
-
-def to_json(value: Any, indent: str = "") -> str:
-    """Indented, with lists of numbers and other short things on one line, for easy editing."""
-    inner = indent + "  "
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        return "[\n" + ",\n".join(inner + to_json(item, inner) for item in value) + f"\n{indent}]"
-    if not isinstance(value, dict):
-        return _encode(value)
-    items = [f"{_encode(key)}: {to_json(item, inner)}" for key, item in value.items()]
-    line = "{" + ", ".join(items) + "}"
-    if len(inner) + len(line) < WIDTH and "\n" not in line:
-        return line
-    return "{\n" + ",\n".join(inner + item for item in items) + f"\n{indent}}}"
 
 
 def replace_files(
@@ -50,10 +34,8 @@ def replace_files(
         unfinished.setdefault(name, []).append(digest)
     _write_manifest(directory, manifest.model_copy(update={"unfinished": unfinished}))
     removed = change.apply()
-    try:
+    with removing():
         notes = [_set_aside(directory / name) for name in edited if name not in files]
-    except OSError as error:
-        raise SdsearchError(f"{error.filename}: {error.strerror}. Remove it and rerun.") from error
     _write_manifest(directory, manifest)
     return removed, notes
 
@@ -77,12 +59,8 @@ def _known_digests(directory: Path, force: bool) -> dict[str, list[str]]:
     known = {name: [entry.digest] for name, entry in old.workspaces.items()}
     known |= {old.grid.patchset: [old.grid.digest]} if old.grid else {}
     known |= {TEMPLATES_FILE: [old.templates_digest or ""]} | old.unfinished
-    # Names that a build never writes are not followed, wherever they point.
-    return {
-        name: digests
-        for name, digests in known.items()
-        if name == TEMPLATES_FILE or _is_point(name)
-    }
+    # A name that no build writes, such as ../data.json, must never be deleted.
+    return {name: known[name] for name in known if name == TEMPLATES_FILE or _is_point(name)}
 
 
 def _set_aside(path: Path) -> str:
@@ -96,7 +74,7 @@ def _set_aside(path: Path) -> str:
 
 def _write_manifest(directory: Path, manifest: Manifest) -> None:
     content = manifest.model_dump(exclude={"unfinished"} if not manifest.unfinished else None)
-    write_atomic(directory / MANIFEST_FILE, to_json(content | {"digest": _seal(content)}) + "\n")
+    write_atomic(directory / MANIFEST_FILE, to_json(content | {"digest": _seal(content)}))
 
 
 def _seal(content: dict[str, Any]) -> str:
@@ -105,6 +83,6 @@ def _seal(content: dict[str, Any]) -> str:
 
 
 def _manifest_is_edited(path: Path) -> bool:
-    content = json.loads(decode(read_bytes(path, MAX_BYTES), str(path)))
+    content = json.loads(read_text(path))
     digest = content.pop("digest", None)
     return digest is not None and digest != _seal(content)

@@ -18,9 +18,9 @@ from sdsearch.generate.inputs import Input
 from sdsearch.generate.points import Point
 from sdsearch.generate.readers.events import Booking, FineEdges
 from sdsearch.generate.readers.reader import Bookings, Reader
+from sdsearch.generate.recipe import Recipe, place
 from sdsearch.generate.regions import BinnedRegion, Regions
 from sdsearch.generate.schema import Config
-from sdsearch.generate.search import Search, place
 
 _REMEDY = (
     "so events would count twice. Separate their edges or cuts, put {region} in the names of the "
@@ -41,9 +41,9 @@ def is_withheld(config: Config, name: str) -> bool:
 class Overlaps:
     """Make one, have `bookings` loaded, and then ask."""
 
-    def __init__(self, search: Search, regions: Regions) -> None:
-        self._search, self._regions = search, regions
-        config = search.config
+    def __init__(self, recipe: Recipe, regions: Regions) -> None:
+        self._recipe, self._regions = recipe, regions
+        config = recipe.config
         self._sought = [n for n, r in config.regions.items() if r.is_sought_in and config.blind]
         self._witnesses = cache(self._find_witnesses)
         self._may_share = cache(self._find_whether_they_may_share)
@@ -73,7 +73,7 @@ class Overlaps:
 
     def hidden_bins(self, region: BinnedRegion, reader: Reader) -> Flags:
         """The bins that get the expected background in place of their data."""
-        if is_withheld(self._search.config, region.name):
+        if is_withheld(self._recipe.config, region.name):
             return np.ones(region.size, dtype=bool)
         hidden = np.zeros(region.size, dtype=bool)
         for booking in self._revealing.get(region, ()):
@@ -88,7 +88,7 @@ class Overlaps:
 
     def _find_whether_they_may_share(self, name: str, sought: str) -> bool:
         """Whether regions that no simulated events can test must be feared to share some."""
-        regions, config = self._regions, self._search.config
+        regions, config = self._regions, self._recipe.config
         if self._witnesses(name, sought):
             return False
         is_validation = config.regions[name].role == "validation"
@@ -132,7 +132,7 @@ class Overlaps:
         self, process: str, region: BinnedRegion, point: Point, within: frozenset[tuple[str, ...]]
     ) -> Booking:
         """For the unweighted events of a region that also pass one of some other selections."""
-        own = self._search.input(process, region.name, point)
+        own = self._recipe.input(process, region.name, point)
         booking = Booking(
             own._replace(weights=(), scale=1.0, within=within), self._own_edges(region)
         )
@@ -144,13 +144,13 @@ class Overlaps:
             self._cuts(None, region, point)
             for name in self._sought
             for region, point in self._regions.versions[name].items()
-            if ((data := self._search.input(None, name, point)).files, data.tree) == (files, tree)
+            if ((data := self._recipe.input(None, name, point)).files, data.tree) == (files, tree)
             and data.kind == "events"
         )
 
     def _cuts(self, process: str | None, region: BinnedRegion, point: Point) -> tuple[str, ...]:
         """A region's cuts, and its outer edges written as cuts in double precision."""
-        found = self._search.input(process, region.name, point)
+        found = self._recipe.input(process, region.name, point)
         limits = (
             f"1.0 * ({column}) {comparison} {edge!r}"
             for column, bins in zip(found.columns, region.axes, strict=True)
@@ -160,12 +160,12 @@ class Overlaps:
         return (*found.cuts, *limits)
 
     def _inputs(self, process: str | None, first: str, second: str) -> Iterator[Input]:
-        for point in (self._search.points[0], self._search.points[-1]):
-            yield from (self._search.input(process, name, point) for name in (first, second))
+        for point in (self._recipe.points[0], self._recipe.points[-1]):
+            yield from (self._recipe.input(process, name, point) for name in (first, second))
 
     def _find_witnesses(self, first: str, second: str) -> list[str]:
         """The backgrounds that two regions select, in different ways, from one table of events."""
-        config, inputs = self._search.config, partial(self._inputs, first=first, second=second)
+        config, inputs = self._recipe.config, partial(self._inputs, first=first, second=second)
         if config.data and not _are_one_table(inputs(None)):
             return []
         return [

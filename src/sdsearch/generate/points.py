@@ -11,9 +11,9 @@ from sdsearch.errors import InputError
 from sdsearch.generate.fields import number_text, percentage, sentence
 from sdsearch.generate.readers.csvfiles import read_rows
 from sdsearch.generate.schema import MAX_POINTS, Config, GridConfig
+from sdsearch.manifest import FEMTOBARNS
 from sdsearch.spelling import nearest, suggest
 
-FEMTOBARNS = {"ab": 1e-3, "fb": 1.0, "pb": 1e3, "nb": 1e6}
 CROSS_SECTION, UNCERTAINTY = "cross_section", "cross_section_uncertainty"
 _RESERVED = ("region", "sample", "systematic", "nominal")
 Row = dict[str, float | str]
@@ -51,7 +51,7 @@ def signal_points(config: Config, base: Path) -> list[Point]:
     grid = config.grid
     if grid.file:
         numeric = [*grid.coordinates, CROSS_SECTION, UNCERTAINTY]
-        lines = read_rows(base / grid.file, numeric, grid.decimal, MAX_POINTS + 1)
+        lines = read_rows(base / grid.file, numeric, grid.decimal)
         rows = {f"{base / grid.file}, line {line}": row for line, row in lines.items()}
     else:
         rows = {f"grid.points[{number}]": row for number, row in enumerate(grid.points, 1)}

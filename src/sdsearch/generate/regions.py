@@ -12,11 +12,8 @@ from sdsearch.generate.inputs import kind_of
 from sdsearch.generate.points import Point
 from sdsearch.generate.readers.events import Booking
 from sdsearch.generate.readers.reader import Reader
+from sdsearch.generate.recipe import COUNTING_EDGES, Placeholders, Recipe, blaming, place
 from sdsearch.generate.schema import MAX_BINS, AxisConfig, RegionConfig, key_of
-from sdsearch.generate.search import COUNTING_EDGES, Placeholders, Search, blaming, place
-from sdsearch.manifest import SIGNAL
-
-MAX_NUMBERS = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,25 +56,22 @@ class BinnedRegion:
 
 
 class Regions:
-    def __init__(self, search: Search, reader: Reader) -> None:
-        self._search, self._reader = search, reader
-        names = search.config.regions
+    def __init__(self, recipe: Recipe, reader: Reader) -> None:
+        self._recipe, self._reader = recipe, reader
+        names = recipe.config.regions
         self._known: dict[Hashable, BinnedRegion] = {}
-        first = {(n, p): self._first_histogram(n, p) for p in search.points for n in names}
+        first = {(n, p): self._first_histogram(n, p) for p in recipe.points for n in names}
         reader.load(dict(reversed([found for found in first.values() if found])))
         self.at: dict[Point, list[BinnedRegion]] = {}
         """In the order of the config."""
         self.versions: dict[str, dict[BinnedRegion, Point]] = {name: {} for name in names}
         """The different forms that each region takes, each with the first point that has it."""
-        bins = 0
-        for point in search.points:
+        for point in recipe.points:
             self.at[point] = [self._region(name, point, first[name, point]) for name in names]
             for region in self.at[point]:
                 self.versions[region.name].setdefault(region, point)
-                bins += region.size
-            self._check_size(bins)
         for name in names:
-            if search.config.is_patchset and self.varies(name):
+            if recipe.config.is_patchset and self.varies(name):
                 raise InputError(
                     f"regions.{name}: it depends on the signal point, but the points of a patchset "
                     "share their regions. Give it fixed edges."
@@ -90,19 +84,19 @@ class Regions:
 
     def _first_histogram(self, name: str, point: Point) -> tuple[Booking, str] | None:
         """The booking for the histogram that gives a region's bins, if the config does not."""
-        search = self._search
-        axes = search.config.regions[name].axes_at(point.mass)
-        if search.is_counting(name) or all(axis.edges for axis in axes):
+        recipe = self._recipe
+        axes = recipe.config.regions[name].axes_at(point.mass)
+        if recipe.is_counting(name) or all(axis.edges for axis in axes):
             return None
-        for process in search.config.processes_in(name):
-            if kind_of(search.keys(process, name)) == "histogram":
+        for process in recipe.config.processes_in(name):
+            if kind_of(recipe.keys(process, name)) == "histogram":
                 subject = place(key_of(process), name, point)
                 with blaming(subject):
-                    return Booking(search.input(process, name, point)), subject
+                    return Booking(recipe.input(process, name, point)), subject
         raise InputError(f"regions.{name}: it has no histogram to take bins from. Give it edges.")
 
     def _region(self, name: str, point: Point, first: tuple[Booking, str] | None) -> BinnedRegion:
-        search, table = self._search, self._search.config.regions[name]
+        recipe, table = self._recipe, self._recipe.config.regions[name]
         stored = self._reader[first[0]] if first else None
         tables = table.axes_at(point.mass)
         with blaming(place("edges", name, point)):
@@ -118,8 +112,8 @@ class Regions:
                 )
                 for index, axis in enumerate(tables)
             )
-            owners = [None] if search.config.data else search.config.backgrounds_in(name)
-            selection = tuple(search.input(owner, name, point).selection() for owner in owners)
+            owners = [None] if recipe.config.data else recipe.config.backgrounds_in(name)
+            selection = tuple(recipe.input(owner, name, point).selection() for owner in owners)
             from_input = tuple(index for index, axis in enumerate(tables) if not axis.edges)
             region = BinnedRegion(name, table, axes, from_input, selection)
             if region.size > MAX_BINS:
@@ -139,15 +133,6 @@ class Regions:
             name: " + ".join(other for other in found if found[other] == key) if key else None
             for name, key in found.items()
         }
-
-    def _check_size(self, bins: int) -> None:
-        config = self._search.config
-        processes = [SIGNAL] if config.is_patchset else config.processes
-        if bins * len(processes) * (1 + len(config.systematics)) > MAX_NUMBERS:
-            raise InputError(
-                f"bins x points x processes x systematics is above the limit of {MAX_NUMBERS:,}. "
-                "Split the points between several configs."
-            )
 
 
 def _edges(axis: AxisConfig, index: int, point: Point, stored: Binned | None) -> tuple[float, ...]:

@@ -2,15 +2,21 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WrapValidator, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    StrictFloat,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from sdsearch.generate.fields import (
     Colour,
     ConfigTable,
-    Formula,
     Label,
     Name,
-    Number,
+    NumberOrFormula,
     Percentage,
     Positive,
     Texts,
@@ -18,8 +24,9 @@ from sdsearch.generate.fields import (
     number_text,
     percentage,
 )
-from sdsearch.generate.inputs import InputKeys
-from sdsearch.manifest import SIGNAL
+from sdsearch.generate.inputs import InputKeys, Keys, overridden
+from sdsearch.generate.wildcards import RegionNames, SampleNames, matching
+from sdsearch.manifest import SIGNAL, CrossSectionUnit
 
 FORMAT_VERSION = 1
 MAX_POINTS = 1000
@@ -27,7 +34,7 @@ MAX_BINS = 10_000
 SMOOTHING_WIDTH = 1.5
 """In bins: what `smooth = true` stands for."""
 
-Edges = Annotated[tuple[Formula, ...], Field(min_length=2, max_length=MAX_BINS + 1)]
+Edges = Annotated[tuple[NumberOrFormula, ...], Field(min_length=2, max_length=MAX_BINS + 1)]
 Change = Annotated[
     InputKeys, WrapValidator(lambda v, table: table(v) if isinstance(v, dict) else percentage(v))
 ]
@@ -42,7 +49,7 @@ class Observable(ConfigTable):
     label: str = "Observable"
     unit: str = ""
     column: str | None = None
-    range: tuple[Number, Number] | None = None
+    range: tuple[StrictFloat, StrictFloat] | None = None
     plot_bins: Annotated[int, Field(ge=1, le=1000)] = 60
     plot_spacing: Literal["linear", "log"] = "linear"
 
@@ -68,17 +75,16 @@ class RegionConfig(AxisConfig):
     """A region with one axis describes that axis itself."""
 
     role: Literal["signal", "control", "validation", "discovery"]
-    edges_from_mass: dict[float, Edges] = Field(default_factory=dict)
-    axes: Annotated[list[AxisConfig], Field(max_length=3, default_factory=list)]
+    edges_from_mass: dict[float, Edges] = {}
+    axes: Annotated[list[AxisConfig], Field(max_length=3)] = []
     cuts: Texts = ()
     title: Label | None = None
     blind: bool | None = None
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        if len(self.axes) == 1 or (
-            self.axes and (self.edges or self.edges_from_mass or self.column)
-        ):
+        describes_one = self.edges or self.edges_from_mass or self.column
+        if len(self.axes) == 1 or (self.axes and describes_one):
             raise ValueError("give either two or three axes, or the edges and column of one")
         if self.blind is not None and self.is_sought_in:
             raise ValueError(f"a {self.role} region follows the top-level blind. Remove blind here")
@@ -100,13 +106,23 @@ class RegionConfig(AxisConfig):
         return self.axes or [self]
 
 
-class Data(InputKeys):
+class DataConfig(InputKeys):
     sample: str | None = None
-    per_region: dict[str, InputKeys] = Field(default_factory=dict)
+    per_region: dict[str, InputKeys] = {}
+
+    @field_validator("per_region")
+    @classmethod
+    def _expand_patterns(cls, tables: dict[str, InputKeys], info: Any) -> dict[str, InputKeys]:
+        """Where several patterns match a region, the keys of the later one win."""
+        found: dict[str, Keys] = {}
+        for pattern, keys in tables.items():
+            for region in matching([pattern], info.context["region"], "region"):
+                found[region] = overridden(found.get(region, {}), keys.given())
+        return {region: InputKeys.model_construct(**keys) for region, keys in found.items()}
 
 
-class Process(Data):
-    regions: Texts | None = None
+class Process(DataConfig):
+    regions: RegionNames | None = None
     mc_errors: Literal["shared", "shapesys", "none"] = "shared"
     allow_negative: bool = False
     label: Label | None = None
@@ -115,7 +131,7 @@ class Process(Data):
 
 class FreeFactor(ConfigTable):
     name: Name
-    regions: Texts | None = None
+    regions: RegionNames | None = None
     label: Label | None = None
     group: Name | None = None
 
@@ -126,7 +142,7 @@ class FreeFactor(ConfigTable):
 
 
 class Normfactor(FreeFactor):
-    bounds: tuple[Number, Number] | None = None
+    bounds: tuple[StrictFloat, StrictFloat] | None = None
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
@@ -136,8 +152,8 @@ class Normfactor(FreeFactor):
 
 
 class Background(Process):
-    normfactor: list[Normfactor] = Field(default_factory=list)
-    shapefactor: list[FreeFactor] = Field(default_factory=list)
+    normfactor: list[Normfactor] = []
+    shapefactor: list[FreeFactor] = []
 
     @field_validator("normfactor", "shapefactor", mode="before")
     @classmethod
@@ -150,15 +166,15 @@ class Background(Process):
 class Signal(Process):
     mc_errors: Literal["shared", "shapesys", "none"] = "shapesys"
     """In the shared term, the signal's arbitrary normalisation would set that term's width."""
-    scale_by_mass: dict[float, Positive] = Field(default_factory=dict)
+    scale_by_mass: dict[float, Positive] = {}
 
 
 class EffectKeys(ConfigTable):
-    samples: Texts = ()
-    regions: Texts | None = None
+    samples: SampleNames = ()
+    regions: RegionNames | None = None
     up: Change | None = None
     down: Change | None = None
-    envelope: list[Change] = Field(default_factory=list)
+    envelope: list[Change] = []
 
     @property
     def changes(self) -> list[InputKeys | float]:
@@ -168,14 +184,13 @@ class EffectKeys(ConfigTable):
     def check_complete(self) -> Self:
         if not self.samples:
             raise ValueError('it lacks samples. Name them, or write samples = "*" for all')
-        if bool(self.envelope) == (self.up is not None) or (
-            self.envelope and self.down is not None
-        ):
+        sides = self.up, self.down
+        if sides != (None, None) if self.envelope else self.up is None:
             raise ValueError("give up, up and down, or an envelope")
         return self
 
 
-class Effect(EffectKeys):
+class EffectConfig(EffectKeys):
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
         return self.check_complete()
@@ -186,11 +201,11 @@ class Systematic(EffectKeys):
 
     modifier: Literal["normsys", "histosys", "lumi"]
     constraint: Literal["gaussian", "uniform"] = "gaussian"
-    effects: list[Effect] = Field(default_factory=list)
+    effects: list[EffectConfig] = []
     sigma: Percentage | None = None
     names: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
     smooth: Annotated[
-        Annotated[Number, Field(gt=0, le=10)] | None, _true_means(SMOOTHING_WIDTH)
+        Annotated[StrictFloat, Field(gt=0, le=10)] | None, _true_means(SMOOTHING_WIDTH)
     ] = None
     symmetrise: Annotated[Literal["average", "maximum"] | None, _true_means("average")] = None
     split: Annotated[
@@ -221,7 +236,7 @@ class Systematic(EffectKeys):
     def is_two_sided(self) -> bool:
         return any(effect.down is not None or effect.envelope for effect in self.effects)
 
-    def effects_on(self, sample: str, region: str) -> list[Effect]:
+    def effects_on(self, sample: str, region: str) -> list[EffectConfig]:
         return [
             effect
             for effect in self.effects
@@ -236,8 +251,8 @@ class Systematic(EffectKeys):
 
 
 class MassSteps(ConfigTable):
-    start: Number
-    stop: Number
+    start: StrictFloat
+    stop: StrictFloat
     step: Positive
 
 
@@ -250,8 +265,8 @@ class GridConfig(ConfigTable):
     coordinates: Annotated[dict[Name, Coordinate], Field(min_length=1)]
     file: str | None = None
     decimal: Literal[".", ","] | None = None
-    points: list[dict[str, Formula]] = Field(default_factory=list)
-    cross_section_unit: Literal["ab", "fb", "pb", "nb"] | None = None
+    points: list[dict[str, NumberOrFormula]] = []
+    cross_section_unit: CrossSectionUnit | None = None
     patchset: bool = False
 
     @field_validator("coordinates", mode="before")
@@ -287,17 +302,17 @@ class Config(ConfigTable):
     seed: Annotated[int, Field(ge=0, lt=2**64)] = 1
     blind: Literal[True, False, "signal"] = False
     mc_stat: Literal["staterror", "poisson"] = "staterror"
-    masses: Annotated[list[Number], Field(max_length=MAX_POINTS, default_factory=list)]
+    masses: Annotated[list[StrictFloat], Field(max_length=MAX_POINTS)] = []
     grid: GridConfig | None = None
     observable: Observable = Observable()
     regions: Annotated[dict[Name, RegionConfig], Field(min_length=1)]
     defaults: InputKeys = InputKeys.model_validate({})
     backgrounds: Annotated[dict[Name, Background], Field(min_length=1)]
     signal: Signal | None = None
-    data: Data | None = None
-    systematics: dict[Name, Systematic] = Field(default_factory=dict)
-    groups: dict[Name, Texts] = Field(default_factory=dict)
-    order: Texts = ()
+    data: DataConfig | None = None
+    systematics: dict[Name, Systematic] = {}
+    groups: dict[Name, Texts] = {}
+    order: SampleNames = ()
     experiment: Experiment = Experiment()
     hepdata: HepData = HepData()
 
@@ -320,6 +335,21 @@ class Config(ConfigTable):
             raise ValueError("a mass is listed twice. Remove one")
         return masses
 
+    @field_validator("systematics")
+    @classmethod
+    def _expand_systematics(cls, tables: dict[str, Systematic]) -> dict[str, Systematic]:
+        """One for each of a table's `names`, with a sole effect moved into `effects`."""
+        found = {}
+        for title, table in tables.items():
+            if table.changes:
+                own = {key: getattr(table, key) for key in EffectKeys.model_fields}
+                table = table.model_copy(update={"effects": [EffectConfig.model_construct(**own)]})
+            for name in table.names or [title]:
+                if name in found:
+                    raise ValueError(f"{name!r} is defined twice. Remove one")
+                found[name] = table
+        return found
+
     @property
     def processes(self) -> dict[str, Process]:
         return {**self.backgrounds, **({SIGNAL: self.signal} if self.signal else {})}
@@ -327,6 +357,10 @@ class Config(ConfigTable):
     @property
     def is_patchset(self) -> bool:
         return self.grid is not None and (self.grid.patchset or len(self.grid.coordinates) > 1)
+
+    @property
+    def systematic_parameters(self) -> list[str]:
+        return [p for name, table in self.systematics.items() for p in table.parameters(name)]
 
     def processes_in(self, region: str) -> list[str]:
         return [n for n, p in self.processes.items() if p.regions is None or region in p.regions]
@@ -351,6 +385,8 @@ class Config(ConfigTable):
         ]
 
 
-def key_of(process: str | None) -> str:
-    """The table of a process, as messages name it. None stands for the data."""
+def key_of(process: str | None, systematic: str | None = None) -> str:
+    """The table of a process or its variation, as messages name it. None stands for the data."""
+    if systematic:
+        return f"systematics.{systematic}, for {process}"
     return "data" if process is None else SIGNAL if process == SIGNAL else f"backgrounds.{process}"

@@ -14,7 +14,7 @@ from sdsearch.generate.describe import axis_of
 from sdsearch.generate.inputs import Input
 from sdsearch.generate.points import Point
 from sdsearch.manifest import SIGNAL
-from sdsearch.templates import Curve, SignalCurve, SignalValues, Spectrum, StoredTemplates
+from sdsearch.templates import DensityCurve, SignalCurve, SignalValues, Spectrum, StoredTemplates
 
 DIGITS = 5
 BACKGROUND_CURVE_POINTS, SIGNAL_CURVE_POINTS = 301, 61
@@ -29,29 +29,29 @@ class _Member(NamedTuple):
 
 def stored_templates(collector: Collector, points: list[FilledPoint]) -> StoredTemplates:
     """Regions with the same inputs share a spectrum. Inputs that vary show their first point."""
-    search = collector.search
+    recipe = collector.recipe
     groups: dict[Hashable, list[_Member]] = {}
     for histograms in points:
         for channel in histograms.channels:
             region, point = channel.region, histograms.point
-            names = search.config.backgrounds_in(region.name)
-            inputs = tuple((n, search.input(n, region.name, point).selection()) for n in names)
+            names = recipe.config.backgrounds_in(region.name)
+            inputs = tuple((n, recipe.input(n, region.name, point).selection()) for n in names)
             key = (region.selection, inputs, region if len(region.axes) > 1 else None)
             if key in groups or histograms is points[0]:
                 groups.setdefault(key, []).append(_Member(point, channel))
     is_blind = any(channel.hidden.any() for p in points for channel in p.channels)
     spectra = [_spectrum(collector, members, is_blind) for members in groups.values()]
     return StoredTemplates(
-        blind=bool(search.config.blind), sampled_data=collector.has_sampled_data, spectra=spectra
+        blind=bool(recipe.config.blind), sampled_data=collector.has_sampled_data, spectra=spectra
     )
 
 
 def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> Spectrum:
-    search = collector.search
+    recipe = collector.recipe
     point, region = members[0].point, members[0].channel.region
     alike = collector.alike(region.name)
     members = [member for member in members if member.channel.region.name in alike]
-    inputs = {n: search.input(n, region.name, point) for n in members[0].channel.templates}
+    inputs = {n: recipe.input(n, region.name, point) for n in members[0].channel.templates}
     axes = region.axes if len(region.axes) > 1 else (_bins(collector, members),)
     # Signals are told apart by their masses, so those of a grid with several coordinates are not.
     signals = {
@@ -64,12 +64,12 @@ def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> S
         with suppress(InputError):  # a signal binned for its own mass alone is not drawn
             values = collector.nominal(SIGNAL, name, own).yields(axes)
             signal_values.append(SignalValues(mass=own.mass, values=rounded(values, DIGITS)))
-        if (wanted := search.input(SIGNAL, name, own)).shape:
+        if (wanted := recipe.input(SIGNAL, name, own)).shape:
             signal_curves.append(SignalCurve(mass=own.mass, **_curve(collector, wanted, None)))
     inputs.pop(SIGNAL, None)
     return Spectrum(
         name=" + ".join(dict.fromkeys(member.channel.region.name for member in members)),
-        axis=axis_of(search, region),
+        axis=axis_of(recipe, region),
         edges=region.edges if len(axes) > 1 else list(axes[0].edges),
         backgrounds={
             name: rounded(collector.nominal(name, region.name, point).yields(axes), DIGITS)
@@ -78,7 +78,7 @@ def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> S
         signals=signal_values,
         data=_data(collector, members, axes, is_blind),
         background_curves={
-            name: Curve(**_curve(collector, wanted, _subdivided(collector.plot_edges)))
+            name: DensityCurve(**_curve(collector, wanted, _subdivided(collector.plot_edges)))
             for name, wanted in inputs.items()
             if wanted.shape
         },
@@ -88,14 +88,14 @@ def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> S
 
 def _bins(collector: Collector, members: list[_Member]) -> Bins:
     """The figure's own bins where every input can be binned freely, else the regions' bins."""
-    search = collector.search
+    recipe = collector.recipe
     point, channel = members[0]
     name, column = channel.region.name, channel.region.table.column
-    owners = [*channel.templates, None] if search.config.data else [*channel.templates]
+    owners = [*channel.templates, None] if recipe.config.data else [*channel.templates]
     is_free = (
-        column in (None, search.config.observable.column)
-        and not search.is_counting(name)
-        and not any(search.input(owner, name, point).histogram for owner in owners)
+        column in (None, recipe.config.observable.column)
+        and not recipe.is_counting(name)
+        and not any(recipe.input(owner, name, point).histogram for owner in owners)
     )
     own = [member.channel.region.axes[0] for member in members]
     edges = collector.plot_edges if is_free else ()

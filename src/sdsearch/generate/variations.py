@@ -12,14 +12,15 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
+from sdsearch.formats.workspace.spec import Spec, modifier
 from sdsearch.generate.binned import ratio, rounded
-from sdsearch.generate.constraints import Json, UniformShift, modifier
-from sdsearch.generate.schema import Effect, Systematic
+from sdsearch.generate.constraints import UniformShift
+from sdsearch.generate.schema import EffectConfig, Systematic
 from sdsearch.generate.smoothing import smoothed
 
 ROUNDING = 1e-6
 """A relative change below this is only the rounding of the templates."""
-Step = Literal[
+AdjustmentKind = Literal[
     "envelope", "smoothed", "symmetrised", "split", "not split", "normalisation dropped",
     "shape pruned", "normalisation pruned", "pruned",
 ]  # fmt: skip
@@ -29,7 +30,7 @@ class Adjustment(NamedTuple):
     """What one step did to one systematic's templates for one sample in one region."""
 
     systematic: str
-    step: Step
+    step: AdjustmentKind
     sample: str
     region: str
     point: str | None
@@ -45,7 +46,7 @@ class Template:
     values: Floats
     errors: Floats
     """The MC error of each bin: the root of the sum of squared weights."""
-    modifiers: list[Json] = field(default_factory=list)
+    modifiers: list[Spec] = field(default_factory=list)
     shifts: dict[str, UniformShift] = field(default_factory=dict)
 
 
@@ -56,12 +57,12 @@ class Adjuster:
         self,
         name: str,
         systematic: Systematic,
-        effect: Effect,
+        effect: EffectConfig,
         template: Template,
         changes: Sequence[Floats | float],
     ) -> None:
         self._name, self._systematic, self._template = name, systematic, template
-        self.steps: list[tuple[Step, float]] = []
+        self.steps: list[tuple[AdjustmentKind, float]] = []
         values = template.values
         in_percent = all(isinstance(change, float) for change in changes)
         varied = [values * (1 + c) if isinstance(c, float) else c for c in changes]
@@ -112,7 +113,7 @@ class Adjuster:
         differences = np.abs([up - self._up, down - self._down]).max(axis=0)
         return float(ratio(differences, np.abs(self._nominal)).max())
 
-    def _move(self, step: Step, up: Floats, down: Floats) -> None:
+    def _move(self, step: AdjustmentKind, up: Floats, down: Floats) -> None:
         if not np.allclose([up, down], [self._up, self._down], rtol=ROUNDING, atol=0):
             self.steps.append((step, self._distance(up, down)))
         self._up, self._down = up, down
@@ -156,7 +157,7 @@ class Adjuster:
         deviations = np.abs([self._up - self._nominal, self._down - self._nominal])
         return bool(((deviations >= threshold * np.abs(self._nominal)) & (deviations > 0)).any())
 
-    def _prune(self, step: Step) -> bool:
+    def _prune(self, step: AdjustmentKind) -> bool:
         threshold = self._systematic.prune
         if threshold is None or self._has_effect(threshold):
             return False

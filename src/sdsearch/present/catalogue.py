@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from sdsearch.present import wording
 from sdsearch.present.cross_sections import CrossSections, as_built, point_scales
 from sdsearch.present.options import PublishOptions
 from sdsearch.present.regions import leading_systematics, regions_of
-from sdsearch.present.series import toy_points
+from sdsearch.present.series import settings_key, toy_points
 from sdsearch.present.slices import Slice, require_axes, scans
 from sdsearch.present.tables.fit import pulled
 from sdsearch.results.base import Result
@@ -45,7 +46,7 @@ CURVES = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class PlannedFigure:
     """A figure that is yet to be drawn, perhaps in another process."""
 
     name: str
@@ -63,8 +64,7 @@ class Entry:
     def draw(self) -> Figure:
         from sdsearch.present import plots
 
-        figure: Figure = getattr(plots, self.plot)(*self.arguments, **self.keywords)
-        return figure
+        return getattr(plots, self.plot)(*self.arguments, **self.keywords)
 
 
 class Detail(IntEnum):
@@ -81,16 +81,16 @@ class Detail(IntEnum):
 
 def of_result(
     result: Result, detail: Detail = Detail.USUAL, unit: str | None = None
-) -> list[Entry]:
+) -> list[PlannedFigure]:
     """The figures about one result."""
-    entries: list[Entry] = []
+    entries: list[PlannedFigure] = []
 
     def add(wanted: object, kind: str, what: str, plot: str, /, **keywords: Any) -> None:
         if wanted:
             name = f"{kind}_{identity(result).stem}"
             name = name if len(name) <= LONGEST_NAME else safe_name(name)
             caption = f"{wording.name(result)}: {what} ({wording.in_full(result)})"
-            entries.append(Entry(name, caption, plot, (result,), keywords, [result]))
+            entries.append(PlannedFigure(name, caption, plot, (result,), keywords, [result]))
 
     if isinstance(result, LimitResult):
         add(result.scan, "cls_scan", "CLs scan", "plot_scan")
@@ -113,29 +113,16 @@ def of_result(
         regions = regions_of(result)
         summed = regions[1:] and all(region.postfit.summed for region in regions)
         add(summed, "regions_postfit", "all regions after the fit", "plot_regions")
-        add(
-            summed and detail,
-            "regions_prefit",
-            "all regions before the fit",
-            "plot_regions",
-            postfit=False,
-        )
-        for name in (
-            [region.name for region in regions[:MOST_FIGURES]] if detail >= Detail.REGIONS else []
-        ):
-            for stage in ("prefit", "postfit"):
-                kind, what = f"region_{safe_name(name)}_{stage}", f"{name}, {stage[:-3]}-fit"
-                add(True, kind, what, "plot_yields", postfit=stage == "postfit", channel=name)
-        for name in (
-            leading_systematics(result)[:MOST_FIGURES] if detail >= Detail.SYSTEMATICS else []
-        ):
-            add(
-                True,
-                f"systematic_{safe_name(name)}",
-                f"templates of {name}",
-                "plot_systematic",
-                name=name,
-            )
+        before = "regions_prefit", "all regions before the fit", "plot_regions"
+        add(summed and detail, *before, postfit=False)
+        names = [region.name for region in regions] if detail >= Detail.REGIONS else []
+        for name, stage in product(names[:MOST_FIGURES], ("pre", "post")):
+            kind, what = f"region_{safe_name(name)}_{stage}fit", f"{name}, {stage}-fit"
+            add(True, kind, what, "plot_yields", postfit=stage == "post", channel=name)
+        names = leading_systematics(result) if detail >= Detail.SYSTEMATICS else []
+        for name in names[:MOST_FIGURES]:
+            kind = f"systematic_{safe_name(name)}"
+            add(True, kind, f"templates of {name}", "plot_systematic", name=name)
     add(isinstance(result, IntervalResult), "interval", "Feldman-Cousins interval", "plot_interval")
     add(isinstance(result, CoverageResult), "coverage", "coverage", "plot_coverage")
     add(isinstance(result, GlobalP0Result), "global_p0", "p-values", "plot_global_p0", unit=unit)
@@ -144,14 +131,14 @@ def of_result(
 
 def of_templates(
     stored: StoredTemplates, path: Path, series: Series, **keywords: Any
-) -> Iterator[Entry]:
+) -> Iterator[PlannedFigure]:
     """The built distributions in the file at `path`, whose folder `series` describes."""
     keywords |= {"sampled": stored.sampled_data, "note": ", ".join(series.phrases)}
     for spectrum in stored.spectra:
         for kind in ["densities", "templates"] if spectrum.background_curves else ["templates"]:
             name = series.file_name(f"{kind}_{spectrum.name}" if stored.spectra[1:] else kind)
             caption = ", ".join([f"{spectrum.name}: {kind}", *series.phrases])
-            yield Entry(name, caption, f"plot_{kind}", (spectrum,), keywords, file=path)
+            yield PlannedFigure(name, caption, f"plot_{kind}", (spectrum,), keywords, file=path)
 
 
 def of_scans(
@@ -159,12 +146,12 @@ def of_scans(
     options: PublishOptions | None = None,
     compare: Sequence[Result] = (),
     compare_label: str = "Alternative",
-) -> list[Entry]:
+) -> list[PlannedFigure]:
     """Curves and contours over many results."""
     options = options or PublishOptions()
     parts, others = scans(results, options.axes), scans(compare, options.axes)
     require_axes(parts, options.axes)
-    entries: list[Entry] = []
+    entries: list[PlannedFigure] = []
     for part in parts:
         first, is_curve = part.results[0], len(part.axes) == 1
         if first.command not in CURVES or (first.command == "p0" and not is_curve):
@@ -181,7 +168,7 @@ def of_scans(
             entries += _as_cross_sections(part, options.inputs, keywords)
         if plot not in ("plot_limits", "plot_contour"):
             continue
-        for other in _counterparts(part, others, first.command, _same_settings)[:1]:
+        for other in _counterparts(part, others, first.command, settings_key)[:1]:
             what = f"{caption}, compared with {compare_label},"
             overlay = {"compare": other.results, "compare_label": compare_label}
             entries.append(_entry(part, COMPARED + kind, what, plot, keywords | overlay))
@@ -192,17 +179,14 @@ def of_scans(
 
 def _as_cross_sections(
     part: Slice[Any], inputs: CrossSections | None, keywords: dict[str, Any]
-) -> Iterator[Entry]:
+) -> Iterator[PlannedFigure]:
     kind, caption, _ = CURVES[part.results[0].command]
     what = f"{caption}, as cross sections,"
-    if part.axes[1:]:
-        if _covers_an_area(part, inputs):
-            yield _entry(
-                part, f"{CROSS_SECTION}map_{kind}", what, "plot_cross_section_map", keywords
-            )
-    elif (known := inputs or as_built(part.results, part.axes[0])) and any(
-        known.scales(part.results, part.axes[0])
-    ):
+    label, *second = part.axes
+    known = None if second else inputs or as_built(part.results, label)
+    if second and _covers_an_area(part, inputs):
+        yield _entry(part, f"{CROSS_SECTION}map_{kind}", what, "plot_cross_section_map", keywords)
+    elif known and any(known.scales(part.results, label)):
         keywords = keywords | {"cross_sections": known}
         yield _entry(part, CROSS_SECTION + kind, what, "plot_cross_sections", keywords)
 
@@ -219,7 +203,7 @@ def _covers_an_area(part: Slice[Any], inputs: CrossSections | None) -> bool:
 
 def _over_cls(
     bayes: Slice[Any], parts: list[Slice[Any]], plot: str, keywords: dict[str, Any]
-) -> Iterator[Entry]:
+) -> Iterator[PlannedFigure]:
     """Bayesian limits over the CLs limits on the same files and data, at the same level."""
     first = bayes.results[0]
     label = "Bayesian" if first.prior == "flat" else f"Bayesian, {first.prior}"
@@ -234,11 +218,9 @@ def _over_cls(
             level = wording.level(cls.results[0])
             caption = f"{label} limits over CLs at {level} ({wording.method(cls.results)})"
             overlay = keywords | {"compare": bayes.results, "compare_label": label}
-            yield Entry(name, caption, plot, (cls.results,), overlay, bayes.results + cls.results)
-
-
-def _same_settings(result: Result) -> Hashable:
-    return identity(result).series.choices
+            yield PlannedFigure(
+                name, caption, plot, (cls.results,), overlay, bayes.results + cls.results
+            )
 
 
 def _same_data(result: Result) -> Hashable:
@@ -267,9 +249,11 @@ def _changes(result: Result) -> Hashable:
     return series.changes, tuple(tag for tag in series.source if tag.choice)
 
 
-def _entry(part: Slice[Any], kind: str, what: str, plot: str, keywords: dict[str, Any]) -> Entry:
+def _entry(
+    part: Slice[Any], kind: str, what: str, plot: str, keywords: dict[str, Any]
+) -> PlannedFigure:
     name = identity(part.results[0]).series.file_name(f"{kind}_{part.name}")
     level = "" if part.results[0].command == "p0" else f" at {wording.level(part.results[0])}"
     caption = f"{what} against {' and '.join(part.axes)}{level} ({wording.method(part.results)})"
     shown = [*part.results, *keywords.get("compare", ())]
-    return Entry(name, caption, plot, (part.results,), keywords, shown)
+    return PlannedFigure(name, caption, plot, (part.results,), keywords, shown)

@@ -14,8 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.tri import Triangulation
 from scipy.special import ndtr, ndtri
 
+from sdsearch.arrays import Floats
 from sdsearch.errors import UsageError
-from sdsearch.present.cross_sections import Array, CrossSections, limit_curves, theory_errors
+from sdsearch.present.cross_sections import CrossSections, limit_curves, theory_errors
 from sdsearch.present.series import UpperLimit, axes_of, coordinates, spans, values
 from sdsearch.present.slices import dimension
 from sdsearch.results.base import SIGMAS
@@ -32,18 +33,18 @@ class Surface:
 
     labels: list[str]
     mesh: Triangulation
-    limits: Array
+    limits: Floats
     """Six rows: on the data, and then the five expected ones. NaN where one is unknown."""
-    theory: Array
+    theory: Floats
     """The first of those with the signal's cross section one error lower, and one higher."""
 
-    def known(self, *rows: Array) -> Triangulation | None:
+    def known(self, *rows: Floats) -> Triangulation | None:
         """The triangles on whose corners all the rows have values."""
         mesh = self.mesh
         unknown = np.isnan(np.sum(rows, axis=0)[mesh.triangles].sum(axis=1))
         return None if unknown.all() else Triangulation(mesh.x, mesh.y, mesh.triangles, unknown)
 
-    def lines(self, row: Array) -> list[Array]:
+    def lines(self, row: Floats) -> list[Floats]:
         """The pieces of the contour of a row, each as its points (x, y) in order."""
         if (known := self.known(row)) is None or not np.nanmin(row) < 0 < np.nanmax(row):
             return []
@@ -68,7 +69,7 @@ def surface(
     return Surface(labels, Triangulation(x, y, triangles), limits, theory)
 
 
-def log_limits(results: Sequence[ScanResult]) -> Array:
+def log_limits(results: Sequence[ScanResult]) -> Floats:
     """The logarithms of each point's six limits, in a row for each kind."""
     if not (tests := [result for result in results if isinstance(result, CLsResult)]):
         limits = [result for result in results if not isinstance(result, CLsResult)]
@@ -98,16 +99,16 @@ def log_limits(results: Sequence[ScanResult]) -> Array:
     return _in_order(found)
 
 
-def _in_order(limits: Array) -> Array:
+def _in_order(limits: Floats) -> Floats:
     """Each expected limit is estimated apart, but the band's edges must not cross."""
     return np.vstack([limits[:1], np.sort(limits[1:], axis=0)])
 
 
-def _clb(tests: Sequence[CLsValues]) -> Array:
+def _clb(tests: Sequence[CLsValues]) -> Floats:
     return np.array([[test.CLb, *ndtr(SIGMAS)] for test in tests]).T
 
 
-def _from_cls(cls: Array, clb: Array, alpha: float) -> Array:
+def _from_cls(cls: Floats, clb: Floats, alpha: float) -> Floats:
     """The logarithm of the limit over the tested POI, were the measurement Gaussian.
 
     The tested signal then amounts to Φ⁻¹(CLb) − Φ⁻¹(CLs × CLb) standard deviations (Cowan et al.,
@@ -116,7 +117,7 @@ def _from_cls(cls: Array, clb: Array, alpha: float) -> Array:
     """
     clb = clb.clip(_LEAST_TAIL**0.5, _MOST_TAIL)
 
-    def size(level: Array | float) -> Array:
+    def size(level: Floats | float) -> Floats:
         tail = (np.minimum(level, _MOST_TAIL) * clb).clip(min=_LEAST_TAIL)
         return np.asarray(ndtri(clb) - ndtri(tail))
 
@@ -125,7 +126,7 @@ def _from_cls(cls: Array, clb: Array, alpha: float) -> Array:
 
 def boundary_line(
     equation: str, results: Sequence[ScanResult], mesh: Triangulation
-) -> Array | None:
+) -> Floats | None:
     """The a, b and c of a x + b y + c = 0, from an equation such as "m2 = m1 - 125".
 
     None if the boundary is parallel to this plane, as it can be with three coordinates.

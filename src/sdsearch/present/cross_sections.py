@@ -1,17 +1,17 @@
 """From limits on the POI to limits on a cross section, and the masses that they exclude."""
 
-import tomllib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, ValidationError, field_validator
 
-from sdsearch import files
+from sdsearch.arrays import Floats
 from sdsearch.errors import InputError, UsageError, refuse_if
+from sdsearch.manifest import FEMTOBARNS, CrossSectionUnit
 from sdsearch.present.series import (
     UpperLimit,
     along,
@@ -22,14 +22,10 @@ from sdsearch.present.series import (
     values,
 )
 from sdsearch.results.base import Result
-from sdsearch.versioned import refuse_newer
+from sdsearch.versioned import read_toml, refuse_newer
 
 FORMAT_VERSION = 1
-MAX_BYTES = 2**20
-_FEMTOBARNS = {"ab": 1e-3, "fb": 1.0, "pb": 1e3, "nb": 1e6}
 
-Array = NDArray[np.float64]
-_Mass = Annotated[float, Field(strict=True)]
 _Positive = Annotated[float, Field(strict=True, gt=0)]
 _Fraction = Annotated[float, Field(strict=True, gt=0, le=1)]
 _Relative = Annotated[float, Field(strict=True, ge=0, lt=1)]
@@ -43,11 +39,11 @@ class CrossSections(BaseModel):
     format_version: Literal[1] = 1
     luminosity: _Positive | None = None
     """In inverse femtobarns, whatever `unit` is."""
-    efficiency: list[tuple[_Mass, _Fraction]] | _Fraction | None = None
+    efficiency: list[tuple[StrictFloat, _Fraction]] | _Fraction | None = None
     """The fraction of the produced events that a result's signal yield counts."""
-    unit: Literal["ab", "fb", "pb", "nb"] = "fb"
-    theory: list[tuple[_Mass, _Positive]] | None = None
-    theory_uncertainty: list[tuple[_Mass, _Relative]] | _Relative | None = None
+    unit: CrossSectionUnit = "fb"
+    theory: list[tuple[StrictFloat, _Positive]] | None = None
+    theory_uncertainty: list[tuple[StrictFloat, _Relative]] | _Relative | None = None
     theory_label: str = "Theory"
     coordinate: str | None = None
     """On a grid, the coordinate that is the mass of the rows. The default is the first."""
@@ -75,11 +71,11 @@ class CrossSections(BaseModel):
         visible = self.luminosity and self.efficiency is None
         return "cross section × efficiency" if visible else "cross section"
 
-    def theory_at(self, masses: ArrayLike) -> Array:
+    def theory_at(self, masses: ArrayLike) -> Floats:
         """Interpolated in the logarithm; NaN outside the rows."""
         return np.exp(_at([(m, np.log(value)) for m, value in self.theory or []], masses))
 
-    def uncertainty_at(self, masses: ArrayLike) -> Array:
+    def uncertainty_at(self, masses: ArrayLike) -> Floats:
         return _at(self.theory_uncertainty or 0.0, masses)
 
     def scales(self, results: Sequence[UpperLimit], label: str | None) -> list[float | None]:
@@ -89,7 +85,7 @@ class CrossSections(BaseModel):
             scales = self.theory_at(masses)
         else:
             events = np.array([result.signal_yield or None for result in results], dtype=float)
-            exposure = self.luminosity * _FEMTOBARNS[self.unit]
+            exposure = self.luminosity * FEMTOBARNS[self.unit]
             scales = events / (exposure * _at(self.efficiency or 1.0, masses))
         return [float(scale) if scale > 0 else None for scale in scales]
 
@@ -112,7 +108,7 @@ def point_scales(results: Sequence[UpperLimit], inputs: CrossSections | None) ->
     return inputs.scales(results, mass_label(results, inputs))
 
 
-def theory_errors(results: Sequence[Result], inputs: CrossSections | None) -> Array:
+def theory_errors(results: Sequence[Result], inputs: CrossSections | None) -> Floats:
     """The relative uncertainty of each point's theory cross section, or NaN."""
     if inputs and inputs.theory_uncertainty and (label := mass_label(results, inputs)):
         return inputs.uncertainty_at(values(results, label))
@@ -124,16 +120,13 @@ def as_built(results: Sequence[Result], label: str) -> CrossSections | None:
     points = list(zip(values(results, label), results, strict=True))
     if not all(result.cross_section for result in results):
         return None
-    errors = [(x, r.cross_section_uncertainty or 0.0) for x, r in points]
-    return CrossSections(
-        theory=[(x, result.cross_section or 0.0) for x, result in points],
-        theory_uncertainty=errors
-        if all(e < 1 for _, e in errors) and any(e for _, e in errors)
-        else None,
-    )
+    theory = [(x, result.cross_section or 0.0) for x, result in points]
+    errors = [(x, result.cross_section_uncertainty or 0.0) for x, result in points]
+    is_known = 0 < max(error for _, error in errors) < 1
+    return CrossSections(theory=theory, theory_uncertainty=errors if is_known else None)
 
 
-def _at(rows: list[tuple[float, float]] | float, masses: ArrayLike) -> Array:
+def _at(rows: list[tuple[float, float]] | float, masses: ArrayLike) -> Floats:
     masses = np.asarray(masses, dtype=float)
     if not isinstance(rows, list):
         return np.full(masses.shape, rows)
@@ -166,13 +159,7 @@ def read_cross_sections(
 
 
 def _parsed(path: Path) -> dict[str, Any]:
-    try:
-        content = tomllib.loads(files.decode(files.read_bytes(path, MAX_BYTES), str(path)))
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{path}: not valid TOML: {error}. Write lines such as luminosity = 139.0 and "
-            "theory = [[500, 12.5], [600, 4.8]]."
-        ) from error
+    content = read_toml(path)
     refuse_newer(path, content, FORMAT_VERSION)
     if "theory" in content and "unit" not in content:
         raise InputError(f'{path}: the theory has no unit. Add unit = "fb" or unit = "pb".')
@@ -203,7 +190,7 @@ class MassRange:
     high_is_crossing: bool
 
 
-def limit_curves(results: Sequence[UpperLimit], scales: Sequence[float | None]) -> Array:
+def limit_curves(results: Sequence[UpperLimit], scales: Sequence[float | None]) -> Floats:
     """Six rows, observed and then expected, with NaN for what is unknown."""
     limits = np.array([six_limits(result) for result in results], dtype=float)
     return limits.T * np.array(scales, dtype=float)
@@ -223,7 +210,7 @@ def excluded_masses(
     return found
 
 
-def _negative_ranges(x: Array, y: Array) -> list[MassRange]:
+def _negative_ranges(x: Floats, y: Floats) -> list[MassRange]:
     x, y = np.pad(x, 1), np.pad(y, 1, constant_values=np.nan)
 
     def end(inside: int, outside: int) -> tuple[float, bool]:

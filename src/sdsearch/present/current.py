@@ -14,11 +14,11 @@ from sdsearch.present.series import UpperLimit, families, grouped
 from sdsearch.present.tables.build import tables_of
 from sdsearch.present.tables.cross_sections import cross_section_tables
 from sdsearch.present.tables.model import Table
-from sdsearch.present.wording import some_of
 from sdsearch.results.base import InputFile, Result
 from sdsearch.results.discovery import DiscoveryResult
 from sdsearch.results.identity import MODEL_ROLES, arguments, changed_fields, identity
 from sdsearch.results.store import ResultStore, Stale, StoredResults
+from sdsearch.spelling import some_of
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from functools import cache
 from pathlib import Path
 
 from sdsearch.errors import InputError, UsageError
+from sdsearch.manifest import manifest_in
 from sdsearch.present import catalogue
-from sdsearch.present.built import manifest_in
-from sdsearch.present.catalogue import Detail, Entry
+from sdsearch.present.catalogue import Detail, PlannedFigure
 from sdsearch.present.current import CurrentResults, current_results
 from sdsearch.present.gallery import FEW, FOLDER
 from sdsearch.present.options import PlotOptions
@@ -18,7 +18,7 @@ from sdsearch.templates import TEMPLATES_FILE, read_templates
 from sdsearch.writer import file_digest
 
 
-def figures_of(current: CurrentResults, options: PlotOptions, brief: bool) -> list[Entry]:
+def figures_of(current: CurrentResults, options: PlotOptions, brief: bool) -> list[PlannedFigure]:
     """Adds to the messages of `current`. If `brief`, a long scan has no figures per point."""
     others: list[Result] = []
     if options.compare:
@@ -70,7 +70,7 @@ def _chosen(
     ]
 
 
-def _spectra(current: CurrentResults, options: PlotOptions) -> list[Entry]:
+def _spectra(current: CurrentResults, options: PlotOptions) -> list[PlannedFigure]:
     """The built distributions, unless the results are all about other workspaces."""
     directory = Path(options.workspace_dir)
     paths = {source.path for result in current.results for source in result.provenance.inputs}

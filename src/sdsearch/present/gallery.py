@@ -8,7 +8,7 @@ from sdsearch.execution.processes import in_processes
 from sdsearch.execution.progress import Progress
 from sdsearch.execution.workers import available_cores
 from sdsearch.present import catalogue
-from sdsearch.present.catalogue import Detail, Entry
+from sdsearch.present.catalogue import Detail, PlannedFigure
 from sdsearch.present.current import CurrentResults, current_results
 from sdsearch.present.options import PublishOptions
 from sdsearch.present.series import distinct
@@ -39,7 +39,7 @@ def draw_new(store: ResultStore, results: Sequence[Result], jobs: int | None) ->
 
 
 def write_figures(
-    current: CurrentResults, entries: Sequence[Entry], options: PublishOptions
+    current: CurrentResults, entries: Sequence[PlannedFigure], options: PublishOptions
 ) -> list[Path]:
     paths, outputs = [], current.store.outputs
     names = distinct(entry.name for entry in entries)
@@ -55,7 +55,7 @@ def write_figures(
 
 
 def render(
-    entries: Sequence[Entry],
+    entries: Sequence[PlannedFigure],
     formats: Sequence[str],
     jobs: int | None = None,
     progress: bool = False,
@@ -71,7 +71,7 @@ def render(
     return Progress(progress).over(images, "Drawing", len(entries), "figures")
 
 
-def _files(entry: Entry, formats: Sequence[str], dpi: int) -> list[bytes]:
+def _files(entry: PlannedFigure, formats: Sequence[str], dpi: int) -> list[bytes]:
     from sdsearch.present.figures.canvas import rendered
 
     figure, images = entry.draw(), []

@@ -13,7 +13,7 @@ from sdsearch.files import printable
 from sdsearch.manifest import Presentation
 from sdsearch.present import catalogue, likelihoods
 from sdsearch.present.built import built
-from sdsearch.present.catalogue import Entry
+from sdsearch.present.catalogue import PlannedFigure
 from sdsearch.present.current import CurrentResults
 from sdsearch.present.gallery import FEW, render
 from sdsearch.present.labels import Labelled, checked_label
@@ -110,7 +110,7 @@ def _figures(
     return [(entry.name, pngs[entry.name]) if entry else None for entry in shown]
 
 
-def _illustrates(entry: Entry, table: Table) -> bool:
+def _illustrates(entry: PlannedFigure, table: Table) -> bool:
     if not set(map(id, entry.results)) <= set(map(id, table.results)):
         return False
     if table.kind.startswith("contour_"):
@@ -131,10 +131,7 @@ def _thumbnail(png: bytes) -> bytes:
 
 
 def _keywords(presentation: Presentation) -> dict[str, list[Any]]:
-    """HEPData's centre-of-mass energies are in GeV."""
-    energies = [1000 * presentation.energy] if presentation.energy else []
-    given: dict[str, Any] = {"cmenergies": energies, "reactions": presentation.reactions}
-    given |= presentation.keywords
+    given: dict[str, Any] = {"reactions": presentation.reactions, **presentation.keywords}
     return {name: list(values) for name, values in given.items() if values}
 
 

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Self
 
 from sdsearch.files import printable
-from sdsearch.manifest import Presentation
+from sdsearch.manifest import Presentation, mathtext_fault
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +31,7 @@ def checked_label(label: str) -> str:
     That is a part of TeX which reads and runs nothing, so it can also go into a LaTeX table.
     """
     label = printable(label)
-    if "$" in label:
-        from matplotlib.mathtext import MathTextParser
-
-        try:
-            MathTextParser("path").parse(label)
-        except (ValueError, RecursionError) as error:
-            reason = str(error).strip().splitlines()[-1]
-            log.warning("The label '%s' is shown as text, as it is not mathtext: %s", label, reason)
-            return label.replace("$", r"\$")
+    if reason := mathtext_fault(label):
+        log.warning("The label '%s' is shown as text, as it is not mathtext: %s", label, reason)
+        return label.replace("$", r"\$")
     return label

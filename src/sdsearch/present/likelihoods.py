@@ -14,7 +14,7 @@ from pathlib import Path
 from sdsearch import files
 from sdsearch.errors import InputError
 from sdsearch.formats.archives import read_file
-from sdsearch.formats.workspace.measurement import marks_in
+from sdsearch.formats.workspace.marks import marks_in
 from sdsearch.present import wording
 from sdsearch.present.built import built
 from sdsearch.results.base import InputFile, Result

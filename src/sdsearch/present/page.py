@@ -1,15 +1,16 @@
 """The report: one HTML page that needs no other file."""
 
 from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from sdsearch.present.catalogue import CROSS_SECTION, Entry
+from sdsearch.present.catalogue import CROSS_SECTION, PlannedFigure
 from sdsearch.present.current import CurrentResults
 from sdsearch.present.markup import environment
 from sdsearch.present.series import families
 from sdsearch.present.tables.build import notes_of, tables_of
-from sdsearch.present.tables.model import Column, Table
+from sdsearch.present.tables.model import Table, columns_of
 from sdsearch.results.base import Result
 from sdsearch.results.identity import identity, project_path
 from sdsearch.version import __version__
@@ -31,43 +32,37 @@ SECTIONS = {
 
 def page(
     current: CurrentResults,
-    figures: Iterable[tuple[Entry, bytes]],
+    figures: Iterable[tuple[PlannedFigure, bytes]],
     cross_sections: list[Table],
     title: str,
     unit: str | None,
 ) -> str:
-    sections: dict[str, dict[str, list[object]]] = {
-        key: {"tables": [], "figures": [], "notes": []} for key in SECTIONS
-    }
+    sections: dict[str, dict[str, list[object]]] = {key: defaultdict(list) for key in SECTIONS}
     sections["cross-sections"]["tables"] += cross_sections
-    for family in families(current.results):
+    for family in (grouped := families(current.results)):
         sections[family[0].command]["tables"] += tables_of(family, unit)
         sections[family[0].command]["notes"] += notes_of(family)
     for entry, png in figures:
         key = entry.results[0].command if entry.results else "inputs"
-        image = b64encode(png).decode()
-        sections["cross-sections" if entry.name.startswith(CROSS_SECTION) else key][
-            "figures"
-        ].append({"caption": entry.caption, "image": image})
-    return (
-        environment()
-        .get_template("report.html")
-        .render(
-            title=title,
-            version=__version__,
-            date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-            messages=current.messages,
-            names=SECTIONS,
-            sections={key: parts for key, parts in sections.items() if any(parts.values())},
-            provenance=_provenance([r for family in families(current.results) for r in family]),
+        key = "cross-sections" if entry.name.startswith(CROSS_SECTION) else key
+        sections[key]["figures"].append(
+            {"caption": entry.caption, "image": b64encode(png).decode()}
         )
+    template = environment().get_template("report.html")
+    return template.render(
+        title=title,
+        version=__version__,
+        date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        messages=current.messages,
+        names=SECTIONS,
+        sections={key: parts for key, parts in sections.items() if any(parts.values())},
+        provenance=_provenance([result for family in grouped for result in family]),
     )
 
 
 def _provenance(results: Sequence[Result]) -> list[Table]:
     def table(title: str, labels: list[str], rows: Iterable[tuple[str, ...]]) -> Table:
-        cells = list(zip(*dict.fromkeys(rows), strict=True))
-        return Table("", title, [Column(*pair) for pair in zip(labels, cells, strict=False)])
+        return Table("", title, columns_of(labels, dict.fromkeys(rows)))
 
     def listed(pairs: Iterable[tuple[str, object]]) -> str:
         return ", ".join(f"{key}={value}" for key, value in pairs if value not in (None, (), {}))
@@ -90,4 +85,4 @@ def _provenance(results: Sequence[Result]) -> list[Table]:
         table("Models", ["Name", "Measurement", "POI", "Workspace digest"], models),
         table("Input files, unchanged since they were used", ["Path", "Role", "SHA-256"], inputs),
     ]
-    return [table for table in tables if table.columns]
+    return [table for table in tables if table.columns[0].cells]

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from sdsearch.manifest import BinnedAxis
 from sdsearch.present.built import Built, built
-from sdsearch.present.wording import some_of
 from sdsearch.results.diagnostics import ChannelYields, FitResult
+from sdsearch.spelling import some_of
 
 
 def regions_of(result: FitResult) -> list[ChannelYields]:

@@ -11,6 +11,7 @@ from sdsearch.results.base import Result, each_of
 from sdsearch.results.bayes import BayesResult
 from sdsearch.results.frequentist import CLsResult, LimitResult, ScanPoint
 from sdsearch.results.identity import identity
+from sdsearch.spelling import claim
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
@@ -53,20 +54,19 @@ def settings_key(result: Result) -> Hashable:
     return result.command, identity(result).series.choices
 
 
-def family_key(result: Result) -> Hashable:
-    """Equal for the points of one patchset, or the files of one folder, asked the same."""
-    return result.command, identity(result).series
-
-
 def families(results: Iterable[R]) -> list[list[R]]:
-    """The results that share a table, each family in order of its coordinates."""
+    """The results that share a table, each family in order of its coordinates.
+
+    A family is the points of one patchset, or the files of one folder, with the same settings.
+    The family with the fewest departures from the defaults comes first.
+    """
 
     def departures(group: list[R]) -> int:
         series = identity(group[0]).series
         return len(series.changes + series.source + series.choices)
 
-    groups = sorted(grouped(results, family_key), key=departures)
-    return [sorted(group, key=_position) for group in groups]
+    groups = grouped(results, lambda result: (result.command, identity(result).series))
+    return [sorted(group, key=_position) for group in sorted(groups, key=departures)]
 
 
 def _position(result: Result) -> list[tuple[bool, float | str]]:
@@ -122,8 +122,9 @@ def spans(results: Sequence[Result], labels: Sequence[str]) -> bool:
     return numeric and len(set(points)) == len(points)
 
 
-def along(results: Sequence[R], label: str | None = None) -> tuple[str, list[float], list[R]]:
+def along(results: Iterable[R], label: str | None = None) -> tuple[str, list[float], list[R]]:
     """A curve's coordinate, its values in rising order, and the results in that order."""
+    results = list(results)
     (label,) = axes_of(results, 1, [label] if label else [])
     ordered = sorted(results, key=lambda result: values([result], label))
     return label, values(ordered, label), ordered
@@ -132,9 +133,4 @@ def along(results: Sequence[R], label: str | None = None) -> tuple[str, list[flo
 def distinct(names: Iterable[str]) -> list[str]:
     """Names, numbered where they would collide on a file system that ignores case."""
     taken: set[str] = set()
-    found = []
-    for name in names:
-        candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
-        found.append(next(c for c in candidates if c.casefold() not in taken))
-        taken.add(found[-1].casefold())
-    return found
+    return [claim(name, taken, str.casefold) for name in names]

@@ -1,24 +1,20 @@
 """Tables on the terminal. A table too wide for it continues below; no number is ever cut."""
 
+import shutil
 import sys
 from collections.abc import Sequence
 
-from rich import box
-from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
+import click
 
 from sdsearch.files import printable
 from sdsearch.present.series import UpperLimit, grouped, settings_key
 from sdsearch.present.tables.build import notes_of, tables_of
-from sdsearch.present.tables.model import Column, Table, text
+from sdsearch.present.tables.layout import GAP, aligned, in_parts, width_of
+from sdsearch.present.tables.model import Cell, Table, text
 from sdsearch.present.tables.summary import single_limit_table
 from sdsearch.results.base import Result
 
 MOST_ROWS = 20
-_GAP = 2
-_UNLIMITED = 10**6
 
 
 def show(results: Sequence[Result]) -> None:
@@ -42,20 +38,18 @@ def tell(message: str) -> None:
 
 def print_table(table: Table, width: int | None = None) -> None:
     """`width` defaults to the terminal's. In a pipe or a file, each row is one line."""
-    width = width or (Console().width if sys.stdout.isatty() else _UNLIMITED)
-    console = Console(width=_UNLIMITED, highlight=False)
-
-    def line(content: str, style: str = "") -> None:
-        console.print(Text(_encodable(printable(content)), style))
-
-    line(table.title, "bold")
+    width = width or (shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize)
     columns = [column for column in table.columns if column.role != "coordinate"]
-    compact = sum(_width(c, False) for c in columns if c.role != "bookkeeping") > width
-    for block in _blocks(columns, width, compact):
-        console.print(_rich(block, compact))
-    for note in table.notes:
-        line(note)
-    console.print()
+    compact = sum(width_of(column) for column in columns if column.role != "bookkeeping") > width
+
+    def shown(cell: Cell) -> str:
+        return _encodable(text(cell, compact))
+
+    lines = [click.style(shown(table.title), bold=True)]
+    for part in in_parts(columns, width + GAP, shown):
+        headings, *rows = aligned(part, shown)
+        lines += [click.style(headings, bold=True), shown("─" * len(headings)), *rows]
+    click.echo("\n".join([*lines, *map(shown, table.notes), ""]))
 
 
 def _encodable(content: str) -> str:
@@ -63,36 +57,6 @@ def _encodable(content: str) -> str:
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     if encoding.lower().startswith("utf"):
         return content
-    plain = {"±": "+-", "−": "-", "–": "-", "σ": " sigma", "χ": "chi", "²": "2"}
+    plain = {"±": "+-", "−": "-", "–": "-", "─": "-", "σ": " sigma", "χ": "chi", "²": "2"}
     content = content.translate(str.maketrans(plain))
     return content.encode(encoding, "backslashreplace").decode(encoding)
-
-
-def _width(column: Column, compact: bool) -> int:
-    texts = [column.heading, *(text(cell, compact) for cell in column.cells)]
-    return max(cell_len(_encodable(content)) for content in texts) + _GAP
-
-
-def _blocks(columns: list[Column], width: int, compact: bool) -> list[list[Column]]:
-    """Groups of columns that fit, each led by the names."""
-    names = [column for column in columns if column.role == "name"]
-    room = width + _GAP - sum(_width(column, compact) for column in names)
-    blocks: list[list[Column]] = []
-    left = 0
-    for column in columns[len(names) :]:
-        if _width(column, compact) > left:
-            blocks.append(list(names))
-            left = room
-        blocks[-1].append(column)
-        left -= _width(column, compact)
-    return blocks
-
-
-def _rich(columns: list[Column], compact: bool) -> RichTable:
-    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for column in columns:
-        heading = Text(_encodable(column.heading))
-        table.add_column(heading, justify="left" if column.is_text else "right", no_wrap=True)
-    for row in zip(*(column.cells for column in columns), strict=True):
-        table.add_row(*(Text(_encodable(text(cell, compact))) for cell in row))
-    return table

@@ -8,6 +8,7 @@ from sdsearch.present import wording
 from sdsearch.present.series import UpperLimit
 from sdsearch.present.tables.build import tables_of
 from sdsearch.present.tables.formats import plain_columns
+from sdsearch.present.tables.layout import aligned
 from sdsearch.present.tables.model import Table, text
 from sdsearch.present.tables.summary import single_limit_table
 from sdsearch.results.base import Result
@@ -51,10 +52,7 @@ def _rows(table: Table) -> list[str]:
     if len(table.columns[0].cells) == 1 and table.columns[0].label == "Name":
         pairs = [f"{column.heading} {text(column.cells[0])}" for column in table.columns[1:]]
         return ["; ".join(pairs[start : start + 3]) for start in range(0, len(pairs), 3)]
-    rows = [[column.heading for column in table.columns], *table.text_rows()[:TEXT_ROWS]]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return lines + table.notes[:1]
+    return [line.rstrip() for line in aligned(table.columns)[: 1 + TEXT_ROWS]] + table.notes[:1]
 
 
 def as_html(result: Result) -> str:

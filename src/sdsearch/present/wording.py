@@ -81,6 +81,10 @@ def level(result: Result) -> str:
     return f"{100 * result.provenance.settings.cl:.10g}% {kind}"
 
 
+def limit_kind(result: Result) -> str:
+    return "Bayesian" if isinstance(result, BayesResult) else "CLs"
+
+
 def poi(results: Sequence[Result]) -> str:
     names = {result.poi for result in results}
     return names.pop() if len(names) == 1 else "POI"
@@ -135,8 +139,3 @@ def unit_of(label: str, unit: str | None, result: Result) -> str:
 
 def with_unit(label: str, unit: str) -> str:
     return f"{label} [{unit}]" if unit else label
-
-
-def some_of(names: Sequence[str], most: int = 4) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

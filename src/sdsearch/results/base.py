@@ -8,6 +8,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from sdsearch.errors import UsageError, for_caller
 from sdsearch.settings import Settings
+from sdsearch.spelling import suggest
 
 SIGMAS = (-2, -1, 0, 1, 2)
 """The order of every five-value band."""
@@ -23,7 +24,7 @@ Notes = list[Annotated[str, AfterValidator(for_caller)]]
 class Record(BaseModel):
     """Immutable, and never NaN or infinite."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class _HasName(Protocol):
@@ -47,10 +48,7 @@ class ByName(list[N]):
         for item in self:
             if item.name == key:
                 return item
-        from difflib import get_close_matches
-
-        closest = get_close_matches(key, [item.name for item in self], cutoff=0)
-        raise KeyError(f"Nothing is called {key!r}. The closest names are {closest}.")
+        raise KeyError(f"Nothing is called {key!r}. {suggest(key, (item.name for item in self))}")
 
     def __contains__(self, key: object) -> bool:
         return any(key in (item, item.name) for item in self)

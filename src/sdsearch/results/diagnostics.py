@@ -3,9 +3,6 @@
 A field with a default may be missing from a result that version 0.1.0 stored.
 """
 
-# Pydantic copies a mutable default for each record.
-# ruff: noqa: RUF012
-
 from typing import Literal
 
 from sdsearch.results.base import ByName, Record, Result

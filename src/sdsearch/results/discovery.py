@@ -3,10 +3,10 @@
 from typing import Literal
 
 from sdsearch.results.base import Band, Limits, Result
-from sdsearch.results.frequentist import PValue
+from sdsearch.results.frequentist import MeasuredP0
 
 
-class DiscoveryResult(Result, Limits, PValue):
+class DiscoveryResult(Result, Limits, MeasuredP0):
     """`observed` and `expected` are S95: upper limits on the signal events in the region."""
 
     command: Literal["discovery"] = "discovery"
@@ -27,6 +27,3 @@ class DiscoveryResult(Result, Limits, PValue):
     """The observed S95 over the luminosity, in femtobarns."""
     CLb: float
     """At the observed limit."""
-    p0_error: float | None
-    upper_bound: bool = False
-    """No toy reached the tail: p0 is a 95 % upper bound, and the significance a lower one."""

@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-from pydantic import Field
-
 from sdsearch.results.base import Band, Histogram, Limits, Record, Result
 
 
@@ -25,7 +23,7 @@ class ScanPoint(Record):
     CLb: float
     CLs_obs_error: float | None = None
     upper_bound: bool = False
-    CLs_exp_bound: list[bool] = Field(default=[False] * 5)
+    CLs_exp_bound: list[bool] = [False] * 5
     """Which expected values are 95 % upper bounds, as no s+b toy reached their tail."""
     toys_sb: int = 0
     toys_b: int = 0
@@ -50,7 +48,7 @@ class CLsResult(Result, CLsValues):
     command: Literal["cls"] = "cls"
     CLs_obs_error: float
     CLs_exp_error: list[float]
-    CLs_exp_bound: list[bool] = Field(default=[False] * 5)
+    CLs_exp_bound: list[bool] = [False] * 5
     """Which expected values are 95 % upper bounds, as no s+b toy reached their tail."""
     upper_bound: bool = False
     """No s+b toy reached the tail, so CLs_obs and CLsb are 95 % upper bounds."""
@@ -67,31 +65,30 @@ class PValue(Record):
     """The one-sided Gaussian equivalent of p0, and 0 for p0 of a half or more."""
 
 
-class P0Result(Result, PValue):
-    command: Literal["p0"] = "p0"
-    p0_error: float | None
+class MeasuredP0(PValue):
+    p0_error: float | None = None
     significance_error: float | None = None
     upper_bound: bool = False
     """No toy reached the tail: p0 is a 95 % upper bound, and the significance a lower one."""
+
+
+class P0Result(Result, MeasuredP0):
+    command: Literal["p0"] = "p0"
     q0_obs: float
     mu_hat: float
     asymptotic: PValue | None = None
 
 
-class LocalP0(PValue):
+class LocalP0(MeasuredP0):
     name: str
     mass: float | None
     q0_obs: float
-    upper_bound: bool = False
 
 
-class GlobalP0Result(Result, PValue):
+class GlobalP0Result(Result, MeasuredP0):
     """p0 and significance are the look-elsewhere corrected ones."""
 
     command: Literal["global-p0"] = "global-p0"
-    p0_error: float | None
-    significance_error: float | None = None
-    upper_bound: bool = False
     most_significant: str
     trials_factor: float | None
     local: list[LocalP0]

@@ -13,15 +13,15 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, overload
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from sdsearch import files
 from sdsearch.errors import InputError
 from sdsearch.results import migration
 from sdsearch.results.base import InputFile, Result, each_of
 from sdsearch.results.identity import BUILD_FOLDER, Identity, Series, identity
-from sdsearch.results.manifest_facts import ManifestFacts
-from sdsearch.versioned import NewerFormatError, read_versioned
+from sdsearch.results.manifest_facts import changed_fact, manifest_facts
+from sdsearch.versioned import NewerFormatError, read_versioned, to_json
 from sdsearch.writer import RECEIPTS, Output, OutputDirectory, Written, file_digest
 
 SCHEMA_VERSION = 1
@@ -62,20 +62,11 @@ class StoredResults:
     """The path and digest of each current result's file, by the `id` of the result."""
 
 
-def document(results: Iterable[Result]) -> str:
-    """Strict JSON, indented, with each list of numbers on one line."""
-    entries = [result.model_dump(mode="json") for result in results]
-    return _layout({"schema_version": SCHEMA_VERSION, "results": entries}, "") + "\n"
-
-
-def _layout(value: Any, indent: str) -> str:
-    inner = indent + "  "
-    if isinstance(value, dict) and value:
-        lines = (f"{inner}{json.dumps(k)}: {_layout(v, inner)}" for k, v in value.items())
-        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(value, list) and value and isinstance(value[0], dict | list):
-        return "[\n" + ",\n".join(inner + _layout(v, inner) for v in value) + f"\n{indent}]"
-    return json.dumps(value, allow_nan=False)
+def document(results: Iterable[BaseModel | dict[str, Any]], **more: Any) -> str:
+    """What `--json` prints, and what a stored file holds."""
+    entries = [r.model_dump(mode="json") if isinstance(r, BaseModel) else r for r in results]
+    content = {"schema_version": SCHEMA_VERSION, "results": entries, **more}
+    return to_json(content, ensure_ascii=True)
 
 
 def _typed(entry: Any) -> Result:
@@ -86,6 +77,8 @@ def _typed(entry: Any) -> Result:
 
 
 class _Document(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     schema_version: int
     results: list[Annotated[Result, BeforeValidator(_typed)]]
 
@@ -154,38 +147,34 @@ class ResultStore:
         if not self._project_file.exists():
             if inherited := [name for name in self._names() if self._is_inherited(name)]:
                 migration.adopt_outputs(outputs, inherited)
-            relative = Path(os.path.relpath(self.project, self._root)).as_posix()
-            files.write_atomic(self._project_file, relative + "\n")
+            files.write_atomic(self._project_file, _relative(self.project, self._root) + "\n")
         return outputs
 
-    def name_of(self, path: Path) -> str:
+    def name_of(self, path: Path | str) -> str:
         """A file as receipts name it: from this directory, even if it lies outside."""
-        return Path(os.path.relpath(path.parent.resolve() / path.name, self._root)).as_posix()
+        return _relative(Path(path).parent.resolve() / Path(path).name, self._root)
 
     def placed(self, result: R) -> R:
         """The result with the identity that it has in this directory."""
-        return _with_inputs(result, self._placed)
+
+        def from_project(path: str) -> str | None:
+            return None if (found := self.project_path(Path(path))) == path else found
+
+        return _with_paths(result, "project_path", from_project)
 
     def project_path(self, path: Path) -> str:
         folder = path.parent.resolve()
         if folder == (self.project / BUILD_FOLDER).resolve():  # It may be a symbolic link.
             return f"{BUILD_FOLDER}/{path.name}"
-        return Path(os.path.relpath(folder / path.name, self.project)).as_posix()
-
-    def _placed(self, source: InputFile) -> dict[str, Any]:
-        path = self.project_path(Path(source.path))
-        return {"project_path": None if path == source.path else path}
+        return _relative(folder / path.name, self.project)
 
     def save(self, result: Result) -> Path:
-        def from_root(source: InputFile) -> dict[str, Any]:
-            return {"path": self.name_of(Path(source.path))}
-
         def holds_same_question(path: Path) -> bool:
             return set(self._questions(self.name_of(path))) == {question}
 
         question = identity(self.placed(result))
         name = f"{result.command}/{question.stem}.json"
-        content = document([_with_inputs(result, from_root)]).encode()
+        content = document([_with_paths(result, "path", self.name_of)]).encode()
         is_new = not (self.path / name).exists()
         path = self.outputs.write(name, Output(content, {}), may_replace=holds_same_question)
         digest = files.text_digest(content)
@@ -239,7 +228,7 @@ class ResultStore:
 
     def load(self, commands: Iterable[str] = ()) -> StoredResults:
         """The results of the commands, or of all."""
-        stored, digest, facts = StoredResults([], []), cache(_input_digest), ManifestFacts()
+        stored, digest, facts = StoredResults([], []), cache(_input_digest), cache(manifest_facts)
         changes_counts = cache(migration.changes_counts)
         answers: dict[Identity, list[tuple[str, Result, str | None]]] = defaultdict(list)
         digests = {}
@@ -276,15 +265,15 @@ class ResultStore:
         return edited, self._is_inherited(name), -(self.path / name).stat().st_mtime
 
     def _names(self, commands: Iterable[str] = ()) -> Iterator[str]:
-        for command in commands or _in_order(result_types()):
+        limits_first = sorted(result_types(), key=lambda command: (command != "limits", command))
+        for command in commands or limits_first:
             paths = sorted((self.path / command).glob("[!.]*.json"))
             yield from (f"{command}/{path.name}" for path in paths if path.is_file())
 
     def _read(self, path: Path) -> list[Result]:
-        def from_here(source: InputFile) -> dict[str, Any]:
-            return {"path": Path(os.path.relpath(self._root / source.path)).as_posix()}
-
-        return [self.placed(_with_inputs(result, from_here)) for result in read(path)]
+        """With the paths of their inputs from the working directory."""
+        moved = (_with_paths(r, "path", lambda p: _relative(self._root / p)) for r in read(path))
+        return list(map(self.placed, moved))
 
     def _is_inherited(self, name: str) -> bool:
         with suppress(InputError):
@@ -292,14 +281,14 @@ class ResultStore:
         return False
 
 
-def _in_order(commands: Iterable[str]) -> list[str]:
-    """Limits lead any listing."""
-    return sorted(commands, key=lambda command: (command != "limits", command))
+def _relative(path: Path, start: Path = Path()) -> str:
+    return Path(os.path.relpath(path, start)).as_posix()
 
 
-def _with_inputs(result: R, change: Callable[[InputFile], dict[str, Any]]) -> R:
+def _with_paths(result: R, field: str, convert: Callable[[str], str | None]) -> R:
+    """The result with a field of each input file set to `convert` of that file's path."""
     inputs = [
-        source.model_copy(update=change(source)) if source.path else source
+        source.model_copy(update={field: convert(source.path)}) if source.path else source
         for source in result.provenance.inputs
     ]
     provenance = result.provenance.model_copy(update={"inputs": inputs})
@@ -315,11 +304,13 @@ def _input_digest(path: Path) -> str | None:
 
 
 def _staleness(
-    result: Result, digest: Callable[[Path], str | None], facts: ManifestFacts
+    result: Result,
+    digest: Callable[[Path], str | None],
+    facts: Callable[[InputFile], dict[str, str]],
 ) -> str | None:
     for source in result.provenance.inputs:
         if source.path and (found := digest(Path(source.path))) != source.sha256:
             return f"{source.path} {'has changed' if found else 'is missing or unreadable'}"
-        if change := facts.change(source, result.command):
+        if change := changed_fact(source, facts(source), result.command):
             return change
     return None

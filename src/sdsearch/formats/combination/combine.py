@@ -12,17 +12,17 @@ from sdsearch.errors import InputError, refuse_if
 from sdsearch.files import text_digest, write_atomic
 from sdsearch.formats.combination.grids import match_points, patchset_of
 from sdsearch.formats.combination.joining import join
-from sdsearch.formats.combination.naming import Part, config_of, name_channels, name_parameters
+from sdsearch.formats.combination.naming import Part, name_channels, name_parameters
 from sdsearch.formats.datacard.reading import is_datacard
 from sdsearch.formats.document import Document, parse_json, path_of, read_source
 from sdsearch.formats.load import load
 from sdsearch.formats.loaded import Workspace
-from sdsearch.formats.locate import named_sources
-from sdsearch.formats.question import Question, ask
+from sdsearch.formats.locate import distinct_names
+from sdsearch.formats.purpose import Purpose, prepared
 from sdsearch.formats.workspace.loading import WorkspaceReader
 from sdsearch.formats.workspace.patchset import PatchPoint, Patchset
 from sdsearch.formats.workspace.poisson_terms import without_idle_terms
-from sdsearch.formats.workspace.reading import Spec
+from sdsearch.formats.workspace.spec import Spec, config_of
 from sdsearch.spelling import listing
 from sdsearch.writer import file_digest
 
@@ -64,7 +64,7 @@ def combine_sources(
     columns = dict(zip(grids, zip(*matched, strict=True), strict=True))
     choices = zip(
         documents,
-        [request.name for request in named_sources([source for source, _ in read], ())],
+        distinct_names([source for source, _ in read]),
         _for_each(measurements, len(read), "--measurement"),
         _for_each(pois, len(read), "--poi"),
         strict=True,
@@ -73,7 +73,7 @@ def combine_sources(
     parts = [part for part, _ in loaded]
     poi = _common_poi(parts, notes)
     name_channels(parts)
-    shared = name_parameters(parts, poi, correlate, separate)
+    correlated, kept_apart = name_parameters(parts, poi, correlate, separate)
     notes += _notes(parts)
 
     # pyhf's schema has no other place to record that some counts are not real data.
@@ -82,7 +82,8 @@ def combine_sources(
     kinds = sorted({workspace.observations for workspace in every} - {"observed"})
     measurement = " of ".join([MEASUREMENT, *(f"{kind} data" for kind in kinds[:1])])
     workspace = join(parts, [part.background for part in parts], poi, measurement)
-    load(workspace, need_poi=False)  # The combination has to pass the checks that its parts did.
+    # The combination has to pass the checks that its parts did.
+    load(workspace, purpose=Purpose(need_poi=False))
     patchset = None
     if matched:
         specs = (
@@ -92,7 +93,7 @@ def combine_sources(
             for i in range(len(matched))
         )
         patchset = patchset_of(workspace, matched, specs, [part.name for part in parts])
-    return Combination(workspace, patchset, poi, shared.correlated, shared.separate, notes)
+    return Combination(workspace, patchset, poi, correlated, kept_apart, notes)
 
 
 def _read(source: Any) -> Document:
@@ -144,12 +145,12 @@ def _part(
     notes: list[str],
 ) -> tuple[Part, Workspace]:
     """Every workspace gets the checks of any other command."""
-    question = Question(poi, need_poi=bool(points))
-    reader = WorkspaceReader(question, measurement, ())
+    purpose = Purpose(poi, need_poi=bool(points))
+    reader = WorkspaceReader(purpose, measurement, ())
     background = reader.read(document, name)
     if not points:
-        background = ask(background, Question(poi, need_poi=bool(poi or background.poi)))
-    specs = [ask(reader.read(document, p.name, p), question).spec for p in points]
+        background = prepared(background, Purpose(poi, need_poi=bool(poi or background.poi)))
+    specs = [prepared(reader.read(document, p.name, p), purpose).spec for p in points]
     notes += [f"{document.label}: {note}" for note in background.notes]
     if unfitted := [c for c in background.channel_order if c not in background.model.bins]:
         notes.append(f"{document.label}: left out {listing(unfitted)}, as no fit uses them.")

@@ -1,17 +1,13 @@
 """Matches the signal points of several patchsets, and writes the patchset of their combination."""
 
-import hashlib
-import json
 import re
 from collections.abc import Iterator, Sequence
 
 from sdsearch.errors import InputError
 from sdsearch.formats.workspace.patchset import PatchPoint, Patchset
-from sdsearch.formats.workspace.reading import Spec
+from sdsearch.formats.workspace.patchset_writing import new_patch, new_patchset
+from sdsearch.formats.workspace.spec import Spec
 from sdsearch.spelling import listing
-
-NO_REFERENCE = {"hepdata": "ins0000000"}
-"""pyhf's schema needs a reference, and a new combination has none yet."""
 
 
 def match_points(patchsets: Sequence[Patchset], notes: list[str]) -> list[tuple[PatchPoint, ...]]:
@@ -57,49 +53,19 @@ def patchset_of(
     patches = []
     for points, spec in zip(matched, specs, strict=True):
         name = re.sub(r"\W", "_", points[0].name, flags=re.ASCII)
-        metadata: Spec = {"name": name, "values": list(points[0].values.values())}
-        patch = list(_operations(background, spec))
-        patches.append({"metadata": metadata | _cross_section(points), "patch": patch})
-    text = json.dumps(background, sort_keys=True, ensure_ascii=False)
-    metadata = {
-        "description": f"The signal points of the combination of {', '.join(names)}.",
-        "digests": {"sha256": hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()},
-        "labels": list(matched[0][0].values),
-        "references": NO_REFERENCE,
-    }
-    return {"metadata": metadata, "patches": patches, "version": "1.0.0"}
+        values = list(points[0].values.values())
+        patches.append(new_patch(background, spec, name, values, *_cross_section(points)))
+    description = f"The signal points of the combination of {', '.join(names)}."
+    return new_patchset(background, patches, list(matched[0][0].values), description)
 
 
-def _cross_section(points: tuple[PatchPoint, ...]) -> Spec:
-    """One POI means one cross section, so those that the points record have to agree."""
+def _cross_section(points: tuple[PatchPoint, ...]) -> tuple[float | None, float | None]:
+    """With its uncertainty. One POI means one cross section, so the points have to agree on it."""
     known = [point for point in points if point.cross_section is not None]
-    if not known:
-        return {}
     values = [point.cross_section or 0 for point in known]
-    if max(values) > 1.01 * min(values):
+    if known and max(values) > 1.01 * min(values):
         raise InputError(
             f"{listing(point.label for point in known)} have cross sections of {listing(values)} "
             "fb, so a POI of 1 does not mean the same signal in each. Normalise them alike."
         )
-    metadata = {"cross_section": values[0]}
-    if (uncertainty := known[0].cross_section_uncertainty) is not None:
-        metadata["cross_section_uncertainty"] = uncertainty
-    return metadata
-
-
-def _operations(old: Spec, new: Spec) -> Iterator[Spec]:
-    """A JSON patch, sample by sample, so that it is about as small as those that it stands for."""
-    if [c["name"] for c in old["channels"]] != [c["name"] for c in new["channels"]]:
-        yield {"op": "replace", "path": "/channels", "value": new["channels"]}
-    else:
-        for index, (before, after) in enumerate(zip(old["channels"], new["channels"], strict=True)):
-            path, had, has = f"/channels/{index}/samples", before["samples"], after["samples"]
-            for place in reversed(range(len(had))):
-                if had[place] not in has:
-                    yield {"op": "remove", "path": f"{path}/{place}"}
-            for place, sample in enumerate(has):
-                if sample not in had:
-                    yield {"op": "add", "path": f"{path}/{place}", "value": sample}
-    for key in ("observations", "measurements"):
-        if old[key] != new[key]:
-            yield {"op": "replace", "path": f"/{key}", "value": new[key]}
+    return (values[0], known[0].cross_section_uncertainty) if known else (None, None)

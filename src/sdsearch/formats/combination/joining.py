@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from sdsearch.errors import InputError
-from sdsearch.formats.combination.naming import LUMI, Part, config_of, lumi_settings
-from sdsearch.formats.workspace.reading import Spec
+from sdsearch.formats.combination.naming import LUMI, Part
+from sdsearch.formats.workspace.spec import Spec, config_of, modifiers_in, new_workspace
 
 
 def join(parts: Sequence[Part], specs: Sequence[Spec], poi: str, measurement: str) -> Spec:
@@ -15,8 +15,7 @@ def join(parts: Sequence[Part], specs: Sequence[Spec], poi: str, measurement: st
         channels += [_channel(part, channel) for channel in spec["channels"]]
         observations += [o | {"name": part.channels[o["name"]]} for o in spec["observations"]]
         given = {entry["name"]: entry for entry in config_of(spec)["parameters"]}
-        used = (m["name"] for c in spec["channels"] for s in c["samples"] for m in s["modifiers"])
-        for name in dict.fromkeys(used):
+        for name in dict.fromkeys(each["name"] for each in modifiers_in(spec["channels"])):
             entry = given.get(name, {})
             if name == LUMI and part.lumi_type != LUMI:
                 entry = _converted_settings(part)
@@ -25,13 +24,8 @@ def join(parts: Sequence[Part], specs: Sequence[Spec], poi: str, measurement: st
         _poi_settings(name, entries) if name == poi else _shared_settings(name, entries)
         for name, entries in settings.items()
     ]
-    config = {"poi": poi, "parameters": [entry for entry in merged if len(entry) > 1]}
-    return {
-        "channels": channels,
-        "observations": observations,
-        "measurements": [{"name": measurement, "config": config}],
-        "version": "1.0.0",
-    }
+    stated = [entry for entry in merged if entry.keys() != {"name"}]
+    return new_workspace(channels, observations, measurement, poi, stated)
 
 
 def _channel(part: Part, channel: Spec) -> Spec:
@@ -47,14 +41,14 @@ def _modifier(part: Part, modifier: Spec) -> Spec:
     if modifier["type"] == LUMI and part.lumi_type == "normfactor":
         return {"name": name, "type": "normfactor", "data": None}
     if modifier["type"] == LUMI and part.lumi_type == "normsys":
-        (width,) = lumi_settings(part)["sigmas"]
+        (width,) = part.lumi["sigmas"]
         return {"name": name, "type": "normsys", "data": {"hi": 1 + width, "lo": 1 - width}}
     return modifier if name == modifier["name"] else modifier | {"name": name}
 
 
 def _converted_settings(part: Part) -> Spec:
     """Those of a lumi modifier, for a fixed factor or a normsys with alpha = (lumi - 1) / width."""
-    lumi = lumi_settings(part)
+    lumi = part.lumi
     if part.lumi_type == "normfactor":
         return {"inits": lumi["inits"], "fixed": True}
     (width,) = lumi["sigmas"]

@@ -1,14 +1,15 @@
 """Which parameters of several analyses are one parameter, and what everything is then called."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from sdsearch.errors import InputError
-from sdsearch.formats.workspace.reading import MODIFIER_TYPES, PER_BIN_TYPES, Spec
-from sdsearch.spelling import listing
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES, PER_BIN_TYPES
+from sdsearch.formats.workspace.spec import Spec, config_of
+from sdsearch.spelling import claim, listing
 
 LUMI = "lumi"
 
@@ -38,10 +39,18 @@ class Part:
     def pois(self) -> set[str]:
         return {config_of(spec)["poi"] for spec in self.specs} - {""}
 
+    @property
+    def settings(self) -> Iterator[Spec]:
+        return (entry for spec in self.specs for entry in config_of(spec)["parameters"])
+
     @cached_property
     def fixed(self) -> set[str]:
-        entries = (entry for spec in self.specs for entry in config_of(spec)["parameters"])
-        return {entry["name"] for entry in entries if entry.get("fixed")}
+        return {entry["name"] for entry in self.settings if entry.get("fixed")}
+
+    @property
+    def lumi(self) -> Spec:
+        """The settings of its lumi modifier."""
+        return next(entry for entry in self.settings if entry["name"] == LUMI)
 
     def modifier_types(self) -> dict[str, str]:
         """Of all but the POI."""
@@ -56,19 +65,6 @@ class Part:
         return {name: kind for name, kind in types.items() if name not in pois}
 
 
-@dataclass(frozen=True)
-class Correlations:
-    """The names that occur in several parts, by what became of them."""
-
-    correlated: list[str]
-    separate: list[str]
-
-
-def config_of(spec: Spec) -> Spec:
-    config: Spec = spec["measurements"][0]["config"]
-    return config
-
-
 def name_channels(parts: Sequence[Part]) -> None:
     """A name that several parts use gets each part's name in front."""
     own = [
@@ -78,16 +74,17 @@ def name_channels(parts: Sequence[Part]) -> None:
     uses = Counter(name for names in own for name in names)
     taken = set(uses)
     for part, names in zip(parts, own, strict=True):
-        part.channels = {n: n if uses[n] == 1 else _unused(part, n, taken) for n in names}
+        part.channels = {n: n if uses[n] == 1 else claim(f"{part.name}_{n}", taken) for n in names}
 
 
 def name_parameters(
     parts: Sequence[Part], poi: str, correlate: Sequence[str], separate: Sequence[str]
-) -> Correlations:
+) -> tuple[list[str], list[str]]:
     """Modifiers of one name are one parameter, unless the patterns say otherwise.
 
     A per-bin parameter belongs to the bins of one analysis, and a fixed one is a constant of its
-    analysis, so neither is ever shared.
+    analysis, so neither is ever shared. Of the names that could be shared, it returns those that
+    now are, and the others.
     """
     own = [part.modifier_types() for part in parts]
     uses = Counter(name for types in own for name in types)
@@ -109,19 +106,21 @@ def name_parameters(
     for part, types in zip(parts, own, strict=True):
         per_bin = {name for name, kind in types.items() if kind in PER_BIN_TYPES}
         clashing = {poi, *common} - (chosen - part.fixed - per_bin)
-        part.parameters = {n: _unused(part, n, taken) if n in clashing else n for n in types}
+        part.parameters = {
+            n: claim(f"{part.name}_{n}", taken) if n in clashing else n for n in types
+        }
         part.parameters |= dict.fromkeys(part.pois, poi)
     with_lumi = [part for part, types in zip(parts, own, strict=True) if types.get(LUMI) == LUMI]
     _fit_in_lumis(with_lumi, LUMI in chosen, taken)
-    return Correlations(sorted(chosen), [name for name in possible if name not in chosen])
+    return sorted(chosen), [name for name in possible if name not in chosen]
 
 
 def _fit_in_lumis(parts: list[Part], is_correlated: bool, taken: set[str]) -> None:
     """pyhf has room for one lumi modifier, with that name and one width. Others change type."""
     free = [part for part in parts if LUMI not in part.fixed]
-    terms = {(*lumi_settings(part)["auxdata"], *lumi_settings(part)["sigmas"]) for part in free}
+    terms = {(*part.lumi["auxdata"], *part.lumi["sigmas"]) for part in free}
     has_room = len(free) == 1 or (is_correlated and len(terms) == 1)
-    shared = _unused(None, "luminosity", taken)
+    shared = claim("luminosity", taken)
     for part in parts:
         if LUMI in part.fixed:
             part.lumi_type = LUMI if part.parameters[LUMI] == LUMI else "normfactor"
@@ -130,11 +129,6 @@ def _fit_in_lumis(parts: list[Part], is_correlated: bool, taken: set[str]) -> No
         else:
             part.lumi_type = "normsys"
             part.parameters[LUMI] = shared if is_correlated else part.parameters[LUMI]
-
-
-def lumi_settings(part: Part) -> Spec:
-    entries = (entry for spec in part.specs for entry in config_of(spec)["parameters"])
-    return next(entry for entry in entries if entry["name"] == LUMI)
 
 
 def _matching(names: Iterable[str], patterns: Sequence[str], flag: str) -> set[str]:
@@ -148,14 +142,3 @@ def _matching(names: Iterable[str], patterns: Sequence[str], flag: str) -> set[s
             )
         found |= matches
     return found
-
-
-def _unused(part: Part | None, name: str, taken: set[str]) -> str:
-    """The name behind that of its part, with a number if that too is taken."""
-    new = base = f"{part.name}_{name}" if part else name
-    number = 1
-    while new in taken:
-        number += 1
-        new = f"{base}_{number}"
-    taken.add(new)
-    return new

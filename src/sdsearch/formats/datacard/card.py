@@ -46,7 +46,7 @@ class Line(NamedTuple):
             raise self.error(f"it has {len(self.words)} words. Write it as: {form}")
 
 
-class Column(NamedTuple):
+class CardColumn(NamedTuple):
     channel: str
     process: str
 
@@ -66,11 +66,11 @@ class Nuisance:
     line: Line
     name: str
     type: str
-    entries: dict[Column, Entry] = field(default_factory=dict)
+    entries: dict[CardColumn, Entry] = field(default_factory=dict)
     """Columns with a dash or a zero are left out."""
     events: int = 0
     """The N of a gmN."""
-    old_names: dict[Column, str] = field(default_factory=dict)
+    old_names: dict[CardColumn, str] = field(default_factory=dict)
     """After a renaming, the name that the histograms still have."""
 
     @property
@@ -123,18 +123,18 @@ class McStatistics(NamedTuple):
 
 @dataclass
 class Card:
-    rates: dict[Column, float]
+    rates: dict[CardColumn, float]
     rate_line: Line
     signals: set[str]
     channels: list[str]
     observed: dict[str, float] | None
     observation_line: Line
-    shapes: dict[Column, Line]
+    shapes: dict[CardColumn, Line]
     """The channel or process may be "*"."""
     systematics: list[Nuisance] = field(default_factory=list)
     measured: list[Measured] = field(default_factory=list)
     external: list[Free] = field(default_factory=list)
-    rate_parameters: dict[Column, list[Free | Derived]] = field(default_factory=dict)
+    rate_parameters: dict[CardColumn, list[Free | Derived]] = field(default_factory=dict)
     mc_statistics: dict[str, McStatistics] = field(default_factory=dict)
     groups: dict[str, dict[str, Line]] = field(default_factory=dict)
     """The line that names each member."""

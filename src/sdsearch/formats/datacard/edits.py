@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 
-from sdsearch.formats.datacard.card import Card, Column, Derived, Entry, Line, Nuisance
+from sdsearch.formats.datacard.card import Card, CardColumn, Derived, Entry, Line, Nuisance
 from sdsearch.formats.datacard.entries import check_type, kappas, read_entry
 from sdsearch.formats.problems import Findings
 from sdsearch.spelling import suggest
@@ -135,7 +135,7 @@ class _Edit:
                 f"{pattern!r} is no regular expression ({error}). For any text, write .*"
             ) from None
 
-    def _columns(self, process: str, channel: str) -> list[Column]:
+    def _columns(self, process: str, channel: str) -> list[CardColumn]:
         """A plus in the name of a channel stands for itself."""
         is_process, is_channel = self._matcher(process), self._matcher(channel.replace("+", r"\+"))
         return [c for c in self.card.rates if is_process(c.process) and is_channel(c.channel)]
@@ -175,7 +175,7 @@ class _Edit:
                 )
         return same[-1] if same else self._new(name, kind)
 
-    def _put(self, target: Nuisance, column: Column, entry: Entry, options: set[str]) -> None:
+    def _put(self, target: Nuisance, column: CardColumn, entry: Entry, options: set[str]) -> None:
         """Here Combine takes 1 for no entry, whatever the type."""
         if entry in (0, 1):
             return

@@ -13,8 +13,6 @@ from collections.abc import Callable
 from sdsearch.formats.datacard.card import Derived
 from sdsearch.model.formulae import OPERATIONS, Formula, Operation
 
-MAX_LENGTH = 10_000
-"""In characters."""
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "pow"}
 _ALIASES = {"power": "pow", "fabs": "abs"}
 _COMPOUND: dict[str, Callable[[Formula], Formula]] = {
@@ -29,8 +27,6 @@ FUNCTIONS = sorted(filter(str.isalnum, [*OPERATIONS, *_COMPOUND]))
 def parse_formula(derived: Derived, arguments: list[Formula]) -> Formula:
     """@0, x[0] and the first argument's own name all stand for the first of `arguments`."""
     text = re.sub(r"@(\d+)", r"x[\1]", derived.formula).replace("^", "**").replace("TMath::", "")
-    if len(text) > MAX_LENGTH:
-        raise derived.line.error(f"the formula is over {MAX_LENGTH:,} characters. Split it up.")
     # Arguments may have names that Python reserves, such as lambda.
     places = {name: f"x[{i}]" for i, name in enumerate(derived.arguments)}
     text = re.sub(r"(?<![\w.])[A-Za-z_]\w*+(?![\[(])", lambda m: places.get(m[0], m[0]), text)

@@ -3,9 +3,9 @@
 import re
 from collections import Counter, defaultdict
 
-from sdsearch.formats.datacard.card import Card, Column, Line
-from sdsearch.formats.problems import Findings, counted
-from sdsearch.spelling import suggest
+from sdsearch.formats.datacard.card import Card, CardColumn, Line
+from sdsearch.formats.problems import Findings
+from sdsearch.spelling import counted, suggest
 
 KEYWORDS = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate")
 _INTEGER = re.compile(r"[-+]?\d{1,9}")
@@ -68,7 +68,7 @@ def _one_each(line: Line, count: int, what: str) -> list[str]:
     return line.words[1:]
 
 
-def _columns(bins: Line, names: Line, numbers: Line) -> tuple[list[Column], set[str]]:
+def _columns(bins: Line, names: Line, numbers: Line) -> tuple[list[CardColumn], set[str]]:
     """The columns, and the signal processes: those with a number of at most 0."""
     if not all(map(_INTEGER.fullmatch, numbers.words[1:])):
         names, numbers = numbers, names
@@ -76,7 +76,7 @@ def _columns(bins: Line, names: Line, numbers: Line) -> tuple[list[Column], set[
     if not channels:
         raise bins.error("it names no channel. Give the channel of each column.")
     what = f"columns on line {bins.number}"
-    columns = list(map(Column, channels, _one_each(names, len(channels), what)))
+    columns = list(map(CardColumn, channels, _one_each(names, len(channels), what)))
     is_signal: dict[str, bool] = {}
     for column, word in zip(columns, _one_each(numbers, len(channels), what), strict=True):
         if not _INTEGER.fullmatch(word):
@@ -92,7 +92,7 @@ def _columns(bins: Line, names: Line, numbers: Line) -> tuple[list[Column], set[
     return columns, {process for process, signal in is_signal.items() if signal}
 
 
-def _channels(bin_lines: list[Line], columns: list[Column]) -> list[str]:
+def _channels(bin_lines: list[Line], columns: list[CardColumn]) -> list[str]:
     """In the order of the observations."""
     used = dict.fromkeys(column.channel for column in columns)
     if len(bin_lines) == 1:
@@ -111,12 +111,12 @@ def _channels(bin_lines: list[Line], columns: list[Column]) -> list[str]:
     return list(declared)
 
 
-def _shapes(lines: list[Line]) -> dict[Column, Line]:
-    shapes: dict[Column, Line] = {}
+def _shapes(lines: list[Line]) -> dict[CardColumn, Line]:
+    shapes: dict[CardColumn, Line] = {}
     for line in lines:
         least = 4 if line.words[3:4] == ["FAKE"] else 5
         line.expect(least, len(line.words), "shapes PROCESS CHANNEL FILE NOMINAL [VARIED]")
-        column = Column(line.words[2], line.words[1])
+        column = CardColumn(line.words[2], line.words[1])
         if (first := shapes.setdefault(column, line)) is not line:
             raise line.error(
                 f"line {first.number} already gives the shapes of {column}. Delete one."

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sdsearch.errors import InputError
-from sdsearch.formats.datacard.card import Card, Column, Line
+from sdsearch.formats.datacard.card import Card, CardColumn, Line
 from sdsearch.formats.datacard.rootfile import TH1, ShapesFile
 from sdsearch.spelling import suggest
 
@@ -31,12 +31,12 @@ class ShapeFinder(ExitStack):
         self.files: dict[str, ShapesFile] = {}
         self.uses_mass = False
 
-    def line_of(self, column: Column) -> Line | None:
+    def line_of(self, column: CardColumn) -> Line | None:
         """The most specific `shapes` line, or None if the column is only a count."""
         shapes = self._card.shapes
         for channel in (column.channel, "*"):
             for process in (column.process, "*"):
-                if line := shapes.get(Column(channel, process)):
+                if line := shapes.get(CardColumn(channel, process)):
                     return None if line.words[3] == "FAKE" else line
         if shapes:
             raise self._card.rate_line.error(
@@ -45,10 +45,10 @@ class ShapeFinder(ExitStack):
             )
         return None
 
-    def nominal(self, line: Line, column: Column) -> TH1:
+    def nominal(self, line: Line, column: CardColumn) -> TH1:
         return self._read(line, column, line.words[4], "")
 
-    def varied(self, line: Line, column: Column, variation: str) -> TH1:
+    def varied(self, line: Line, column: CardColumn, variation: str) -> TH1:
         """`variation` is the name of a systematic with Up or Down after it."""
         if len(line.words) < 6:
             raise line.error(
@@ -57,13 +57,13 @@ class ShapeFinder(ExitStack):
             )
         return self._read(line, column, line.words[5], variation)
 
-    def exists(self, line: Line, column: Column, variation: str) -> bool:
+    def exists(self, line: Line, column: CardColumn, variation: str) -> bool:
         if len(line.words) < 6:
             return False
         file, name = self._locate(line, column, line.words[5], variation)
         return name in file
 
-    def _read(self, line: Line, column: Column, pattern: str, variation: str) -> TH1:
+    def _read(self, line: Line, column: CardColumn, pattern: str, variation: str) -> TH1:
         file, name = self._locate(line, column, pattern, variation)
         if name not in file:
             hint = suggest(name, file.neighbours(name))
@@ -81,7 +81,7 @@ class ShapeFinder(ExitStack):
         return histogram
 
     def _locate(
-        self, line: Line, column: Column, pattern: str, variation: str
+        self, line: Line, column: CardColumn, pattern: str, variation: str
     ) -> tuple[ShapesFile, str]:
         path, name = (
             self._fill(line, text, column, variation) for text in (line.words[3], pattern)
@@ -97,12 +97,12 @@ class ShapeFinder(ExitStack):
             )
         if path not in self.files:
             try:
-                self.files[path] = self.enter_context(ShapesFile(self._find(line, path)))
+                self.files[path] = ShapesFile(self._find(line, path), self)
             except InputError as error:
                 raise line.error(str(error)) from None
         return self.files[path], name
 
-    def _fill(self, line: Line, text: str, column: Column, variation: str) -> str:
+    def _fill(self, line: Line, text: str, column: CardColumn, variation: str) -> str:
         words = self._words | {
             "PROCESS": column.process,
             "CHANNEL": column.channel,

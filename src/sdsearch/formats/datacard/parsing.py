@@ -7,7 +7,7 @@ from itertools import product
 
 from sdsearch.formats.datacard.card import (
     Card,
-    Column,
+    CardColumn,
     Derived,
     Free,
     Line,
@@ -20,8 +20,8 @@ from sdsearch.formats.datacard.card import (
 from sdsearch.formats.datacard.edits import apply_edit
 from sdsearch.formats.datacard.entries import REFUSED, TYPES, check_type, read_entry
 from sdsearch.formats.datacard.header import check_count, read_header
-from sdsearch.formats.problems import Findings, counted
-from sdsearch.spelling import suggest
+from sdsearch.formats.problems import Findings
+from sdsearch.spelling import counted, suggest
 
 _RULE = re.compile(r"--|[-=_*~+\s]*$")
 """Matches a line that only divides the card into parts."""
@@ -37,8 +37,7 @@ def parse_card(text: str, findings: Findings) -> Card:
             lines.append(Line(number, content.split()))
     end = next((i for i, line in enumerate(lines) if _is_rate(line)), None)
     if end is None:
-        findings.problem("", "it has no 'rate' line, so it is not a datacard. Check the path.")
-        raise findings.error()
+        findings.stop("it has no 'rate' line, so it is not a datacard. Check the path.")
     header, body = lines[: end + 1], lines[end + 1 :]
     for line in filter(_is_nuisance, header):
         findings.problem(f"line {line.number}", "Combine would skip it. Move it below 'rate'.")
@@ -170,7 +169,7 @@ def _rate_param(card: Card, line: Line, name: str) -> None:
     for process, channel in product(
         _matching(line, "process", line.words[3], processes, is_pattern), channels
     ):
-        card.rate_parameters.setdefault(Column(channel, process), []).append(definition)
+        card.rate_parameters.setdefault(CardColumn(channel, process), []).append(definition)
 
 
 def _matching(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.formats.datacard.card import Card, Column, Line, Nuisance
+from sdsearch.formats.datacard.card import Card, CardColumn, Line, Nuisance
 from sdsearch.formats.datacard.entries import kappas
 from sdsearch.formats.datacard.histograms import ShapeFinder
 from sdsearch.formats.datacard.parameters import POI, ParameterTable
@@ -32,14 +32,14 @@ class BuiltSample(NamedTuple):
 class Processes:
     def __init__(self, card: Card, table: ParameterTable, histograms: ShapeFinder) -> None:
         self._card, self._table, self._histograms = card, table, histograms
-        self._systematics = defaultdict[Column, list[Nuisance]](list)
+        self._systematics = defaultdict[CardColumn, list[Nuisance]](list)
         for systematic in card.systematics:
             for column in systematic.entries:
                 self._systematics[column].append(systematic)
         self.idle: list[str] = []
         """Notes on shape entries that have no effect."""
 
-    def build(self, column: Column, histogram: TH1 | None, short: bool) -> BuiltSample:
+    def build(self, column: CardColumn, histogram: TH1 | None, short: bool) -> BuiltSample:
         """`histogram` is None for a count. For `short`, see `shape_in_shares`."""
         systematics = self._systematics[column]
         morphed = [s for s in systematics if s.is_shape and self._is_morphed(s, column)]
@@ -75,7 +75,7 @@ class Processes:
             Sample(column.process, shape.nominal, (*shape.effects, *scaling)), errors
         )
 
-    def _is_morphed(self, systematic: Nuisance, column: Column) -> bool:
+    def _is_morphed(self, systematic: Nuisance, column: CardColumn) -> bool:
         """A `shape?` without histograms is a log-normal."""
         line, optional = self._histograms.line_of(column), systematic.type.endswith("?")
         name = systematic.old_names.get(column, systematic.name)
@@ -88,7 +88,7 @@ class Processes:
             )
         return False
 
-    def _rate(self, column: Column, histogram: TH1 | None) -> float:
+    def _rate(self, column: CardColumn, histogram: TH1 | None) -> float:
         rate, line = self._card.rates[column], self._card.rate_line
         if histogram is None:
             if rate == INTEGRAL:
@@ -114,7 +114,7 @@ class Processes:
             )
         return rate
 
-    def _gamma(self, column: Column, rate: float) -> Nuisance | None:
+    def _gamma(self, column: CardColumn, rate: float) -> Nuisance | None:
         gammas = [each for each in self._systematics[column] if each.type == "gmN"]
         for gamma in gammas[1:]:
             raise gamma.line.error(f"{column} has a gmN on line {gammas[0].line.number}. Keep one.")
@@ -128,7 +128,7 @@ class Processes:
         return gammas[0] if gammas else None
 
     def _variation(
-        self, systematic: Nuisance, column: Column, nominal: Floats, split: bool
+        self, systematic: Nuisance, column: CardColumn, nominal: Floats, split: bool
     ) -> UpAndDown:
         line, scale = systematic.line, systematic.entries[column]
         if isinstance(scale, tuple):
@@ -155,7 +155,7 @@ class Processes:
 
     def _scaling(
         self,
-        column: Column,
+        column: CardColumn,
         size: int,
         normalisations: list[tuple[int, float, float]],
         gamma: Nuisance | None,
@@ -184,7 +184,7 @@ def check_bins(line: Line, what: str, contents: Floats, size: int) -> None:
         )
 
 
-def _is_logarithmic(morphed: list[Nuisance], column: Column) -> bool:
+def _is_logarithmic(morphed: list[Nuisance], column: CardColumn) -> bool:
     for each in morphed[1:]:
         if ("N" in each.type) != ("N" in morphed[0].type):
             raise each.line.error(

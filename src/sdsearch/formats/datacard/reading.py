@@ -12,7 +12,7 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.files import decode
 from sdsearch.formats.archives import File
-from sdsearch.formats.datacard.card import Card, Column, Derived, reported
+from sdsearch.formats.datacard.card import Card, CardColumn, Derived, reported
 from sdsearch.formats.datacard.histograms import DATA, ShapeFinder
 from sdsearch.formats.datacard.mc_statistics import with_mc_statistics
 from sdsearch.formats.datacard.parameters import POI, ParameterTable
@@ -20,8 +20,7 @@ from sdsearch.formats.datacard.parsing import parse_card
 from sdsearch.formats.datacard.processes import INTEGRAL, Processes, check_bins
 from sdsearch.formats.datacard.rootfile import TH1
 from sdsearch.formats.datacard.shapes import single
-from sdsearch.formats.problems import Findings
-from sdsearch.formats.workspace.modifiers import MAX_PARAMETERS
+from sdsearch.formats.problems import Findings, check_size
 from sdsearch.model.channels import Channel
 from sdsearch.model.model import Model
 from sdsearch.model.parameters import Kind
@@ -37,8 +36,8 @@ class Datacard(NamedTuple):
     poi: str | None
     """Combine's r, or None if no process is signal."""
     notes: tuple[str, ...]
-    inputs: tuple[InputFile, ...]
-    """The card, and then each file of histograms."""
+    shapes: tuple[InputFile, ...]
+    """The files of its histograms."""
     uses_mass: bool
     has_data: bool
     """Without an `observation` line, the model's counts are zeros."""
@@ -62,24 +61,17 @@ def read_datacard(
     findings.raise_if_any()
     with ShapeFinder(card, Path(file.record.path).parent, mass, keywords or {}) as histograms:
         channels = tuple(_channels(card, table, histograms, findings))
-    if (size := len(table.indices)) > MAX_PARAMETERS:
-        findings.problem(
-            "", f"it has {size:,} parameters, of at most {MAX_PARAMETERS:,}. Prune it."
-        )
+    check_size(len(table.indices), findings)
     findings.raise_if_any()
     model = Model(table.parameters(), table.constraints(), channels)
     model = replace(model, groups=_groups(written, model, findings))
     findings.raise_if_any()
     _note_oddities(card, model, table, histograms, findings)
-    files = {each.path: each.sha256 for each in histograms.files.values()}
     return Datacard(
         model,
         POI if any(column.process in card.signals for column in card.rates) else None,
         tuple(findings.notes),
-        (
-            file.record,
-            *(InputFile(role="shapes", path=str(p), sha256=digest) for p, digest in files.items()),
-        ),
+        tuple(dict.fromkeys(each.record for each in histograms.files.values())),
         table.uses_mass or histograms.uses_mass,
         card.observed is not None,
     )
@@ -106,8 +98,8 @@ def _without_idle_parts(card: Card) -> Card:
 def _channels(
     card: Card, table: ParameterTable, histograms: ShapeFinder, findings: Findings
 ) -> Iterator[Channel]:
-    nominal: dict[str, dict[Column, TH1 | None]] = {name: {} for name in card.channels}
-    data = [Column(name, DATA) for name in card.observed or ()]
+    nominal: dict[str, dict[CardColumn, TH1 | None]] = {name: {} for name in card.channels}
+    data = [CardColumn(name, DATA) for name in card.observed or ()]
     for column in (*card.rates, *data):
         with reported(findings):
             line = histograms.line_of(column)
@@ -119,7 +111,7 @@ def _channels(
         with reported(findings):
             first = _first_histogram(card, name, own)
             size, built = len(first.contents) if first else 1, []
-            observed = _observed(card, name, own.pop(Column(name, DATA), None), size)
+            observed = _observed(card, name, own.pop(CardColumn(name, DATA), None), size)
             for column, histogram in own.items():
                 with reported(findings):
                     built.append(processes.build(column, histogram, size < longest))
@@ -136,7 +128,9 @@ def _channels(
     findings.note_first(processes.idle)
 
 
-def _first_histogram(card: Card, channel: str, histograms: dict[Column, TH1 | None]) -> TH1 | None:
+def _first_histogram(
+    card: Card, channel: str, histograms: dict[CardColumn, TH1 | None]
+) -> TH1 | None:
     """Checks that the others have the same number of bins."""
     line = card.rate_line
     if all(column.process == DATA for column in histograms):

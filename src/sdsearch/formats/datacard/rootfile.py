@@ -3,14 +3,15 @@
 import hashlib
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError, import_extra
+from sdsearch.results.base import InputFile
 
 _CONTENTS = {"TH1F": ">f4", "TH1D": ">f8"}
 _COUNTED = 0x40000000
@@ -26,7 +27,8 @@ class TH1(NamedTuple):
 
 
 class ShapesFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, closing: ExitStack) -> None:
+        """The file stays open until `closing` is closed."""
         uproot = import_extra("uproot", "root", "Reading the histograms of a datacard")
         self.path = path
         self.shadowed: list[str] = []
@@ -34,19 +36,10 @@ class ShapesFile:
         self._folders: dict[str, dict[str, list[Any]]] = {}
         with self._reading():
             # An open stream keeps uproot from taking the name for a URL or for file:object.
-            self._stream = path.open("rb")
-            try:
-                self.sha256 = hashlib.file_digest(self._stream, "sha256").hexdigest()
-                self._top = uproot.open(self._stream, object_cache=None, array_cache=None)
-            except BaseException:
-                self._stream.close()
-                raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stream.close()
+            stream = closing.enter_context(path.open("rb"))
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()
+            self._top = uproot.open(stream, object_cache=None, array_cache=None)
+        self.record = InputFile(role="shapes", path=str(path), sha256=digest)
 
     def __contains__(self, name: str) -> bool:
         return bool(self._keys(name))

@@ -4,13 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from sdsearch.formats.problems import Findings, counted
+from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace import schema
 from sdsearch.formats.workspace.measurement import check_settings, choose_measurement
 from sdsearch.formats.workspace.modifiers import Channels, check_modifiers
 from sdsearch.formats.workspace.observations import check_observations
-from sdsearch.formats.workspace.reading import Spec
 from sdsearch.formats.workspace.samples import CheckedSample, check_sample, fingerprint
+from sdsearch.formats.workspace.spec import Spec, list_at, name_of, names_in
+from sdsearch.spelling import counted
 
 MAX_BINS = 10_000
 
@@ -52,7 +53,7 @@ class Checker:
         }
         listed = [{"name": n, "samples": [s.spec for s in group]} for n, group in channels.items()]
         digests = [[name, [sample.digest for sample in group]] for name, group in channels.items()]
-        is_other = schema.name_of(top["measurements"][0]) != measurement["name"]
+        is_other = name_of(top["measurements"][0]) != measurement["name"]
         return Checked(
             {"channels": listed, **rest}, fingerprint([digests, rest]).hex(), channels, is_other
         )
@@ -62,15 +63,13 @@ class Checker:
         channels: Channels = {}
         known, self._sound = self._sound, {}
         whole, bins = bool(raw), 0
-        findings.refuse_repeats("", "channels", _names(raw))
+        findings.refuse_repeats("", "channels", names_in(raw))
         for place, part in schema.placed(raw, "channel"):
             parts = (schema.CHANNEL.check(part, place, findings) or {}).get("samples", [])
-            if (bins := bins + _width(parts)) > MAX_BINS:
-                findings.problem(
-                    "", f"it has more than the limit of {MAX_BINS:,} bins. Merge some."
-                )
-                raise findings.error()
-            findings.refuse_repeats(place, "samples", _names(parts))
+            bins += len(list_at(parts[0], "data")) if parts else 0
+            if bins > MAX_BINS:
+                findings.stop(f"it has more than the limit of {MAX_BINS:,} bins. Merge some.")
+            findings.refuse_repeats(place, "samples", names_in(parts))
             samples = []
             for where, entry in schema.placed(parts, "sample", place):
                 before = len(findings.problems)
@@ -83,36 +82,23 @@ class Checker:
                 else:
                     whole = False
             samples = _same_width(samples, place, findings)
-            name = schema.name_of(part)
+            name = name_of(part)
             whole &= 0 < len(samples) == len(parts) and name is not None and name not in channels
             if name is not None:
                 channels.setdefault(name, samples)
         return channels, whole
 
 
-def _names(parts: list[Any]) -> list[str]:
-    return [name for name in map(schema.name_of, parts) if name is not None]
-
-
 def _outline(raw: Any, findings: Findings) -> Spec:
     """The top level. A list that is missing or unreadable is reported, and taken as empty."""
     if isinstance(raw, list):
-        findings.problem(
-            "", "it is a list, not a workspace. If it is a patch, pass it with --patch."
-        )
-    elif isinstance(raw, dict) and "patches" in raw and "channels" not in raw:
-        findings.problem("", "it is a patchset. Pass it with --patchset, beside its workspace.")
-    elif top := schema.WORKSPACE.check(raw, "", findings):
-        return dict(top)
-    elif isinstance(raw, dict):
-        keys = ("channels", "observations", "measurements")
-        return {key: raw[key] if isinstance(raw.get(key), list) else [] for key in keys}
-    raise findings.error()
-
-
-def _width(samples: list[Any]) -> int:
-    data = samples[0].get("data") if samples and isinstance(samples[0], dict) else None
-    return len(data) if isinstance(data, list) else 0
+        findings.stop("it is a list, not a workspace. If it is a patch, pass it with --patch.")
+    if isinstance(raw, dict) and "patches" in raw and "channels" not in raw:
+        findings.stop("it is a patchset. Pass it with --patchset, beside its workspace.")
+    top = schema.WORKSPACE.check(raw, "", findings)
+    if not isinstance(raw, dict):
+        raise findings.error()
+    return top or {key: list_at(raw, key) for key in ("channels", "observations", "measurements")}
 
 
 def _same_width(

@@ -12,6 +12,7 @@ from sdsearch.formats.workspace.checks import Checked
 from sdsearch.formats.workspace.modifiers import each_sample, place_of
 from sdsearch.formats.workspace.reading import MODIFIER_TYPES
 from sdsearch.formats.workspace.samples import CheckedSample
+from sdsearch.formats.workspace.spec import config_of
 from sdsearch.manifest import Companion
 
 TOLERANCE = 1e-3
@@ -35,8 +36,7 @@ def check_companions(checked: Checked, companions: Sequence[Companion], findings
                 f"sample {each.parent!r}. If you deleted or renamed that, do the same here."
             )
     findings.note_first(orphans)
-    settings = checked.spec["measurements"][0]["config"]["parameters"]
-    pinned = {entry["name"]: entry.get("sigmas") for entry in settings}
+    pinned = {entry["name"]: entry.get("sigmas") for entry in config_of(checked.spec)["parameters"]}
     for channel, names in present.items():
         _check_widths(channel, checked.channels[channel], names, pinned, findings)
 
@@ -88,7 +88,7 @@ def _check_widths(
         wanted = [math.hypot(*e) / total if any(e) and total > 0 else 1.0 for e, total in bins]
         given = pinned.get(name)
         if given and len(given) != len(wanted):
-            continue  # it spans several channels, which nothing that we build does
+            continue  # An edit has shared it between channels.
         if parents and not (given and _close(given, wanted)):
             findings.problem(
                 f"channel {channel!r}, modifier {name!r}",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,38 +10,39 @@ from sdsearch.files import printable, sha256
 from sdsearch.formats.document import Document, read_document, stem_of
 from sdsearch.formats.loaded import Workspace
 from sdsearch.formats.locate import mass_in_name
-from sdsearch.formats.origin import Origins
+from sdsearch.formats.origin import origin_of
 from sdsearch.formats.problems import Findings
-from sdsearch.formats.question import Question
+from sdsearch.formats.purpose import Purpose
 from sdsearch.formats.workspace.checks import Checker
 from sdsearch.formats.workspace.companions import check_companions, poisson_term_notes
-from sdsearch.formats.workspace.measurement import Marks, marks_in
+from sdsearch.formats.workspace.marks import Marks, marks_in
 from sdsearch.formats.workspace.observations import HIDDEN, blinded, changed_counts
 from sdsearch.formats.workspace.patching import apply_patch
 from sdsearch.formats.workspace.patchset import PatchPoint
 from sdsearch.formats.workspace.poisson_terms import poisson_channels, with_auxiliary_roles
-from sdsearch.formats.workspace.reading import Spec, build_model
+from sdsearch.formats.workspace.reading import build_model
+from sdsearch.formats.workspace.spec import Spec, modifiers_in, without_channels
 from sdsearch.results.base import Observations
-from sdsearch.results.manifest_facts import ManifestFacts
+from sdsearch.results.manifest_facts import manifest_facts
 
 
 class WorkspaceReader:
-    """It holds what the workspaces of one call share: patches, manifests and checked samples."""
+    """It holds what the workspaces of one call share: patches, and samples already checked."""
 
-    def __init__(self, question: Question, measurement: str | None, patches: Sequence[Any]) -> None:
-        self._question, self._measurement = question, measurement
-        self._checker, self._origins, self._facts = Checker(), Origins(), ManifestFacts()
+    def __init__(self, purpose: Purpose, measurement: str | None, patches: Sequence[Any]) -> None:
+        self._purpose, self._measurement = purpose, measurement
+        self._checker, self._facts = Checker(), cache(manifest_facts)
         self._patches = [read_document(patch, "patch") for patch in patches]
         self._patch_names = [stem_of(patch, "patch") for patch in patches]
 
     def read(self, document: Document, name: str, point: PatchPoint | None = None) -> Workspace:
         record = document.record
         path = Path(record.path) if record.path and not record.member else None
-        origin = path and self._origins.of(path, document.value, point.name if point else None)
+        origin = path and origin_of(path, document.value, point.name if point else None)
         roles = {region.name: region.role for region in origin.regions} if origin else {}
         if not origin:
             roles = dict.fromkeys(poisson_channels(document.value), "auxiliary")
-        shown = self._question.unblinded(roles)
+        shown = self._purpose.unblinded(roles)
         unpatched = blinded(document.value, shown, HIDDEN)
         raw, label = self._patched(unpatched, document.label, point)
         findings = Findings(label)
@@ -55,7 +57,9 @@ class WorkspaceReader:
         marks = marks_in(unpatched) + marks_in(raw)
         left_out = set(origin.unfitted if origin else ()).union(*(each.unfitted for each in marks))
         unfitted = [channel for channel in checked.channels if channel in left_out]
-        fitted = _without_channels(spec, unfitted, findings) if unfitted else spec
+        fitted = without_channels(spec, unfitted)
+        if not any(modifiers_in(fitted["channels"])):
+            findings.stop("it has nothing to fit. Add a control or a signal region.")
         model = with_auxiliary_roles(build_model(fitted), auxiliary)
         names = [name, *self._patch_names] + [printable(measurement["name"])] * checked.is_other
         digest = sha256(repr((checked.digest, unfitted)).encode()) if unfitted else checked.digest
@@ -70,7 +74,7 @@ class WorkspaceReader:
             digest=digest,
             measurement=measurement["name"],
             spec=fitted,
-            inputs=self._facts.recorded(records),
+            inputs=tuple(r.model_copy(update={"manifest": self._facts(r)}) for r in records),
             observations=_observations(marks, changed_counts(unpatched, raw, auxiliary)),
             unblinded=shown,
             file_notes=tuple(findings.notes),
@@ -90,7 +94,7 @@ class WorkspaceReader:
     def _settle_poi(self, config: Spec, parameters: list[str], point: PatchPoint | None) -> str:
         """The file's own POI. `config` keeps it only if it exists, or pyhf would refuse it."""
         poi: str = config["poi"]
-        chosen = self._question.poi
+        chosen = self._purpose.poi
         if poi not in parameters and chosen and point and repr(chosen) in repr(point.patch):
             poi = chosen  # The signal point brings its POI, so its result needs no other name.
         config["poi"] = poi if poi in parameters else ""
@@ -109,14 +113,3 @@ class WorkspaceReader:
 def _observations(marks: list[Marks], is_patched: bool) -> Observations:
     marked = [each.observations for each in marks if each.observations != "observed"]
     return "patched" if is_patched else marked[0] if marked else "observed"
-
-
-def _without_channels(spec: Spec, names: list[str], findings: Findings) -> Spec:
-    kept = {
-        key: [part for part in spec[key] if part["name"] not in names]
-        for key in ("channels", "observations")
-    }
-    if not any(sample["modifiers"] for c in kept["channels"] for sample in c["samples"]):
-        findings.problem("", "it has nothing to fit. Add a control or a signal region.")
-        raise findings.error()
-    return spec | kept

@@ -1,15 +1,15 @@
 """Choosing the measurement, and checking its parameter settings."""
 
 import math
-import re
-from typing import Any, NamedTuple
+from typing import Any
 
-from sdsearch.formats.problems import Findings, counted
+from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace import schema
+from sdsearch.formats.workspace.marks import marks_of
 from sdsearch.formats.workspace.modifiers import Modifiers
-from sdsearch.formats.workspace.reading import MODIFIER_TYPES, Spec
-from sdsearch.results.base import Observations
-from sdsearch.spelling import Typos, listing, nearest, suggest
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES
+from sdsearch.formats.workspace.spec import Spec, name_of, names_in
+from sdsearch.spelling import Typos, counted, listing, nearest, suggest
 
 _CONSTRAINT_KEYS = {
     "histosys": ("auxdata",),
@@ -25,41 +25,11 @@ _LUMI = (
 )
 
 
-_MARKS = re.compile(
-    r"(?P<base>.*?)( not fitting (?P<unfitted>.+?))?"
-    r"( o[nf] (?P<kind>built-blind|sampled|patched) data)?",
-    re.DOTALL,
-)
-
-
-class Marks(NamedTuple):
-    """What a measurement's name says, such as "search not fitting VR/DR on sampled data".
-
-    Plain pyhf has no other place for it, and the name goes with every copy of a file.
-    """
-
-    base: str
-    unfitted: list[str]
-    observations: Observations
-
-
-def marks_of(name: str) -> Marks:
-    found: Any = _MARKS.fullmatch(name)
-    unfitted = found["unfitted"].split("/") if found["unfitted"] else []
-    return Marks(found["base"], unfitted, found["kind"] or "observed")
-
-
-def marks_in(workspace: Any) -> list[Marks]:
-    """Those of every measurement, since they describe the file. It may be malformed."""
-    parts = workspace.get("measurements") if isinstance(workspace, dict) else None
-    return [marks_of(schema.name_of(p) or "") for p in parts] if isinstance(parts, list) else []
-
-
 def index_of(name: str | None, measurements: list[Any]) -> int | None:
     """Which measurement a name selects. It may leave out the `Marks`."""
     if name is None:
         return 0
-    names = [schema.name_of(part) or "" for part in measurements]
+    names = [name_of(part) or "" for part in measurements]
     if name not in names:
         names = [marks_of(each).base for each in names]
     return names.index(name) if name in names else None
@@ -69,15 +39,14 @@ def choose_measurement(raw: list[Any], name: str | None, findings: Findings) -> 
     """The named measurement, or the first. The others play no part, and are not checked."""
     if not raw:
         return None
-    names = [schema.name_of(part) for part in raw]
-    known = [name for name in names if name is not None]
+    known = names_in(raw)
     findings.refuse_repeats("", "measurements", known)
     if (index := index_of(name, raw)) is None:
         findings.problem("", f"there is no measurement {name!r}. {suggest(name or '', known)}")
         return None
     if name is None and len(raw) > 1:
         findings.notes.append(
-            f"Using {names[0]!r}, the first of {len(raw)} measurements. See --measurement."
+            f"Using {name_of(raw[0])!r}, the first of {len(raw)} measurements. See --measurement."
         )
     place, part = list(schema.placed(raw, "measurement"))[index]
     chosen: Spec | None = schema.MEASUREMENT.check(part, place, findings)
@@ -87,11 +56,11 @@ def choose_measurement(raw: list[Any], name: str | None, findings: Findings) -> 
 def check_settings(measurement: Spec, modifiers: Modifiers, findings: Findings) -> list[Spec]:
     """The readable settings. Those of a parameter that no sample has can do no harm."""
     place, raw = f"measurement {measurement['name']!r}", measurement["config"]["parameters"]
-    names = [name for name in map(schema.name_of, raw) if name is not None]
+    names = names_in(raw)
     findings.refuse_repeats(place, "parameter settings", names)
     entries = []
     for where, part in schema.placed(raw, "parameter", place):
-        name = schema.name_of(part)
+        name = name_of(part)
         if name is not None and name not in modifiers.types:
             entries.append(schema.SETTINGS.accept(part) or {"name": name})
         elif entry := schema.SETTINGS.check(part, where, findings):
@@ -100,7 +69,7 @@ def check_settings(measurement: Spec, modifiers: Modifiers, findings: Findings) 
                 for fault in _faults(entry, modifiers.types[entry["name"]], size):
                     findings.problem(where, fault)
     if modifiers.types.get("lumi") == "lumi":
-        given: Spec = next((part for part in raw if schema.name_of(part) == "lumi"), {})
+        given: Spec = next((part for part in raw if name_of(part) == "lumi"), {})
         if missing := [key for key in ("auxdata", "sigmas", "inits", "bounds") if key not in given]:
             findings.problem(
                 place,
@@ -132,7 +101,7 @@ def _faults(entry: Spec, kind: str, size: int) -> list[str]:
     bounds = entry.get("bounds", [MODIFIER_TYPES[kind].bounds] * size)
     for index, (init, (lower, upper)) in enumerate(zip(inits, bounds, strict=True)):
         shown = f"[{lower:g}, {upper:g}]" + f" of component {index}" * (size > 1)
-        if math.isnan(lower + upper) and not lower < upper:
+        if math.isnan(lower) or math.isnan(upper):
             return [f"the bounds {shown} are not numbers. Write [lower, upper]."]
         if lower > upper:
             return [f"the bounds {shown} are reversed. Write [lower, upper]."]

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sdsearch.formats.problems import Findings, counted
+from sdsearch.formats.problems import Findings, check_size
 from sdsearch.formats.workspace.reading import MODIFIER_TYPES, PER_BIN_TYPES
 from sdsearch.formats.workspace.samples import CheckedSample
-from sdsearch.spelling import folded, listing
-
-MAX_PARAMETERS = 20_000
+from sdsearch.spelling import counted, folded, listing
 
 Channels = dict[str, list[CheckedSample]]
 
@@ -60,11 +58,7 @@ def check_modifiers(channels: Channels, whole: bool, findings: Findings) -> Modi
             idle += _without_effect(kind, name, uses)
     findings.note_first(idle)
     findings.note_first(_look_alikes(types))
-    if (size := sum(sizes.values())) > MAX_PARAMETERS:
-        findings.problem(
-            "", f"{size:,} parameters are beyond the limit of {MAX_PARAMETERS:,}. Prune the model."
-        )
-        findings.raise_if_any()
+    check_size(sum(sizes.values()), findings)
     return Modifiers(types, {name: size for name, size in sizes.items() if name not in unsound})
 
 

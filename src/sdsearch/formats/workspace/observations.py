@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
-from sdsearch.formats.problems import Findings, counted
+from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace import schema
 from sdsearch.formats.workspace.modifiers import Channels
-from sdsearch.formats.workspace.reading import Spec
-from sdsearch.spelling import listing, nearest
+from sdsearch.formats.workspace.spec import Spec, list_at, name_of, names_in
+from sdsearch.spelling import counted, listing, nearest
 
 HIDDEN = "(a blinded count)"
 """Stands for each blinded count while patches apply, so that no patch can read or reveal one."""
@@ -25,7 +25,7 @@ def blinded(workspace: Any, shown: Collection[str] | None, count: Any) -> Any:
     def blind(part: Any) -> Any:
         if not isinstance(part, dict):
             return hide(part)
-        if schema.name_of(part) in (shown or ()):
+        if name_of(part) in (shown or ()):
             return part
         return {key: value if key == "name" else hide(value) for key, value in part.items()}
 
@@ -38,19 +38,19 @@ def blinded(workspace: Any, shown: Collection[str] | None, count: Any) -> Any:
 
 def changed_counts(before: Any, after: Spec, ignored: Collection[str]) -> bool:
     """Whether patches changed or added the observation of a channel. `after` has been checked."""
-    old = before.get("observations") if isinstance(before, dict) else None
+    old = list_at(before, "observations")
     used = {channel["name"] for channel in after["channels"]}.difference(ignored)
     new = [part for part in after["observations"] if part["name"] in used]
-    return before is not after and not (isinstance(old, list) and all(part in old for part in new))
+    return before is not after and any(part not in old for part in new)
 
 
 def check_observations(raw: list[Any], channels: Channels, findings: Findings) -> dict[str, Spec]:
     """The sound observations, by channel. pyhf ignores those of no channel, and so do we."""
-    names = [name for name in map(schema.name_of, raw) if name is not None]
+    names = names_in(raw)
     findings.refuse_repeats("", "observations", names)
     sound = {}
     for place, part in schema.placed(raw, "observation"):
-        if (name := schema.name_of(part)) is not None and name not in channels:
+        if (name := name_of(part)) is not None and name not in channels:
             continue
         observation = schema.OBSERVATION.check(part, place, findings)
         if observation and (samples := channels.get(observation["name"])):

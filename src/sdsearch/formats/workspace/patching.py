@@ -11,6 +11,7 @@ from jsonpointer import JsonPointerException, resolve_pointer
 from sdsearch.formats.problems import MAX_PROBLEMS, ProblemsError
 from sdsearch.formats.workspace.measurement import index_of
 from sdsearch.formats.workspace.observations import HIDDEN
+from sdsearch.formats.workspace.spec import list_at
 from sdsearch.spelling import suggest
 
 MAX_COPIED = 4 * 2**20
@@ -25,7 +26,7 @@ _NEEDS = {
 def apply_patch(document: Any, patch: Any, label: str, measurement: str | None = None) -> Any:
     """The patched workspace. As in pyhf, /parameters is the chosen measurement's settings."""
     if not isinstance(patch, list):
-        hint = "Pass a patchset with --patchset." if "patches" in _keys(patch) else "Put it in [ ]."
+        hint = "Pass a patchset with --patchset." if list_at(patch, "patches") else "Put it in [ ]."
         raise ProblemsError(label, [f"a patch is a list of operations. {hint}"])
     if faults := list(islice(_malformed(patch), MAX_PROBLEMS)):
         raise ProblemsError(label, faults)
@@ -89,10 +90,6 @@ _FAILURES = (
 )  # fmt: skip
 
 
-def _keys(value: Any) -> list[str]:
-    return list(value) if isinstance(value, dict) else []
-
-
 def _malformed(patch: list[Any]) -> Iterator[str]:
     for index, step in enumerate(patch):
         kind = step.get("op") if isinstance(step, dict) else None
@@ -104,12 +101,8 @@ def _malformed(patch: list[Any]) -> Iterator[str]:
             for key in dict.fromkeys(("path", _NEEDS[kind])):
                 if key not in step:
                     yield f"operation {index}: the key {key!r} is missing. Add it."
-                elif key != "value" and not _is_pointer(step[key]):
+                elif key != "value" and not (isinstance(step[key], str) and step[key][:1] in "/"):
                     yield f'operation {index}: {key!r} is not a path. Write it as "/channels/0".'
-
-
-def _is_pointer(value: Any) -> bool:
-    return isinstance(value, str) and value[:1] in ("", "/")
 
 
 def _resolve(pointer: str, document: Any, measurement: str | None) -> str:

@@ -1,7 +1,5 @@
 """A pyhf patchset: its digest, and choosing among its signal points."""
 
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +11,9 @@ from sdsearch.errors import InputError
 from sdsearch.files import printable
 from sdsearch.formats.document import Document
 from sdsearch.formats.problems import Findings
-from sdsearch.formats.workspace.schema import NAME, NUMBER, PARTS, Form, list_of, name_of, record
+from sdsearch.formats.workspace.patchset_writing import pyhf_digest
+from sdsearch.formats.workspace.schema import NAME, NUMBER, PARTS, Form, list_of, record
+from sdsearch.formats.workspace.spec import name_of
 from sdsearch.results.base import InputFile
 from sdsearch.spelling import listing, suggest
 
@@ -50,8 +50,7 @@ class Patchset:
         self.label, self._record = document.label, document.record
         findings = Findings(self.label)
         if not isinstance(document.value, dict) or "channels" in document.value:
-            findings.problem("", "it is not a patchset. A single patch goes with --patch.")
-            raise findings.error()
+            findings.stop("it is not a patchset. A single patch goes with --patch.")
         top = _PATCHSET.check(document.value, "", findings)
         findings.raise_if_any()
         self.digests: dict[str, str] = top["metadata"]["digests"]
@@ -93,12 +92,8 @@ class Patchset:
         )
 
     def verify(self, background: Document) -> None:
-        """As pyhf does: the digest is of the parsed workspace, so its layout does not matter."""
-        text = json.dumps(background.value, sort_keys=True, ensure_ascii=False)
-        content = text.encode(errors="surrogatepass")
         for algorithm, expected in self.digests.items():
-            found = hashlib.new(algorithm, content, usedforsecurity=False).hexdigest()
-            if found != expected.lower():
+            if (found := pyhf_digest(background.value, algorithm)) != expected.lower():
                 raise InputError(
                     f"{self.label}: it was made for another workspace: it expects the {algorithm} "
                     f"digest {printable(expected)}, and {background.label} has {found}. Use the "

@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from sdsearch.formats.workspace.reading import Spec
+from sdsearch.formats.workspace.spec import Spec, modifiers_in, without_channels
 from sdsearch.model.model import Model
 
-SAMPLE = "mc_events"
+POISSON_SAMPLE = "mc_events"
 """A build gives such a channel one sample of this name, with a shapefactor and nothing else."""
 
 
@@ -18,14 +18,12 @@ def poisson_channels(workspace: Any) -> dict[str, str]:
         for channel in workspace["channels"]:
             match channel["samples"]:
                 case [{"name": name, "modifiers": [{"type": "shapefactor", "name": str(factor)}]}]:
-                    if name == SAMPLE:
+                    if name == POISSON_SAMPLE:
                         found[channel["name"]] = factor
     return found
 
 
 def with_auxiliary_roles(model: Model, names: list[str]) -> Model:
-    if not names:
-        return model
     channels = (replace(c, role="auxiliary") if c.name in names else c for c in model.channels)
     return replace(model, channels=tuple(channels))
 
@@ -33,12 +31,6 @@ def with_auxiliary_roles(model: Model, names: list[str]) -> Model:
 def without_idle_terms(spec: Spec) -> Spec:
     """Without the terms that constrain no sample, such as those of a region that was left out."""
     terms = poisson_channels(spec)
-    if not terms:
-        return spec
-    regions = (channel for channel in spec["channels"] if channel["name"] not in terms)
-    used = {m["name"] for region in regions for s in region["samples"] for m in s["modifiers"]}
-    idle = {name for name, factor in terms.items() if factor not in used}
-    return spec | {
-        key: [part for part in spec[key] if part["name"] not in idle]
-        for key in ("channels", "observations")
-    }
+    regions = [channel for channel in spec["channels"] if channel["name"] not in terms]
+    used = {each["name"] for each in modifiers_in(regions)} if terms else set()
+    return without_channels(spec, {name for name, factor in terms.items() if factor not in used})

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdsearch.arrays import Floats, Integers
+from sdsearch.formats.workspace.spec import Spec, config_of
 from sdsearch.model import interpolation
 from sdsearch.model.channels import Channel, Sample
 from sdsearch.model.effects import Effect, Factors, Morphing, Normalisation
 from sdsearch.model.model import Model
 from sdsearch.model.parameters import Constraints, Kind, Parameters
-
-Spec = dict[str, Any]
-"""A piece of pyhf JSON."""
 
 
 class ModifierType(NamedTuple):
@@ -85,8 +83,7 @@ class _Family:
 def build_model(spec: Spec) -> Model:
     """The model of a checked workspace, with the settings of its first measurement."""
     observed = {entry["name"]: np.array(entry["data"], float) for entry in spec["observations"]}
-    settings = spec["measurements"][0]["config"]["parameters"]
-    return read_channels(spec["channels"], observed, settings, WORKSPACE_CODES)
+    return read_channels(spec["channels"], observed, config_of(spec)["parameters"], WORKSPACE_CODES)
 
 
 def read_channels(

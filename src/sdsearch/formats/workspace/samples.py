@@ -5,9 +5,11 @@ import marshal
 from dataclasses import dataclass
 from typing import Any
 
-from sdsearch.formats.problems import Findings, counted
+from sdsearch.formats.problems import Findings
 from sdsearch.formats.workspace import schema
-from sdsearch.formats.workspace.reading import MODIFIER_TYPES, Spec
+from sdsearch.formats.workspace.reading import MODIFIER_TYPES
+from sdsearch.formats.workspace.spec import Spec, list_at
+from sdsearch.spelling import counted
 
 _UNDERFLOW = 1e-100
 """Constraints are made from ratios of squares, which overflow for numbers far below this."""
@@ -37,9 +39,9 @@ def fingerprint(value: Any) -> bytes:
 def check_sample(raw: Any, place: str, findings: Findings) -> CheckedSample | None:
     """The sample without its faulty modifiers, or None if it cannot be read at all."""
     spec = schema.SAMPLE.check(raw, place, findings)
-    listed = spec["modifiers"] if spec else raw.get("modifiers") if isinstance(raw, dict) else None
+    listed = list_at(spec or raw, "modifiers")
     modifiers = schema.MODIFIERS.accept(listed)
-    if modifiers is None and isinstance(listed, list):
+    if modifiers is None:
         parts = schema.placed(listed, "modifier", place)
         checked = (schema.MODIFIER.check(part, where, findings) for where, part in parts)
         modifiers = list(filter(None, checked))

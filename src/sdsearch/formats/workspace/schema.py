@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails, SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 
 from sdsearch.formats.problems import Findings
+from sdsearch.formats.workspace.spec import name_of
 from sdsearch.spelling import listing, nearest, suggest
 
 MAX_NUMBER = 1e15
@@ -163,12 +164,6 @@ _EXPECTED = {
     "bool_type": "true or false",
     "finite_number": "a finite number",
 }
-
-
-def name_of(part: Any) -> str | None:
-    """The name of a part that may be malformed."""
-    name = part.get("name") if isinstance(part, dict) else None
-    return name if isinstance(name, str) else None
 
 
 def placed(parts: list[Any], what: str, within: str = "") -> Iterator[tuple[str, Any]]:

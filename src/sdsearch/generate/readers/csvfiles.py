@@ -236,9 +236,9 @@ def _number(cell: str, decimal: str) -> float:
 
 
 def read_rows(
-    path: Path, numeric: Collection[str], decimal: str | None, most: int
+    path: Path, numeric: Collection[str], decimal: str | None
 ) -> dict[int, dict[str, float | str]]:
-    """The first rows of a small table, by line. Its header holds the first of the `numeric` names.
+    """The rows of a small table, by line. Its header holds the first of the `numeric` names.
 
     Those columns hold numbers, and "12%" is read as 0.12. The others stay as they are written.
     """
@@ -247,7 +247,7 @@ def read_rows(
         table = CsvFile(path, stream, [next(iter(numeric))], decimal)
         # A header such as "Cross section" stands for a name that no column has exactly.
         spelling = {folded(name): name for name in [*numeric, "name"] if name not in table.columns}
-        for frame in table.frames(most, as_text=True):
+        for frame in table.frames(10_000, as_text=True):
             for name in filter(None, table.columns):
                 cells = frame[table._position(name)].str.strip()
                 name = name if name in numeric else spelling.get(folded(name), name)
@@ -259,6 +259,4 @@ def read_rows(
                         cells = table.numbers(name, cells)
                 for line, cell in zip(frame.index, cells.tolist(), strict=True):
                     rows.setdefault(line, {})[name] = cell
-            if len(rows) >= most:
-                break
     return rows

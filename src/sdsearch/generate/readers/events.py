@@ -13,7 +13,7 @@ from sdsearch.errors import InputError
 from sdsearch.generate.binned import Binned
 from sdsearch.generate.expressions import Evaluator, Expression, all_of, any_of, parse_expression
 from sdsearch.generate.inputs import Input
-from sdsearch.generate.search import blaming
+from sdsearch.generate.recipe import blaming
 
 CELLS_PER_PIECE = 2**22
 """Events times columns that are held at once: 32 MiB of doubles."""

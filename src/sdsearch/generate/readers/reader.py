@@ -15,7 +15,7 @@ from sdsearch.generate.readers.locations import Location, locate, open_binary, r
 from sdsearch.generate.readers.npzfiles import NpzFile
 from sdsearch.generate.readers.rootfiles import RootFile
 from sdsearch.generate.readers.sampling import sample, stream
-from sdsearch.generate.search import Search, blaming
+from sdsearch.generate.recipe import Recipe, blaming
 
 Bookings = dict[Booking, str]
 """Each with the part of the config that asks for it, for messages."""
@@ -25,9 +25,9 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 class Reader:
     """Keeps the histograms, and never more than a piece of the events."""
 
-    def __init__(self, search: Search, progress: Progress) -> None:
-        self._config, self._progress = search.config, progress
-        self._locate = cache(lambda patterns: locate(patterns, search.base))
+    def __init__(self, recipe: Recipe, progress: Progress) -> None:
+        self._config, self._progress = recipe.config, progress
+        self._locate = cache(lambda patterns: locate(patterns, recipe.base))
         self._filled: dict[Booking, Binned] = {}
 
     def __getitem__(self, booking: Booking) -> Binned:

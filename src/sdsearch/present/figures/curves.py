@@ -16,9 +16,9 @@ from sdsearch.present.figures.canvas import styled
 from sdsearch.present.figures.style import BLUE, GREY, RED, Entries, line, plain
 from sdsearch.present.series import UpperLimit, along, coordinates, difference, varying
 from sdsearch.results.base import Result
-from sdsearch.results.bayes import BayesResult
 from sdsearch.results.frequentist import CLsResult, GlobalP0Result, P0Result
 
+_P0_LABEL = "Local $p_0$"
 _MARKED = {**style.SOLID, "marker": "o", "markersize": 4}
 
 
@@ -39,18 +39,18 @@ def compared_title(axes: Axes, name: str, others: Sequence[Result], drawn: Seque
     return f"{' '.join(axes.get_title('left').split())}. {name}: {caption(others, drawn)}"
 
 
-def _kind(result: Result) -> str:
-    return "Bayesian" if isinstance(result, BayesResult) else "CLs"
+def _panel(
+    results: Sequence[Result], label: str, unit: str | None, title: str, ylabel: str
+) -> tuple[Figure, Axes]:
+    xlabel = style.coordinate_label(label, unit, results[0])
+    return style.panel(f"{title}: {caption(results, [label])}", xlabel, ylabel, results[0])
 
 
 def _limit_panel(
     results: Sequence[UpperLimit], label: str, unit: str | None, quantity: str
 ) -> tuple[Figure, Axes]:
-    title = f"{_kind(results[0])} limits at {wording.level(results[0])}: "
-    xlabel = style.coordinate_label(label, unit, results[0])
-    return style.panel(
-        title + caption(results, [label]), xlabel, f"Upper limit on {quantity}", results[0]
-    )
+    title = f"{wording.limit_kind(results[0])} limits at {wording.level(results[0])}"
+    return _panel(results, label, unit, title, f"Upper limit on {quantity}")
 
 
 def _brazil(
@@ -85,7 +85,7 @@ def plot_limits(
         >>> results = sdsearch.each(sdsearch.limits, calctype="asymptotics")
         >>> figure = sdsearch.plots.plot_limits(results)
     """
-    label, x, ordered = along(list(results), label)
+    label, x, ordered = along(results, label)
     others = list(compare or ())
     if events is None:
         events = label == wording.MASS and all(r.signal_yield for r in [*ordered, *others])
@@ -102,7 +102,7 @@ def plot_limits(
     if others:
         _, other_x, others = along(others, label)
         drawn.append(curves_of(others))
-        name = plain(compare_label or _kind(others[0]), 28)
+        name = plain(compare_label or wording.limit_kind(others[0]), 28)
         entries |= _overlay(axes, other_x, drawn[1], name, others)
         canvas.entitle(axes, compared_title(axes, name, others, [label]))
     everything = np.hstack(drawn)
@@ -121,9 +121,8 @@ def _overlay(
         entries[f"{name}, median"] = line(axes, x, curves[3], color=colour, ls="--", lw=1.6)
         for sigma, dashes in ((1, "-."), (2, ":")):
             for curve in curves[[3 - sigma, 3 + sigma]]:
-                entries[f"{name}, ±{sigma}σ"] = line(
-                    axes, x, curve, color=colour, ls=dashes, lw=1.1
-                )
+                edge = line(axes, x, curve, color=colour, ls=dashes, lw=1.1)
+                entries[f"{name}, ±{sigma}σ"] = edge
     return entries
 
 
@@ -148,7 +147,7 @@ def plot_cross_sections(
         >>> results = sdsearch.each(sdsearch.limits, calctype="asymptotics")
         >>> figure = sdsearch.plots.plot_cross_sections(results, CrossSections(luminosity=139))
     """
-    label, x, ordered = along(list(results), label)
+    label, x, ordered = along(results, label)
     curves = limit_curves(ordered, cross_sections.scales(ordered, label))
     if np.isnan(curves).all():
         raise UsageError("No result has a signal yield, and a mass that the inputs cover.")
@@ -165,10 +164,8 @@ def plot_cross_sections(
         entries[plain(cross_sections.theory_label, 35) + " "] = handle
         shown.append(np.maximum(theory, np.nanmin(curves) / 3))
     style.make_room(axes, *shown, log=True)
-    if (luminosity := cross_sections.luminosity) not in (
-        None,
-        built(ordered[0]).presentation.luminosity,
-    ):
+    luminosity = cross_sections.luminosity
+    if luminosity and luminosity != built(ordered[0]).presentation.luminosity:  # Or it is above.
         axes.text(0.05, 0.94, f"{luminosity:g} fb$^{{-1}}$", transform=axes.transAxes, va="top")
     style.legend(axes, entries)
     return figure
@@ -189,9 +186,8 @@ def plot_cls_curve(
         >>> results = sdsearch.each(sdsearch.cls, calctype="asymptotics")
         >>> figure = sdsearch.plots.plot_cls_curve(results)
     """
-    label, x, ordered = along(list(results), label)
-    xlabel, first = style.coordinate_label(label, unit, ordered[0]), ordered[0]
-    figure, axes = style.panel(f"CLs: {caption(ordered, [label])}", xlabel, "CLs", first)
+    label, x, ordered = along(results, label)
+    (figure, axes), first = _panel(ordered, label, unit, "CLs", "CLs"), ordered[0]
     curves = np.array([[result.CLs_obs, *result.CLs_exp] for result in ordered]).T
     entries = _brazil(axes, x, curves, ordered) | _bounds(axes, x, curves[0], ordered)
     alpha = 1 - first.provenance.settings.cl
@@ -226,14 +222,11 @@ def plot_p0(
         >>> results = sdsearch.each(sdsearch.p0, calctype="asymptotics")
         >>> figure = sdsearch.plots.plot_p0(results)
     """
-    label, x, ordered = along(list(results), label)
-    title = f"Background hypothesis: {caption(ordered, [label])}"
+    label, x, ordered = along(results, label)
+    figure, axes = _panel(ordered, label, unit, "Background hypothesis", _P0_LABEL)
     p0 = np.array([result.p0 for result in ordered])
     asymptotic = [result.asymptotic.p0 if result.asymptotic else None for result in ordered]
-    lowest = min(p for p in [*p0, *asymptotic] if p is not None)
-    figure, axes = _p0_panel(
-        title, style.coordinate_label(label, unit, ordered[0]), lowest, ordered[0]
-    )
+    _mark_sigmas(figure, axes, min(p for p in [*p0, *asymptotic] if p is not None))
     entries = {wording.data_label(*ordered): line(axes, x, p0, **_MARKED)}
     axes.errorbar(x, p0, [result.p0_error or 0 for result in ordered], **style.POINTS)
     if any(asymptotic):
@@ -260,20 +253,18 @@ def plot_global_p0(result: GlobalP0Result, *, unit: str | None = None) -> Figure
     xlabel = style.coordinate_label(wording.MASS, unit, result) if by_mass else "Signal point"
     p0 = np.array([point.p0 for point in result.local])
     title = f"Background hypothesis: {plain(wording.about(result), style.LONGEST_CAPTION)}"
-    figure, axes = _p0_panel(title, xlabel, min(p0.min(), result.p0), result)
+    figure, axes = style.panel(title, xlabel, _P0_LABEL, result)
+    _mark_sigmas(figure, axes, min(p0.min(), result.p0))
     relation = "<" if result.upper_bound else "="
-    entries = {
-        f"{wording.data_label(result)}, local": line(
-            axes, np.sort(x), p0[np.argsort(x)], **_MARKED
-        ),
-        f"Global p {relation} {result.p0:.2g}": axes.axhline(result.p0, color=RED),
-    }
+    local = line(axes, np.sort(x), p0[np.argsort(x)], **_MARKED)
+    entries = {f"{wording.data_label(result)}, local": local}
+    entries[f"Global p {relation} {result.p0:.2g}"] = axes.axhline(result.p0, color=RED)
     style.legend(axes, entries, "upper center", ncols=2)
     return figure
 
 
-def _p0_panel(title: str, xlabel: str, lowest: float, about: Result) -> tuple[Figure, Axes]:
-    figure, axes = style.panel(title, xlabel, "Local $p_0$", about)
+def _mark_sigmas(figure: Figure, axes: Axes, lowest: float) -> None:
+    """A logarithmic axis that reaches the lowest p-value, with a line at each significance."""
     bottom = max(min(lowest / 3, 7e-4), 1e-16)
     axes.set(yscale="log", ylim=(bottom, bottom**-0.16))
     figure.subplots_adjust(right=0.94)
@@ -282,4 +273,3 @@ def _p0_panel(title: str, xlabel: str, lowest: float, about: Result) -> tuple[Fi
             axes.axhline(p, color=GREY, linestyle="--", linewidth=0.8)
             place = axes.get_yaxis_transform()
             axes.text(1.01, p, f"{sigma}σ", color=GREY, va="center", transform=place)
-    return figure, axes

@@ -59,11 +59,8 @@ def _rows(result: FitResult, names: Sequence[str], total: int, xlabel: str) -> t
     shown = f", leading {len(names)} of {total}" if len(names) < total else ""
     canvas.entitle_figure(figure, style.heading(result) + shown)
     axes = figure.add_subplot(xlabel=xlabel, ylim=(len(names) - 0.4, -0.6))
-    axes.set_yticks(
-        range(len(names)),
-        [style.label_of(name, figure.presentation, 42) for name in names],
-        fontsize=11,
-    )
+    labels = [style.label_of(name, figure.presentation, 42) for name in names]
+    axes.set_yticks(range(len(names)), labels, fontsize=11)
     axes.tick_params(axis="y", which="both", length=0)
     axes.set_yticks([], minor=True)
     return figure, axes
@@ -71,15 +68,11 @@ def _rows(result: FitResult, names: Sequence[str], total: int, xlabel: str) -> t
 
 def _draw_pulls(axes: Axes, parameters: Sequence[FittedParameter | None]) -> float:
     """A point for each constrained parameter, in its row. Returns how far they reach from 0."""
-    rows = [
-        (
-            row,
-            p.pull,
-            *(p.constraint or 0 if e is None else e for e in (p.constraint_down, p.constraint_up)),
-        )
-        for row, p in enumerate(parameters)
-        if p and p.pull is not None
-    ]
+    rows = []
+    for row, p in enumerate(parameters):
+        if p and p.pull is not None:
+            sides = p.constraint_down, p.constraint_up  # Release 0.1.0 stored one for both.
+            rows.append((row, p.pull, *(p.constraint or 0 if e is None else e for e in sides)))
     places, pulls, down, up = np.array(rows, dtype=float).reshape(-1, 4).T
     axes.errorbar(pulls, places, xerr=[down, up], **style.POINTS)
     return float(np.abs([pulls - down, pulls + up]).max(initial=0))

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
 
 from sdsearch.errors import UsageError
 from sdsearch.manifest import Presentation
@@ -20,8 +19,6 @@ from sdsearch.templates import SignalCurve, SignalValues, Spectrum
 
 S = TypeVar("S", SignalCurve, SignalValues)
 _DECADES = 7
-_LEGEND_ROW = 0.052
-"""The share of the axes' height that one row of the legend takes."""
 
 
 @styled
@@ -98,7 +95,9 @@ def plot_templates(
     densities = {name: np.array(values) / widths for name, values in spectrum.backgrounds.items()}
     unlisted = sorted(densities.keys() - set(look.order), key=lambda n: (densities[n].sum(), n))
     ordered = {name: densities[name] for name in [*unlisted, *look.order] if name in densities}
-    entries |= stack(axes, spectrum.edges, ordered, style.colours(list(densities), look), look)
+    entries |= style.stack(
+        axes, spectrum.edges, ordered, style.colours(list(densities), look), look
+    )
     if signal := _chosen(spectrum.signals, mass):
         outline = axes.stairs(signal.values / widths, spectrum.edges, color=RED, linewidth=2)
         entries[_signal_label(signal.mass, unit)] = outline
@@ -108,26 +107,6 @@ def plot_templates(
         peaks.append((signal.values / widths).max())
     _finish(axes, entries, np.append(heights, peaks), max([heights.max(), *peaks]))
     return figure
-
-
-def stack(
-    axes: Axes,
-    edges: ArrayLike,
-    samples: dict[str, np.ndarray],
-    colours: dict[str, str],
-    presentation: Presentation,
-) -> Entries:
-    """The samples, from the bottom up. Negative yields are stacked downward from zero."""
-    entries, above, below = {}, 0.0, 0.0
-    for name, values in samples.items():
-        look: Any = {"fill": True, "color": colours[name], "linewidth": 0}
-        up, down = above + values.clip(min=0), below + values.clip(max=0)
-        label = style.label_of(name, presentation)
-        entries[label] = axes.stairs(up, edges, baseline=above, **look)
-        if (values < 0).any():
-            axes.stairs(down, edges, baseline=below, **look)
-        above, below = up, down
-    return dict(reversed(entries.items()))
 
 
 def _chosen(signals: Sequence[S], mass: float | None) -> S | None:
@@ -178,6 +157,6 @@ def _panel(
 def _finish(axes: Axes, entries: Entries, heights: np.ndarray, peak: float) -> None:
     shown = np.append(heights[heights > peak / 10**_DECADES], peak)
     columns = 1 if len(entries) < 4 else 2
-    share = max(0.5, 0.95 - _LEGEND_ROW * math.ceil(len(entries) / columns))
+    share = max(0.5, 0.95 - style.LEGEND_ROW * math.ceil(len(entries) / columns))
     style.make_room(axes, shown, [shown.min() / 3], share=share, log=True)
     style.legend(axes, entries, ncols=columns, fontsize=11)

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import is_color_like
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from sdsearch.errors import InputError
 from sdsearch.files import printable
 from sdsearch.manifest import Axis, Presentation
 from sdsearch.present import wording
@@ -32,6 +30,8 @@ THRESHOLD: dict[str, Any] = {"color": RED, "linewidth": 1.2}
 POINTS: dict[str, Any] = {"color": "black", "fmt": "o", "markersize": 4, "elinewidth": 1.2}
 
 LONGEST_CAPTION = 240
+LEGEND_ROW = 0.052
+"""The share of the axes' height that one row of the legend takes."""
 Entries = dict[str, Any]
 """A legend: each label's handle."""
 
@@ -57,12 +57,6 @@ def label_of(name: str, presentation: Presentation, most: int = 28) -> str:
 
 def colours(names: Sequence[str], presentation: Presentation) -> dict[str, str]:
     """The config's colour for each sample, or else the next of the palette that it left free."""
-    for name, colour in presentation.colours.items():
-        if not is_color_like(colour):
-            raise InputError(
-                f"The colour of {printable(name)}, {colour!r}, is not one that Matplotlib knows. "
-                'Write one such as "#3f90da" in the config, and build again.'
-            )
     taken = presentation.colours.values()
     free = itertools.cycle([colour for colour in PALETTE if colour not in taken] or PALETTE)
     return {name: presentation.colours.get(name) or next(free) for name in names}
@@ -76,13 +70,10 @@ def coordinate_label(label: str, unit: str | None, result: Result) -> str:
     """The axis of a coordinate, or of a difference such as m1-m2, with the config's labels."""
     known = built(result)
     labels = {name: axis.label for name, axis in known.coordinates.items()}
-    labels |= {
-        name: text
-        for name, text in known.presentation.labels.items()
-        if name in coordinates(result)
-    }
-    if "mass" in known.presentation.labels:
-        labels.setdefault(wording.MASS, known.presentation.labels["mass"])
+    stated = known.presentation.labels
+    labels |= {name: stated[name] for name in coordinates(result) if name in stated}
+    if "mass" in stated:
+        labels.setdefault(wording.MASS, stated["mass"])
     names = [label] if label in coordinates(result) else difference(label, result) or [label]
     text = " − ".join(checked_label(labels[n]) if n in labels else plain(n) for n in names)
     return wording.with_unit(text, plain(wording.unit_of(label, unit, result)))
@@ -147,6 +138,26 @@ def band_entries() -> Entries:
         "Expected ±1σ": Patch(color=GREEN),
         "Expected ±2σ": Patch(color=YELLOW),
     }
+
+
+def stack(
+    axes: Axes,
+    edges: ArrayLike,
+    samples: dict[str, np.ndarray],
+    colours: dict[str, str],
+    presentation: Presentation,
+) -> Entries:
+    """The samples, from the bottom up. Negative yields are stacked downward from zero."""
+    entries, above, below = {}, 0.0, 0.0
+    for name, values in samples.items():
+        look: Any = {"fill": True, "color": colours[name], "linewidth": 0}
+        up, down = above + values.clip(min=0), below + values.clip(max=0)
+        label = label_of(name, presentation)
+        entries[label] = axes.stairs(up, edges, baseline=above, **look)
+        if (values < 0).any():
+            axes.stairs(down, edges, baseline=below, **look)
+        above, below = up, down
+    return dict(reversed(entries.items()))
 
 
 def poisson_errors(counts: ArrayLike) -> np.ndarray:

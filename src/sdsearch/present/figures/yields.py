@@ -17,7 +17,6 @@ from sdsearch.present import wording
 from sdsearch.present.built import built
 from sdsearch.present.figures import canvas, style
 from sdsearch.present.figures.canvas import styled
-from sdsearch.present.figures.spectra import stack
 from sdsearch.present.figures.style import BLUE, GREY, PALETTE, RED, Entries
 from sdsearch.present.regions import (
     bin_ranges,
@@ -141,8 +140,7 @@ def _row(result: FitResult, regions: Sequence[ChannelYields], postfit: bool, sum
         return joined(parts)
 
     stages, everything = [_stage(region, postfit) for region in regions], set(sample_order(result))
-    present = {n for r in regions for n in r.prefit.samples if n not in r.signal_samples}
-    named = _named_backgrounds(result)
+    present, named = _backgrounds_in(regions), _named_backgrounds(result)
     groups = {_OTHERS: present - set(named)} | {name: {name} & present for name in named}
     if summed:
         totals = [yields.summed.background for yields in stages if yields.summed]
@@ -155,14 +153,17 @@ def _row(result: FitResult, regions: Sequence[ChannelYields], postfit: bool, sum
         {name: samples(names, False, postfit) for name, names in groups.items() if names},
         background,
         error,
-        samples(everything, True, postfit and not result.background_only),
+        samples(everything, True, _has_fitted_signal(result, postfit)),
     )
+
+
+def _backgrounds_in(regions: Sequence[ChannelYields]) -> set[str]:
+    return {name for r in regions for name in r.prefit.samples if name not in r.signal_samples}
 
 
 def _named_backgrounds(result: FitResult) -> list[str]:
     """In the order of the stack: those with a colour in the config, and the largest others."""
-    regions, size = regions_of(result), shares(result)
-    backgrounds = {n for r in regions for n in r.prefit.samples if n not in r.signal_samples}
+    backgrounds, size = _backgrounds_in(regions_of(result)), shares(result)
     ordered = [name for name in sample_order(result) if name in backgrounds]
     others = [name for name in ordered if name not in built(result).presentation.colours]
     small = sorted(others, key=lambda name: -size[name])[len(PALETTE) - 1 :]
@@ -189,7 +190,7 @@ def _draw_events(
 ) -> None:
     look, seen = built(result).presentation, ~np.isnan(row.data)
     colours = style.colours([*reversed(_named_backgrounds(result)), _OTHERS], look)
-    samples = stack(axes, edges, row.samples, colours, look)
+    samples = style.stack(axes, edges, row.samples, colours, look)
     entries: Entries = {}
     bars = style.poisson_errors(row.data[seen])
     if seen.any():
@@ -211,16 +212,11 @@ def _draw_events(
         entries[_signal_label(result, fitted)] = drawn
         heights.append(line)
     entries |= samples
-    style.legend(axes, entries, "upper right", ncols=2, fontsize=11, columnspacing=1.2)
+    style.legend(axes, entries, ncols=2, fontsize=11, columnspacing=1.2)
     negative = sum((values.clip(max=0) for values in row.samples.values()), 0 * row.background)
-    share = 0.92 - 0.052 * max(math.ceil(len(entries) / 2), 3)
-    _scale(
-        axes,
-        row,
-        np.hstack(heights),
-        min(negative.min(), 0 if postfit else row.signal.min()),
-        share,
-    )
+    share = 0.92 - style.LEGEND_ROW * max(math.ceil(len(entries) / 2), 3)
+    lowest = min(negative.min(), 0 if postfit else row.signal.min())
+    _scale(axes, row, np.hstack(heights), lowest, share)
     axes.set_xlim(edges[0], edges[-1])
 
 

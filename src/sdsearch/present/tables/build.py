@@ -6,10 +6,10 @@ from typing import Any
 
 from sdsearch.present.tables import detail, fit, summary
 from sdsearch.present.tables.model import Table
-from sdsearch.present.wording import some_of
 from sdsearch.results.base import Result
 from sdsearch.results.diagnostics import CoverageResult, FitResult
 from sdsearch.results.frequentist import GlobalP0Result
+from sdsearch.spelling import some_of
 
 _SUMMARIES: dict[str, Callable[[Any, str | None], list[Table]]] = {
     "limits": summary.limit_tables,

@@ -1,15 +1,14 @@
 """The coordinates of exclusion contours."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from sdsearch.present import wording
 from sdsearch.present.catalogue import CURVES
 from sdsearch.present.contours import surface
-from sdsearch.present.cross_sections import Array, CrossSections
+from sdsearch.present.cross_sections import CrossSections
 from sdsearch.present.slices import Slice
-from sdsearch.present.tables.model import Column, Table
+from sdsearch.present.tables.model import Cell, Column, Table, columns_of
 from sdsearch.present.tables.summary import six_labels, titled
 
 _WORDS = ("data", "exp-2", "exp-1", "median", "exp+1", "exp+2", "theory-1", "theory+1")
@@ -27,34 +26,23 @@ def contour_tables(part: Slice[Any], inputs: CrossSections | None, unit: str | N
     title = f"exclusion at {wording.level(first)}{held}"
     kind = f"contour_{CURVES[first.command][0]}_{part.name}"
 
-    def columns(pieces: Sequence[Array]) -> list[Column]:
-        return [
-            Column(
-                label,
-                [float(p[axis]) for piece in pieces for p in piece],
-                wording.unit_of(label, unit, first),
-            )
-            for axis, label in enumerate(plane.labels)
-        ]
-
-    def numbers(pieces: Sequence[Array]) -> list[int]:
-        return [number for number, piece in enumerate(pieces, 1) for _ in piece]
-
-    if not any(curves):
-        return []
-    keys = [
-        Column(
-            "Curve",
-            [n for n, pieces in zip(names, curves, strict=True) for _ in numbers(pieces)],
-            role="name",
-        ),
-        Column("Piece", [number for pieces in curves for number in numbers(pieces)], role="name"),
+    units = [wording.unit_of(label, unit, first) for label in plane.labels]
+    rows: list[tuple[Cell, ...]] = [
+        (name, number, *point)
+        for name, pieces in zip(names, curves, strict=True)
+        for number, piece in enumerate(pieces, 1)
+        for point in piece.tolist()
     ]
-    everything = keys + columns([piece for pieces in curves for piece in pieces])
-    tables = [replace(titled(kind, f"Contours of {title}", results, everything), formats=("csv",))]
+
+    def columns(chosen: list[tuple[Cell, ...]]) -> list[Column]:
+        curve, piece, x, y = columns_of(["Curve", "Piece", *plane.labels], chosen, names=2)
+        return [curve, piece, replace(x, unit=units[0]), replace(y, unit=units[1])]
+
+    whole = titled(kind, f"Contours of {title}", results, columns(rows))
+    tables = [replace(whole, formats=("csv",))] if rows else []
     for word, name, pieces in zip(_WORDS, names, curves, strict=True):
-        x, y = columns(pieces)
-        own = [replace(x, role="name"), y, *[Column("Piece", numbers(pieces))] * (len(pieces) > 1)]
+        _, piece, x, y = columns([row for row in rows if row[0] == name])
+        own = [replace(x, role="name"), y, *[replace(piece, role="value")] * (len(pieces) > 1)]
         table = titled(f"{kind}_{word}", f"{name}: contour of {title}", results, own)
         tables += [replace(table, formats=("hepdata",))] if pieces else []
     return tables

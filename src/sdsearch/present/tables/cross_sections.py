@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from sdsearch.present import wording
 from sdsearch.present.cross_sections import (
@@ -12,7 +13,7 @@ from sdsearch.present.cross_sections import (
     point_scales,
 )
 from sdsearch.present.series import UpperLimit, coordinates, values
-from sdsearch.present.slices import slices
+from sdsearch.present.slices import Slice, slices
 from sdsearch.present.tables import summary
 from sdsearch.present.tables.model import Cell, Column, Number, Table
 
@@ -21,54 +22,34 @@ def cross_section_tables(
     family: Sequence[UpperLimit], inputs: CrossSections | None, unit: str | None = None
 ) -> list[Table]:
     """From the inputs, or else from the cross sections that the signals were built with."""
-    if curves := [part for part in slices(family) if len(part.axes) == 1]:
-        return [
-            table
-            for part in curves
-            if (known := inputs or as_built(part.results, part.axes[0]))
-            for table in _curve_tables(part.results, part.axes[0], known, unit, part.where)
-        ]
-    if inputs is None:
-        scales = point_scales(family, None)
-        return _limits(family, scales, scales, CrossSections(theory=[(0.0, 1.0)]), unit, "")
-    label = mass_label(family, inputs) if all(map(coordinates, family)) else None
-    return _against(family, label, inputs, unit, "")
-
-
-def _curve_tables(
-    results: Sequence[UpperLimit], label: str, inputs: CrossSections, unit: str | None, where: str
-) -> list[Table]:
-    tables = _against(results, label, inputs, unit, where)
-    if tables and inputs.theory:
-        tables.append(
-            _excluded(results, label, inputs, wording.unit_of(label, unit, results[0]), where)
-        )
-    return tables
-
-
-def _against(
-    results: Sequence[UpperLimit],
-    label: str | None,
-    inputs: CrossSections,
-    unit: str | None,
-    where: str,
-) -> list[Table]:
-    theory = inputs.theory_at(values(results, label)).tolist() if inputs.theory and label else []
-    tables = _limits(results, inputs.scales(results, label), theory, inputs, unit, where)
-    if tables and label and len(coordinates(results[0])) > 1:
-        tables[0].notes.append(f"The mass in the rows of the inputs is taken to be {label}.")
+    if not (curves := [part for part in slices(family) if len(part.axes) == 1]):
+        label = mass_label(family, inputs) if inputs and all(map(coordinates, family)) else None
+        return _limits(family, label, inputs, unit, "")
+    tables = []
+    for part in curves:
+        (label,) = part.axes
+        known = inputs or as_built(part.results, label)
+        if known and (limits := _limits(part.results, label, known, unit, part.where)):
+            tables += [*limits, _excluded(part, known, unit)] if known.theory else limits
     return tables
 
 
 def _limits(
     results: Sequence[UpperLimit],
-    scales: Sequence[float | None],
-    theory: Sequence[float | None],
-    inputs: CrossSections,
+    label: str | None,
+    inputs: CrossSections | None,
     unit: str | None,
     where: str,
 ) -> list[Table]:
-    """Nothing, if no result has a scale. `inputs` gives the unit and the wording."""
+    """Nothing, if no result has a cross section. `label` is the coordinate of the inputs' rows."""
+    if inputs is None:
+        theory = scales = point_scales(results, None)
+        inputs = CrossSections(theory=[(0.0, 1.0)])  # Only its unit and wording are used.
+    else:
+        scales = inputs.scales(results, label)
+        theory = (
+            inputs.theory_at(values(results, label)).tolist() if inputs.theory and label else []
+        )
     rows = [summary.limit_cells(*pair) for pair in zip(results, scales, strict=True)]
     if not (columns := summary.six_columns(results, rows, inputs.unit)):
         return []
@@ -83,13 +64,13 @@ def _limits(
         notes = [f"For an integrated luminosity of {inputs.luminosity:g} /fb."]
     if None in scales:
         notes.append("Empty rows have no signal yield, or a mass that the inputs do not cover.")
+    if label and len(coordinates(first)) > 1:
+        notes.append(f"The mass in the rows of the inputs is taken to be {label}.")
     return [replace(table, notes=notes)]
 
 
-def _excluded(
-    results: Sequence[UpperLimit], label: str, inputs: CrossSections, unit: str, where: str
-) -> Table:
-    first = results[0]
+def _excluded(part: Slice[Any], inputs: CrossSections, unit: str | None) -> Table:
+    results, first, (label,) = part.results, part.results[0], part.axes
     rows: list[tuple[Cell, Cell, Cell, Cell]] = []
     found = excluded_masses(results, inputs, label)
     for name, ranges in zip(summary.six_labels(*results), found, strict=True):
@@ -100,6 +81,7 @@ def _excluded(
             high = Number(span.high, bound="" if span.high_is_crossing else ">")
             rows.append((name, low, high, "open-ended" if low.bound or high.bound else "closed"))
     names, lows, highs, kinds = zip(*rows, strict=True)
+    unit = wording.unit_of(label, unit, first)
     columns = [
         Column("Limit", names, role="name"),
         Column("From", lows, unit),
@@ -107,6 +89,6 @@ def _excluded(
         Column("Range", kinds),
     ]
     title = f"{label} excluded at {wording.level(first)} for {inputs.theory_label}"
-    table = summary.titled(f"{first.command}_excluded{where}", title, results, columns)
+    table = summary.titled(f"{first.command}_excluded{part.where}", title, results, columns)
     note = "A bound marks where the scan or the theory curve ends; it is not a crossing."
     return replace(table, notes=[note] if "open-ended" in kinds else [])

@@ -1,14 +1,11 @@
 """The tables of a fit: its parameters, their impacts and correlations, and the yields."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from sdsearch.present import wording
 from sdsearch.present.built import built
-from sdsearch.present.labels import Labelled
-from sdsearch.present.tables.detail import names_column, number_columns, table_about
-from sdsearch.present.tables.model import Column, Number, Table
+from sdsearch.present.tables.detail import table_about
+from sdsearch.present.tables.model import Cell, Column, Number, Table, columns_of
 from sdsearch.present.tables.summary import tail_cell, toy_columns
 from sdsearch.present.tables.yields import yield_tables
 from sdsearch.results.diagnostics import FitResult, FittedParameter
@@ -37,10 +34,7 @@ def _shortened(table: Table, most: int) -> Table:
 
 
 def _quality(result: FitResult) -> Table:
-    columns = [
-        names_column("Name", [wording.name(result)]),
-        Column("NLL", [Number(result.nll, decimals=4)]),
-    ]
+    columns = columns_of(["Name", "NLL"], [(wording.name(result), Number(result.nll, decimals=4))])
     if test := result.goodness_of_fit:
         p_value = tail_cell(test.p_value, test.p_value_error, test.upper_bound)
         columns += [
@@ -67,21 +61,15 @@ def _parameters(result: FitResult, most: int | None) -> Table:
     if most is not None and len(parameters) > most:
         parameters = sorted(parameters, key=interest)
         title += ", free and most pulled or constrained first"
-    columns = [
-        names_column("Parameter", _labelled(result, parameters)),
-        Column("Value", [_fitted(p) for p in parameters], error_label="error"),
-        Column("Pull", [_rounded(p.pull) for p in parameters]),
-        Column("Constraint", [_rounded(p.constraint) for p in parameters]),
+    name = built(result).labelled
+    rows = [
+        (name(p.name), _fitted(p), _rounded(p.pull), _rounded(p.constraint)) for p in parameters
     ]
+    columns = columns_of(["Parameter", "Value", "Pull", "Constraint"], rows, error_label="error")
     status = ["fixed" if p.fixed else "at bound" if p.at_bound else "" for p in parameters]
     if any(status):
         columns.append(Column("Status", status))
     return table_about(result, "fit_parameters", title, columns)
-
-
-def _labelled(result: FitResult, items: Sequence[Any]) -> list[str]:
-    presentation = built(result).presentation
-    return [Labelled.of(item.name, presentation) for item in items]
 
 
 def _fitted(parameter: FittedParameter) -> Number:
@@ -94,20 +82,17 @@ def _rounded(value: float | None) -> Number:
 
 
 def _impacts(result: FitResult) -> list[Table]:
-    shifts = number_columns(
-        result.impacts,
-        postfit_up="Post-fit up",
-        postfit_down="Post-fit down",
-        prefit_up="Pre-fit up",
-        prefit_down="Pre-fit down",
+    name = built(result).labelled
+    shifts: list[tuple[Cell, ...]] = [
+        (name(i.name), *map(Number, (i.postfit_up, i.postfit_down, i.prefit_up, i.prefit_down)))
+        for i in result.impacts
+    ]
+    singly = columns_of(
+        ["Parameter", "Post-fit up", "Post-fit down", "Pre-fit up", "Pre-fit down"], shifts
     )
     groups = sorted(result.group_impacts, key=lambda group: -group.impact)
-    singly = [names_column("Parameter", _labelled(result, result.impacts)), *shifts]
-    by_group = [
-        names_column("Group", _labelled(result, groups)),
-        Column("Parameters", [len(group.parameters) for group in groups]),
-        *number_columns(groups, impact="Impact"),
-    ]
+    rows = [(name(group.name), len(group.parameters), Number(group.impact)) for group in groups]
+    by_group = columns_of(["Group", "Parameters", "Impact"], rows)
     return [
         table_about(result, "fit_impacts", f"impacts on {result.poi}", singly),
         table_about(result, "fit_group_impacts", f"impacts on {result.poi} by group", by_group),
@@ -125,9 +110,6 @@ def _correlations(result: FitResult, threshold: float = 0.1) -> Table:
     if len(pairs) > MOST_CORRELATIONS:
         title = f"the {MOST_CORRELATIONS} strongest correlations"
     pairs = sorted(pairs, key=lambda pair: -abs(pair[2]))[:MOST_CORRELATIONS]
-    columns = [
-        names_column("Parameter", [pair[0] for pair in pairs]),
-        names_column("With", [pair[1] for pair in pairs]),
-        Column("Correlation", [_rounded(pair[2]) for pair in pairs]),
-    ]
+    rows = [(first, second, _rounded(value)) for first, second, value in pairs]
+    columns = columns_of(["Parameter", "With", "Correlation"], rows, names=2)
     return table_about(result, "fit_correlations", title, columns)

@@ -2,13 +2,13 @@
 
 import csv
 import io
-import itertools
 import re
 
 from pylatexenc.latexencode import UnicodeToLatexEncoder
 
 from sdsearch.files import printable
 from sdsearch.present.labels import Labelled, checked_label
+from sdsearch.present.tables.layout import in_parts
 from sdsearch.present.tables.model import DASH, Cell, Column, Number, Table, text
 from sdsearch.present.wording import with_unit
 
@@ -85,30 +85,12 @@ def to_latex(table: Table) -> str:
     if table.keys()[0].role == "coordinate":
         columns = [column for column in columns if column.role != "name"]
     is_long = len(columns[0].cells) >= MOST_LATEX_ROWS
-    first, *others = _side_by_side(columns, WIDEST_LONG if is_long else WIDEST_SHORT)
+    first, *others = in_parts(columns, WIDEST_LONG if is_long else WIDEST_SHORT)
     lines = _environment(first, " ".join([table.title + ".", *table.notes]), is_long)
     for number, part in enumerate(others, start=1):
         lines += [r"\clearpage"] * (number % MOST_FLOATS == 0)
         lines += _environment(part, f"{table.title}, continued.", is_long)
     return "\n".join([f"% {LATEX_PACKAGES}", *lines, ""])
-
-
-def _side_by_side(columns: list[Column], widest: int) -> list[list[Column]]:
-    """The columns in parts that fit across a page. Each part repeats those that name the rows."""
-
-    def width(column: Column) -> int:
-        return 2 + max(map(len, [column.heading, *map(text, column.cells)]))
-
-    keys = list(itertools.takewhile(lambda column: column.role != "value", columns))
-    room = widest - sum(map(width, keys))
-    parts, used = [keys.copy()], 0
-    for column in columns[len(keys) :]:
-        if used and used + width(column) > room:
-            parts.append(keys.copy())
-            used = 0
-        parts[-1].append(column)
-        used += width(column)
-    return parts
 
 
 def _environment(columns: list[Column], title: str, is_long: bool) -> list[str]:
@@ -123,14 +105,8 @@ def _environment(columns: list[Column], title: str, is_long: bool) -> list[str]:
         return [*lines, r"\end{longtable}}"]
     shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     lines = [r"\begin{table}[!htbp]", r"\centering", caption, shrink]
-    return [
-        *lines,
-        rf"\begin{{tabular}}{{{spec}}}",
-        *head,
-        *body,
-        r"\end{tabular}}",
-        r"\end{table}",
-    ]
+    lines += [rf"\begin{{tabular}}{{{spec}}}", *head, *body]
+    return [*lines, r"\end{tabular}}", r"\end{table}"]
 
 
 def _row(cells: list[str]) -> str:

@@ -1,9 +1,9 @@
 """The neutral table, and how its cells read as text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from sdsearch.files import printable
 from sdsearch.present.wording import with_unit
@@ -79,6 +79,17 @@ class Table:
     def text_rows(self) -> list[list[str]]:
         cells = zip(*(column.cells for column in self.columns), strict=True)
         return [[text(cell) for cell in row] for row in cells]
+
+
+def columns_of(
+    headings: Sequence[str], rows: Iterable[Sequence[Cell]], names: int = 1, **options: Any
+) -> list[Column]:
+    """Columns from rows, whose first cells are their `names`. `options` go to each `Column`."""
+    rows = list(rows)
+    return [
+        Column(heading, [row[i] for row in rows], role="name" if i < names else "value", **options)
+        for i, heading in enumerate(headings)
+    ]
 
 
 def text(cell: Cell, compact: bool = False) -> str:

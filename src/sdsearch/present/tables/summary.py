@@ -1,13 +1,11 @@
 """Tables with one row per workspace or signal point."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 from statistics import NormalDist
 
 from sdsearch.present import wording
 from sdsearch.present.built import built
-from sdsearch.present.labels import Labelled
 from sdsearch.present.series import R, UpperLimit, coordinates, six_limits
 from sdsearch.present.tables.model import Cell, Column, Number, Table
 from sdsearch.results.base import Result
@@ -18,14 +16,14 @@ from sdsearch.results.frequentist import (
     GlobalP0Result,
     IntervalResult,
     LimitResult,
+    MeasuredP0,
     P0Result,
-    PValue,
 )
 from sdsearch.results.identity import identity
 
 
-def column(label: str, results: Sequence[R], cell: Callable[[R], Cell]) -> Column:
-    return Column(label, [cell(result) for result in results])
+def column(label: str, results: Sequence[R], cell: Callable[[R], Cell], unit: str = "") -> Column:
+    return Column(label, [cell(result) for result in results], unit)
 
 
 def row_names(results: Sequence[Result]) -> list[str]:
@@ -99,15 +97,15 @@ def _asymptotic_limits(result: UpperLimit) -> list[Number]:
     return [Number(v) for v in ([limits.observed, *limits.expected] if limits else [None] * 6)]
 
 
-def _beside(label: str, numbers: Sequence[Number]) -> list[Column]:
+def _beside(label: str, numbers: Iterable[Number | float | None]) -> list[Column]:
     """A column of values for comparison, if there are any."""
-    known = any(number.value is not None for number in numbers)
-    return [Column(label, numbers, role="bookkeeping")] if known else []
+    cells = [each if isinstance(each, Number) else Number(each) for each in numbers]
+    known = any(cell.value is not None for cell in cells)
+    return [Column(label, cells, role="bookkeeping")] if known else []
 
 
 def limit_title(result: UpperLimit, quantity: str) -> str:
-    kind = "Bayesian" if isinstance(result, BayesResult) else "CLs"
-    return f"{kind} upper limits on {quantity} at {wording.level(result)}"
+    return f"{wording.limit_kind(result)} upper limits on {quantity} at {wording.level(result)}"
 
 
 def limit_tables(results: Sequence[UpperLimit], unit: str | None) -> list[Table]:
@@ -117,8 +115,8 @@ def limit_tables(results: Sequence[UpperLimit], unit: str | None) -> list[Table]
     columns += _beside("Asymptotic median", [row[3] for row in asymptotic])
     columns += toy_columns(results)
     if chains := [result.chain for result in results if isinstance(result, BayesResult)]:
-        columns += _beside("Autocorr. time", [Number(c.autocorrelation_time) for c in chains])
-        columns += _beside("Eff. samples", [Number(c.effective_samples) for c in chains])
+        columns += _beside("Autocorr. time", [c.autocorrelation_time for c in chains])
+        columns += _beside("Eff. samples", [c.effective_samples for c in chains])
         columns += _beside("R-hat", [Number(c.r_hat, decimals=3) for c in chains])
         columns += _beside("Modes", [Number(c.modes, decimals=0) for c in chains])
     title = limit_title(first, wording.poi(results))
@@ -152,13 +150,17 @@ def toy_note(result: Result) -> str:
     return f"{result.toys:,} toys: {result.retried_toys:,} retried, {result.failed_toys:,} failed."
 
 
-def significance_cell(result: PValue, upper_bound: bool) -> Number:
+def p0_cell(result: MeasuredP0) -> Number:
+    return tail_cell(result.p0, result.p0_error, result.upper_bound)
+
+
+def significance_cell(result: MeasuredP0) -> Number:
     """A result that stores no error of its significance gets that of p0, propagated."""
-    if upper_bound:
+    if result.upper_bound:
         return Number(result.significance, bound=">")
-    error = getattr(result, "significance_error", None)
-    if error is None and result.significance > 0 and (spread := getattr(result, "p0_error", None)):
-        error = spread / NormalDist().pdf(result.significance)
+    error = result.significance_error
+    if error is None and result.significance > 0 and result.p0_error:
+        error = result.p0_error / NormalDist().pdf(result.significance)
     return Number(result.significance, error)
 
 
@@ -178,9 +180,7 @@ def cls_tables(results: Sequence[CLsResult], unit: str | None) -> list[Table]:
         *six_columns(results, rows),
         column("CLs+b", results, lambda r: tail_cell(r.CLsb, None, r.upper_bound)),
         column("CLb", results, lambda r: Number(r.CLb)),
-        *_beside(
-            "Asymptotic", [Number(r.asymptotic.CLs_obs if r.asymptotic else None) for r in results]
-        ),
+        *_beside("Asymptotic", [r.asymptotic.CLs_obs if r.asymptotic else None for r in results]),
         *toy_columns(results),
     ]
     return [summary("cls", f"CLs for {wording.poi(results)}", results, columns, unit)]
@@ -188,18 +188,14 @@ def cls_tables(results: Sequence[CLsResult], unit: str | None) -> list[Table]:
 
 def p0_tables(results: Sequence[P0Result | GlobalP0Result], unit: str | None) -> list[Table]:
     columns = [
-        column("p0", results, lambda r: tail_cell(r.p0, r.p0_error, r.upper_bound)),
-        Column(
-            "Significance",
-            [significance_cell(r, r.upper_bound) for r in results],
-            "σ",
-        ),
+        column("p0", results, p0_cell),
+        column("Significance", results, significance_cell, "σ"),
     ]
     if local := [result for result in results if isinstance(result, P0Result)]:
         title = "Local p-value of the background hypothesis"
         columns.append(column(f"Best-fit {wording.poi(local)}", local, lambda r: Number(r.mu_hat)))
         columns += _beside(
-            "Asymptotic p0", [Number(r.asymptotic.p0 if r.asymptotic else None) for r in local]
+            "Asymptotic p0", [r.asymptotic.p0 if r.asymptotic else None for r in local]
         )
     else:
         title = "Global p-value of the background hypothesis"
@@ -215,8 +211,7 @@ def discovery_tables(results: Sequence[DiscoveryResult], unit: str | None) -> li
     places = {name: place for place, name in enumerate(known.regions)}
     results = sorted(results, key=lambda result: places.get(result.region, len(places)))
     data = wording.data_label(*results)
-    regions = [Labelled.of(result.region, known.presentation) for result in results]
-    columns = [Column("Region", regions, role="name")]
+    columns = [Column("Region", [known.labelled(r.region) for r in results], role="name")]
     if len({identity(result).own for result in results}) > 1:
         columns.insert(0, Column("Name", row_names(results), role="name"))
     if any(result.events is not None for result in results):
@@ -228,22 +223,19 @@ def discovery_tables(results: Sequence[DiscoveryResult], unit: str | None) -> li
             Number(r.visible_cross_section, r.observed_error / (r.luminosity or 1)) for r in results
         ]
         columns.append(Column("Visible cross section", visible, "fb"))
+    limit = f"S{100 * first.provenance.settings.cl:.10g}"
+    columns.append(
+        column(f"{limit} {data}", results, lambda r: Number(r.observed, r.observed_error))
+    )
+    for i in (1, 2, 3):
+        cells = [Number(result.expected[i], result.expected_error[i]) for result in results]
+        columns.append(Column(f"{limit} exp. {wording.BAND[i]}", cells))
     columns += [
-        column(f"S95 {data}", results, lambda r: Number(r.observed, r.observed_error)),
-        *(
-            Column(
-                f"S95 exp. {wording.BAND[i]}",
-                [Number(r.expected[i], r.expected_error[i]) for r in results],
-            )
-            for i in (1, 2, 3)
-        ),
         column("CLb", results, lambda r: Number(r.CLb, decimals=3)),
-        column("p0", results, lambda r: tail_cell(r.p0, r.p0_error, r.upper_bound)),
-        Column("Z", [significance_cell(r, r.upper_bound) for r in results], "σ"),
+        column("p0", results, p0_cell),
+        column("Z", results, significance_cell, "σ"),
         *toy_columns(results),
     ]
-    name = f"S{100 * first.provenance.settings.cl:.10g}"
-    columns = [replace(c, label=c.label.replace("S95", name)) for c in columns]
     title = f"Model-independent limits on signal events at {wording.level(first)}"
     return [titled("discovery", title, results, columns)]
 

@@ -1,7 +1,6 @@
 """A fit's yields, for each region and each bin, and the background's uncertainty by source."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Literal
 
 from sdsearch.manifest import BinnedAxis, Presentation
@@ -16,10 +15,11 @@ from sdsearch.present.regions import (
     regions_of,
     sample_order,
 )
-from sdsearch.present.tables.detail import names_column, table_about
-from sdsearch.present.tables.model import Cell, Column, Number, Table
+from sdsearch.present.tables.detail import table_about
+from sdsearch.present.tables.model import Column, Number, Table, columns_of
 from sdsearch.present.tables.summary import count_cell
 from sdsearch.results.diagnostics import ChannelYields, Events, FitResult, Yields
+from sdsearch.spelling import some_of
 
 Stage = Literal["prefit", "postfit"]
 STAGES: dict[Stage, str] = {"prefit": "Pre-fit", "postfit": "Post-fit"}
@@ -44,11 +44,6 @@ def yield_tables(result: FitResult, most: int | None) -> list[Table]:
     return tables
 
 
-def _name(result: FitResult) -> Callable[[str], str]:
-    presentation = built(result).presentation
-    return lambda name: Labelled.of(name, presentation)
-
-
 def _events(events: Events | None) -> Number:
     return Number(events.value, events.error) if events else Number(None)
 
@@ -61,57 +56,40 @@ def _notes(result: FitResult, regions: Sequence[ChannelYields]) -> list[str]:
         at = "its nominal value" if result.background_only else f"{result.prefit_poi or 0:g}"
         notes.append(f"Before the fit, the signal has {result.poi} at {at}.")
     if predicted := [region.name for region in regions if not region.fitted]:
-        notes.append(f"Predicted, and not fitted: {wording.some_of(predicted, 12)}.")
+        notes.append(f"Predicted, and not fitted: {some_of(predicted, 12)}.")
     return notes
 
 
 def _by_region(result: FitResult, regions: Sequence[ChannelYields]) -> Table:
     """The table of a search paper: a column for each region, summed over its bins."""
-    name, signals = _name(result), {s for region in regions for s in region.signal_samples}
+    name, signals = built(result).labelled, {s for region in regions for s in region.signal_samples}
     samples = sample_order(result)[::-1]
     samples.sort(key=lambda sample: sample in signals)
-    rows: list[tuple[str, str, list[Cell]]] = [
-        (
-            "",
-            wording.data_label(result),
-            [count_cell(sum(r.data) if r.data else None) for r in regions],
-        )
-    ]
-    for stage in reversed(STAGES):
+    counts = (count_cell(sum(region.data) if region.data else None) for region in regions)
+    rows = [("", wording.data_label(result), *counts)]
+    for stage, label in reversed(STAGES.items()):
         sums = [getattr(region, stage).summed for region in regions]
-        rows.append((STAGES[stage], "Total background", [_events(s.background) for s in sums]))
+        rows.append((label, "Total background", *(_events(s.background) for s in sums)))
         with_signal = bool(signals) and not (result.background_only and stage == "postfit")
         for sample in samples:
             if with_signal or sample not in signals:
-                cells: list[Cell] = [_events(s.samples.get(sample)) for s in sums]
-                rows.append((STAGES[stage], name(sample), cells))
+                rows.append((label, name(sample), *(_events(s.samples.get(sample)) for s in sums)))
         if with_signal and not result.background_only:
-            rows.append((STAGES[stage], "Total with signal", [_events(s.total) for s in sums]))
-    columns = [
-        names_column("Stage", [row[0] for row in rows]),
-        names_column("Events", [row[1] for row in rows]),
-        *(
-            Column(name(region.name), [row[2][i] for row in rows], error_label="error")
-            for i, region in enumerate(regions)
-        ),
-    ]
-    table = table_about(result, "fit_region_yields", "yields in each region", columns)
-    return replace(table, notes=_notes(result, regions))
+            rows.append((label, "Total with signal", *(_events(s.total) for s in sums)))
+    headings = ["Stage", "Events", *(name(region.name) for region in regions)]
+    columns, notes = columns_of(headings, rows, 2, error_label="error"), _notes(result, regions)
+    return table_about(result, "fit_region_yields", "yields in each region", columns, *notes)
 
 
 def _bin_columns(result: FitResult, bins: Sequence[tuple[ChannelYields, int]]) -> list[Column]:
-    name = _name(result)
-    columns = [
-        names_column("Channel", [name(region.name) for region, _ in bins]),
-        names_column("Bin", [i for _, i in bins]),
-    ]
     known, regions = built(result), {region.name: region for region, _ in bins}
+    columns = columns_of(["Channel", "Bin"], [(known.labelled(r.name), i) for r, i in bins], 2)
     axes = {key: physical_axes(region, known) for key, region in regions.items()}
     measured = {(axis.label, axis.unit) for own in axes.values() for axis in own}
     if len(measured) > 1 or any(own[1:] for own in axes.values()):
         ranges = {key: _ranges(own) for key, own in axes.items() if own}
         named = [ranges[region.name][i] if region.name in ranges else "" for region, i in bins]
-        columns.append(names_column("Range", named))
+        columns.append(Column("Range", named, role="name"))
     edges = {key: edges_of(region, known) for key, region in regions.items()}
     if any(edges.values()):
         for label, side in (("From", 0), ("To", 1)):
@@ -147,14 +125,17 @@ def _by_bin(result: FitResult, regions: Sequence[ChannelYields]) -> Table:
             cells = [_per_bin(getattr(region, stage), i, background) for region, i in bins]
             what = " background" if background else " with signal" * has_signal
             columns.append(Column(label + what, cells, error_label="error"))
-    table = table_about(result, "fit_yields", "yields in each bin", columns)
     known = built(result)
     flow = flow_note([region.name for region in regions if edges_of(region, known)], known)
-    return replace(table, notes=_notes(result, regions) + [flow] * bool(flow))
+    notes = _notes(result, regions) + ([flow] if flow else [])
+    return table_about(result, "fit_yields", "yields in each bin", columns, *notes)
 
 
 def _by_bin_and_sample(result: FitResult, regions: Sequence[ChannelYields]) -> Table:
-    places, name = {s: -place for place, s in enumerate(sample_order(result))}, _name(result)
+    places, name = (
+        {s: -place for place, s in enumerate(sample_order(result))},
+        built(result).labelled,
+    )
     rows = [
         (region, i, sample)
         for region in regions
@@ -163,7 +144,7 @@ def _by_bin_and_sample(result: FitResult, regions: Sequence[ChannelYields]) -> T
     ]
     columns = _bin_columns(result, [(region, i) for region, i, _ in rows])
     columns = [column for column in columns if column.role == "name"]
-    columns.append(names_column("Sample", [name(sample) for _, _, sample in rows]))
+    columns.append(Column("Sample", [name(sample) for _, _, sample in rows], role="name"))
     for stage, label in STAGES.items():
         parts = [(getattr(region, stage), i, sample) for region, i, sample in rows]
         cells = [Number(y.samples[s][i], y.sample_errors[s][i]) for y, i, s in parts]
@@ -176,18 +157,15 @@ def _by_sample(result: FitResult, regions: Sequence[ChannelYields]) -> Table:
         known = yields.summed
         return _events(known.samples[sample]) if known else Number(sum(yields.samples[sample]))
 
-    name = _name(result)
-    rows = [(region, sample) for region in regions for sample in region.prefit.samples]
-    columns = [
-        names_column("Channel", [name(region.name) for region, _ in rows]),
-        names_column("Sample", [name(sample) for _, sample in rows]),
-        *(
-            Column(label, [summed(getattr(r, stage), s) for r, s in rows], error_label="error")
-            for stage, label in STAGES.items()
-        ),
+    name = built(result).labelled
+    rows = [
+        (name(region.name), name(s), summed(region.prefit, s), summed(region.postfit, s))
+        for region in regions
+        for s in region.prefit.samples
     ]
-    table = table_about(result, "fit_sample_yields", "yields by sample, summed over bins", columns)
-    return replace(table, notes=_notes(result, regions))
+    columns = columns_of(["Channel", "Sample", *STAGES.values()], rows, 2, error_label="error")
+    title = "yields by sample, summed over bins"
+    return table_about(result, "fit_sample_yields", title, columns, *_notes(result, regions))
 
 
 def _uncertainties(
@@ -200,14 +178,14 @@ def _uncertainties(
     for total, own in zip(totals, errors, strict=True):
         for source, error in own.items():
             shares[source] = max(shares.get(source, 0), error / (total.error or 1))
-    sources, name = sorted(shares, key=lambda s: (s == "other", -shares[s])), _name(result)
+    sources, name = sorted(shares, key=lambda s: (s == "other", -shares[s])), built(result).labelled
     heads = ["Total background", "Total uncertainty", "Total uncertainty [%]"]
-    columns = [names_column("Source", [*heads, *map(name, sources)] if sources else [])]
+    columns = [Column("Source", [*heads, *map(name, sources)] if sources else [], role="name")]
     for region, total, own in zip(regions, totals, errors, strict=True):
         percent = 100 * total.error / total.value if total.value else None
         cells = [Number(total.value), Number(total.error), Number(percent, decimals=1)]
         columns.append(Column(name(region.name), cells + [Number(own.get(s)) for s in sources]))
     kind = {"groups": "group", "systematics": "systematic"}[by]
     title = f"{STAGES[stage].lower()} uncertainty of the background by {kind}, in events"
-    table = table_about(result, f"fit_{stage}_uncertainty_by_{kind}", title, columns)
-    return replace(table, notes=["Sources can be correlated, so they need not add in quadrature."])
+    note = "Sources can be correlated, so they need not add in quadrature."
+    return table_about(result, f"fit_{stage}_uncertainty_by_{kind}", title, columns, note)

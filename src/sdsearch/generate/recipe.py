@@ -1,8 +1,11 @@
 """A config with its signal points, which gives the complete input of every histogram."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,7 @@ from sdsearch.generate.expressions import constant
 from sdsearch.generate.fields import number_text
 from sdsearch.generate.inputs import Input, InputKeys, Keys, kind_of, overridden
 from sdsearch.generate.points import Point, signal_points
-from sdsearch.generate.schema import Config, Data, RegionConfig
+from sdsearch.generate.schema import Config, DataConfig, RegionConfig
 from sdsearch.manifest import SIGNAL
 
 COUNTING_EDGES, _COUNTING_COLUMN = (0.0, 1.0), "0.5"
@@ -49,11 +52,8 @@ class Placeholders:
 
         def fill(match: re.Match[str]) -> str:
             if match[1] in self.fixed:
-                return (
-                    self.text(self.fixed[match[1]])
-                    if match[1] == "sample"
-                    else self.fixed[match[1]]
-                )
+                word = self.fixed[match[1]]
+                return self.text(word) if match[1] == "sample" else word  # It may hold others.
             value = self.point.placeholders.get(match[1])
             self.used_point |= value is not None or match[1] == "mass"
             if value is None:
@@ -85,7 +85,15 @@ class Placeholders:
         return constant(self.text(formula, bracketed=True), mass)
 
 
-class Search:
+@dataclass(frozen=True, eq=False)
+class InputChange:
+    """The keys in which one variation of a systematic differs from the nominal input."""
+
+    systematic: str
+    keys: InputKeys
+
+
+class Recipe:
     """In its methods, the process None stands for the data."""
 
     def __init__(self, config: Config, base: Path) -> None:
@@ -93,28 +101,33 @@ class Search:
         self.points = signal_points(config, base)
         self._fixed_inputs: dict[tuple[Any, ...], Input] = {}
         self._varying_inputs: dict[tuple[Any, ...], Input] = {}
-        self._counting = {name: self._is_counting(name) for name in config.regions}
+        self.changes = cache(self._find_changes)
+        self.is_counting = cache(self._is_counting)
 
-    def is_counting(self, region: str) -> bool:
-        """Whether a region only counts the events that pass its cuts."""
-        return self._counting[region]
+    def _find_changes(self, process: str, region: str) -> dict[str, list[InputChange | float]]:
+        """By systematic, the variations of a process in a region. A float is a relative change."""
+        return {
+            name: [InputChange(name, c) if isinstance(c, InputKeys) else c for c in effect.changes]
+            for name, systematic in self.config.systematics.items()
+            for effect in systematic.effects_on(process, region)
+        }
+
+    def input_changes(self, process: str, region: str) -> list[InputChange]:
+        """Those of the variations that have inputs of their own."""
+        changes = itertools.chain(*self.changes(process, region).values())
+        return [change for change in changes if isinstance(change, InputChange)]
 
     def input(
-        self,
-        process: str | None,
-        region: str,
-        point: Point,
-        variation: InputKeys | None = None,
-        systematic: str = "",
+        self, process: str | None, region: str, point: Point, change: InputChange | None = None
     ) -> Input:
-        key = (process, region, id(variation), systematic)
+        key = (process, region, change)
         if found := self._fixed_inputs.get(key) or self._varying_inputs.get((*key, point)):
             return found
         owner = self._owner(process)
         sample = (owner.sample or process or "data").replace("{sample}", process or "data")
+        systematic = change.systematic if change else ""
         fill = Placeholders(point, region=region, sample=sample, systematic=systematic)
-        keys = self.keys(process, region, variation)
-        found = self._filled(keys, region, fill)
+        found = self._filled(self.keys(process, region, change), region, fill)
         scales = self.config.signal.scale_by_mass if self.config.signal else {}
         if process == SIGNAL and scales:
             found = found._replace(scale=found.scale * scales[point.mass or 0.0])
@@ -124,32 +137,27 @@ class Search:
             self._fixed_inputs[key] = found
         return found
 
-    def varies(
-        self,
-        process: str | None,
-        region: str,
-        variation: InputKeys | None = None,
-        systematic: str = "",
-    ) -> bool:
+    def varies(self, process: str | None, region: str, change: InputChange | None = None) -> bool:
         """Whether an input depends on the signal point."""
-        self.input(process, region, self.points[0], variation, systematic)
-        return (process, region, id(variation), systematic) not in self._fixed_inputs
+        self.input(process, region, self.points[0], change)
+        return (process, region, change) not in self._fixed_inputs
 
-    def keys(self, process: str | None, region: str, variation: InputKeys | None = None) -> Keys:
+    def keys(self, process: str | None, region: str, change: InputChange | None = None) -> Keys:
         """From the defaults, the process, its entry for the region, and the variation in turn."""
         owner = self._owner(process)
         keys = {} if process is None else self.config.defaults.given()
-        for table in (owner, owner.per_region.get(region), variation):
+        for table in (owner, owner.per_region.get(region), change.keys if change else None):
             if table is not None:
                 keys = overridden(keys, _with_nominal(table.given(), keys))
         return keys
 
-    def _owner(self, process: str | None) -> Data:
+    def _owner(self, process: str | None) -> DataConfig:
         owner = self.config.data if process is None else self.config.processes[process]
         assert owner is not None
         return owner
 
     def _is_counting(self, name: str) -> bool:
+        """Whether a region only counts the events that pass its cuts."""
         region = self.config.regions[name]
         kinds = {kind_of(self.keys(process, name)) for process in self.config.processes_in(name)}
         return kinds == {"events"} and not (region.edges or region.edges_from_mass or region.axes)
@@ -172,7 +180,7 @@ class Search:
             return tuple(_renamed(fill.expression(text), renamed) for text in texts)
 
         table = self.config.regions[region]
-        columns = [_COUNTING_COLUMN] if self._counting[region] else self._columns(keys, table)
+        columns = [_COUNTING_COLUMN] if self.is_counting(region) else self._columns(keys, table)
         return found._replace(
             tree=fill.text(keys.get("tree", "")) or None,
             decimal=keys.get("decimal"),

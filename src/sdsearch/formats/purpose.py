@@ -18,7 +18,9 @@ _NEVER_BLIND = "control", "validation", "auxiliary"
 
 
 @dataclass(frozen=True)
-class Question:
+class Purpose:
+    """What a model is loaded for."""
+
     poi: str | None = None
     """None keeps the file's."""
     need_poi: bool = True
@@ -38,22 +40,22 @@ class Question:
         return tuple(dict.fromkeys([*self.fit_regions, *harmless]))
 
 
-def ask(workspace: Workspace, question: Question) -> Workspace:
+def prepared(workspace: Workspace, purpose: Purpose) -> Workspace:
     """The workspace with the chosen POI, and blinded if that is wanted. It raises any problems.
 
     Held values are only checked here. They are a setting, which `Problem` applies.
     """
     findings = Findings(workspace.label)
-    workspace = _blinded(workspace, question, findings)
-    if question.poi not in (None, workspace.named_poi):
-        workspace = _with_poi(workspace, str(question.poi))
-    _check_poi(workspace, question, findings)
-    _check_held(workspace, question, findings)
+    workspace = _blinded(workspace, purpose, findings)
+    if purpose.poi not in (None, workspace.named_poi):
+        workspace = _with_poi(workspace, str(purpose.poi))
+    _check_poi(workspace, purpose, findings)
+    _check_held(workspace, purpose, findings)
     findings.raise_if_any()
     known = workspace.model.parameters.named
-    held = {name: value for name, value in question.fix.items() if len(known(name))}
+    held = {name: value for name, value in purpose.fix.items() if len(known(name))}
     check_rates(
-        workspace.model.holding(held), workspace.poi if question.need_poi else None, findings
+        workspace.model.holding(held), workspace.poi if purpose.need_poi else None, findings
     )
     findings.raise_if_any()
     findings.note_first(negative_backgrounds(workspace.model, workspace.poi))
@@ -68,7 +70,6 @@ def _strengths(model: Model) -> list[str]:
 
 
 def _with_poi(workspace: Workspace, poi: str) -> Workspace:
-    """What is known of the signal at POI = 1 does not hold for another parameter."""
     spec = workspace.spec
     if spec:
         (measurement,) = spec["measurements"]
@@ -81,9 +82,7 @@ def _with_poi(workspace: Workspace, poi: str) -> Workspace:
         spec=spec,
         digest=sha256(repr((workspace.digest, poi)).encode()),
     )
-    if workspace.poi is None:
-        return renamed
-    return replace(renamed, signal_yield=None, cross_section=None, cross_section_uncertainty=None)
+    return renamed if workspace.poi is None else renamed.without_signal_size()
 
 
 def obstacle_to_limits(workspace: Workspace) -> str | None:
@@ -112,14 +111,14 @@ def obstacle_to_limits(workspace: Workspace) -> str | None:
     return f"{fault}. {signal}{other}."
 
 
-def _check_poi(workspace: Workspace, question: Question, findings: Findings) -> None:
+def _check_poi(workspace: Workspace, purpose: Purpose, findings: Findings) -> None:
     model, name = workspace.model, workspace.named_poi
-    if question.poi is not None and workspace.poi is None:
+    if purpose.poi is not None and workspace.poi is None:
         first = [model.names[index] for index in model.parameters.named(name)[:1]]
         hint = f"It has one for each bin, such as {first[0]!r}." if first else None
-        hint = hint or suggest(name, _strengths(model) if question.need_poi else model.names)
+        hint = hint or suggest(name, _strengths(model) if purpose.need_poi else model.names)
         findings.problem("--poi", f"there is no single parameter {name!r}. {hint}")
-    elif not question.need_poi:
+    elif not purpose.need_poi:
         if name and workspace.poi is None:
             meant = Typos(model.names).meant(name)
             findings.notes.append(
@@ -132,16 +131,16 @@ def _check_poi(workspace: Workspace, question: Question, findings: Findings) -> 
         findings.notes.append(f"The POI {name!r} is marked fixed; it was freed.")
 
 
-def _check_held(workspace: Workspace, question: Question, findings: Findings) -> None:
+def _check_held(workspace: Workspace, purpose: Purpose, findings: Findings) -> None:
     # An analysis without a POI may predict regions outside the likelihood, which have parameters.
-    parameters = (workspace.model if question.need_poi else workspace.full_model).parameters
-    for name, value in question.fix.items():
+    parameters = (workspace.model if purpose.need_poi else workspace.full_model).parameters
+    for name, value in purpose.fix.items():
         if not len(found := parameters.named(name)):
             hint = suggest(name, dict.fromkeys([*parameters.families, *parameters.names]))
             findings.problem("--fix", f"there is no parameter {name!r}. {hint}")
             continue
         refuse_if(
-            question.need_poi and name == workspace.poi,
+            purpose.need_poi and name == workspace.poi,
             f"--fix cannot hold {name!r}: it is the POI, which this analysis has to vary. "
             "Leave it out, or choose another POI with --poi.",
         )
@@ -154,20 +153,18 @@ def _check_held(workspace: Workspace, question: Question, findings: Findings) ->
             )
 
 
-def _blinded(workspace: Workspace, question: Question, findings: Findings) -> Workspace:
-    roles = {channel.name: channel.role for channel in workspace.full_model.channels}
-    shown = question.unblinded(roles)
+def _blinded(workspace: Workspace, purpose: Purpose, findings: Findings) -> Workspace:
+    roles = workspace.roles
+    shown = purpose.unblinded(roles)
     refuse_if(
         workspace.blind and shown is None,
         f"{workspace.label} was loaded blind, so it needs --asimov.",
     )
-    if workspace.unblinded is not None:
-        for name in [
-            name for name in shown or () if name in roles and name not in workspace.unblinded
-        ]:
+    for name in shown or ():
+        if workspace.unblinded is not None and name in roles and name not in workspace.unblinded:
             message = f"the counts of {name!r} were dropped on loading. Load the model with them."
             findings.problem("", message)
-    for name in question.control_regions:
+    for name in purpose.control_regions:
         if name not in roles:
             fault = f"no channel {name!r}. {suggest(name, roles)}"
         elif roles[name] in ("signal", "discovery"):
