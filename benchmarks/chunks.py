@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 
 import sdsearch
 from benchmarks.harness import COUNTING, measure, table
-from sdsearch.execution import workers
+from sdsearch.execution import cluster as execution_cluster
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Runner, Session
 
@@ -46,7 +46,7 @@ def _cluster() -> Iterator[list[Any]]:
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
         for values, bundled in ((8, 1), (512, 1), (32768, 1), (512, 32), (32768, 32)):
-            workers.MOST_BUNDLED = bundled
+            execution_cluster.MOST_BUNDLED = bundled
             with Session(scheduler=client) as session:
                 runner, cpu = Runner(session, values, "", "", 0, 8), time.process_time()
                 cost = measure(lambda runner=runner: runner.run([Request(Idle(), 0.0, 8 * CHUNKS)]))

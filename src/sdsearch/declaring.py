@@ -28,7 +28,7 @@ from typing import (
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from sdsearch.errors import KEYWORDS, UsageError
-from sdsearch.spelling import suggest
+from sdsearch.spelling import nearest, suggest
 
 T = TypeVar("T")
 
@@ -86,21 +86,26 @@ class Declaration:
         kinds = self.type, *get_args(self.type)  # The second finds Literal[...] | None and lists.
         return next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
 
-    @cached_property
-    def _adapter(self) -> TypeAdapter[Any]:
-        config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
-        return TypeAdapter(self.annotation, config=config)
-
     def convert(self, value: Any) -> Any:
-        if not self.option.checked:
-            return value
-        plain = value.tolist() if hasattr(value, "tolist") else value  # NumPy's types
-        try:
-            return self._adapter.validate_python(plain)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
-            raise UsageError(f"{self.flag}: {reason}. It is {fault['input']!r:.80}.") from None
+        return validated(value, self.annotation, self.flag) if self.option.checked else value
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    """For a tuple of one value, since pydantic takes no config for a bare model."""
+    config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+    return TypeAdapter(tuple[annotation], config=config)
+
+
+def validated(value: Any, annotation: Any, name: str) -> Any:
+    """An argument converted to its annotated type. `name` is what the error calls it."""
+    plain = value.tolist() if hasattr(value, "tolist") else value  # NumPy's types
+    try:
+        return _adapter(annotation).validate_python([plain])[0]
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        raise UsageError(f"{name}: {reason}. It is {fault['input']!r:.80}.") from None
 
 
 @dataclass_transform(
@@ -137,7 +142,8 @@ class Options:
         """Check and convert the keywords of a call. None stands for the default."""
         declared = declarations(cls)
         for name in given.keys() - declared.keys():
-            raise UsageError(f"{function} has no option {name!r}. {suggest(name, declared)}")
+            hint = suggest(name, declared) if nearest(name, declared) else "See its help()."
+            raise UsageError(f"{function} has no option {name!r}. {hint}")
         return cls(**{k: declared[k].convert(v) for k, v in given.items() if v is not None})
 
 

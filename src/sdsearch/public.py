@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import textwrap
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -64,10 +65,25 @@ def _show(function: Any, own: list[Parameter], declared: Sequence[Declaration]) 
     parameters, lines = own.copy(), [inspect.getdoc(function) or ""]
     for each in declared:
         kind = Parameter.POSITIONAL_OR_KEYWORD if each.positional else Parameter.KEYWORD_ONLY
-        parameters.append(Parameter(each.name, kind, default=each.default, annotation=each.type))
+        parameters.append(
+            Parameter(each.name, kind, default=each.default, annotation=_AsWritten(each.type))
+        )
         text = f"{each.name}={each.default!r}: {each.option.help}"
         lines += textwrap.wrap(text, 92, initial_indent=" " * 4, subsequent_indent=" " * 8)
     returns = function.__annotations__["return"]
     function.__signature__ = inspect.Signature(parameters, return_annotation=returns)
-    function.__annotations__ = {p.name: p.annotation for p in parameters} | {"return": returns}
+    types = {p.name: p.annotation for p in own} | {each.name: each.type for each in declared}
+    function.__annotations__ = types | {"return": returns}
     function.__doc__ = "\n".join(lines)
+
+
+class _AsWritten:
+    """Makes help() show a type as `Sequence[Any]`, and not `collections.abc.Sequence[Any]`."""
+
+    def __init__(self, annotation: Any) -> None:
+        self._annotation = annotation
+
+    def __repr__(self) -> str:
+        text = re.sub(r"ForwardRef\('(.*?)'\)", r"\1", inspect.formatannotation(self._annotation))
+        text = re.sub(r"\b(collections\.abc|typing|os|pathlib|sdsearch)(\.[a-z_]+)*\.", "", text)
+        return text.replace("NoneType", "None")

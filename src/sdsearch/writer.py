@@ -27,7 +27,7 @@ Digests = Mapping[str, str]
 
 
 def file_digest(path: Path) -> str | None:
-    """None if nothing is there, and "" for what is not a readable file."""
+    """The digest of a file: None if nothing is there, and "" if it cannot be read."""
     with suppress(OSError):
         if path.is_file():
             return text_digest(path.read_bytes())

@@ -42,6 +42,7 @@ def test_help_shows_keywords_types_and_defaults():
     text = pydoc.render_doc(sdsearch.limits)
     for part in ("toys: int | None = None", "cl: float = 0.95", "precision=0.01: The relative"):
         assert part in text
+    assert "patches: Sequence[Any] = ()" in text and "ForwardRef" not in text
 
 
 @pytest.mark.parametrize("name", [name for name in FUNCTIONS if name.replace("_", "-") in COMMANDS])
@@ -175,6 +176,7 @@ def test_natural_arguments_are_accepted():
         (sdsearch.limits, {"source": 1000}, "For a mass, use `mass`"),
         (sdsearch.limits, {"source": '{"a": 1}'}, "json.loads"),
         (sdsearch.limits, {"source": WORKSPACES}, "use `workspace_dir`"),
+        (sdsearch.cls, {"data": 1.0}, "Give any option by its keyword"),
         (sdsearch.cls, {"test_poi": [1, 2]}, "`test_poi`: "),
         (sdsearch.p0, {"cl": 0.9}, "p0 has no use for `cl`"),
         (sdsearch.fit, {"engine": "pyhf"}, "fit has no use for `engine`"),
@@ -186,6 +188,32 @@ def test_a_slip_is_explained_in_pythons_terms(analysis, options, message):
         analysis(**{"source": SPEC} | options)
     assert message in str(caught.value)
     assert "--" not in str(caught.value)
+
+
+def test_a_slip_in_hypotest_is_explained_with_pyhfs_names():
+    pdf = pyhf.Workspace(SPEC).model()
+    for arguments, options, name in (
+        ((1.0, pdf, [7]), {}, "`pdf`"),
+        (([1, 2], [7], pdf), {}, "`poi_test`"),
+        ((1.0, [7], pdf), {"calctype": "toybased", "ntoys": 0}, "`ntoys`"),
+    ):
+        with pytest.raises(sdsearch.UsageError, match=name):
+            sdsearch.hypotest(*arguments, **options)
+
+
+def test_a_plot_function_converts_its_arguments_or_explains_them(tmp_path):
+    plots, fit = sdsearch.plots, sdsearch.fit(SPEC, fix={"mu": 1}, toys=0)
+    for call, message in (
+        (lambda: plots.plot_yields(fit, "SR"), "`postfit`"),
+        (lambda: plots.plot_pulls(fit, most="all"), "`most`"),
+        (lambda: plots.plot_templates("workspaces"), "`spectrum`"),
+        (lambda: plots.plot_profile(fit), "no free POI"),
+    ):
+        with pytest.raises(sdsearch.UsageError, match=message):
+            call()
+    (path := tmp_path / "xs.toml").write_text("luminosity = 139.0")
+    scan = sdsearch.each(sdsearch.limits, mass=[500, 600], workspace_dir=WORKSPACES, **QUICK)
+    assert "[fb]" in plots.plot_cross_sections(scan, path).axes[0].get_ylabel()
 
 
 @pytest.mark.parametrize(

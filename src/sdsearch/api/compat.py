@@ -14,6 +14,7 @@ from sdsearch.engines.problem import Problem
 from sdsearch.engines.provenance import bound_notes
 from sdsearch.errors import UsageError, refuse_if
 from sdsearch.formats.loaded import Workspace
+from sdsearch.formats.purpose import has_empty_signal
 from sdsearch.formats.pyhf_model import workspace_of_model
 from sdsearch.frequentist.drop_in import NO_SIGNAL, Outcome, discovery, exclusion
 from sdsearch.public import passes_on
@@ -93,9 +94,14 @@ def hypotest(
         options["seed"] = int(np.random.randint(2**31))  # noqa: NPY002
     if calctype == "toybased" and precision is None:
         options.setdefault("toys", PYHF_TOYS)
+    refuse_if(not hasattr(pdf, "logpdf"), "`pdf` must be a pyhf.Model, such as workspace.model().")
     workspace = workspace_of_model(pdf, data, init_pars, par_bounds, fixed_params)
-    own = {"calctype": calctype, "test_poi": float(poi_test), "progress": track_progress}
-    chosen = CLsOptions.of({"source": workspace} | own | options, "hypotest")
+    own = {"calctype": calctype, "test_poi": poi_test, "progress": track_progress}
+    try:
+        chosen = CLsOptions.of({"source": workspace} | own | options, "hypotest")
+    except UsageError as error:  # Two of the options have pyhf's names here.
+        message = str(error).replace("`toys`", "`ntoys`").replace("`test_poi`", "`poi_test`")
+        raise UsageError(message) from None
     outcome = _outcome(chosen, test_stat)
     returned: list[Any] = [np.asarray(outcome.value)]
     returned += [list(map(np.asarray, outcome.tails))] * bool(return_tail_probs)
@@ -107,7 +113,7 @@ def hypotest(
 def _outcome(chosen: CLsOptions, test_stat: str) -> Outcome:
     given = chosen.source
     selects = chosen.poi or chosen.measurement or chosen.patches or chosen.patchset
-    if isinstance(given, Workspace) and not selects and _has_no_signal(given):
+    if isinstance(given, Workspace) and not selects and has_empty_signal(given):
         return replace(NO_SIGNAL, tails=NO_SIGNAL.tails[: 1 + (test_stat != "q0")])
     workspace = workspace_of(chosen)
     parameters = workspace.model.parameters
@@ -129,12 +135,3 @@ def _outcome(chosen: CLsOptions, test_stat: str) -> Outcome:
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return outcome
-
-
-def _has_no_signal(workspace: Workspace) -> bool:
-    model, name = workspace.model, workspace.named_poi
-    samples = (sample for channel in model.channels for sample in channel.samples)
-    signals = [
-        s for s in samples if name in model.names and s.is_scaled_by(model.names.index(name))
-    ]
-    return bool(signals) and not any(sample.nominal.any() for sample in signals)

@@ -40,9 +40,10 @@ class Inputs(Selection, Blinding, Options):
 
     @classmethod
     def of(cls, given: Mapping[str, Any], function: str) -> Self:
-        """A setting that the function does not have passes at its default value.
+        """As `Options.of`, with the rules between options.
 
-        So the settings of a result can be passed back whole.
+        A result's settings can be passed back whole: one that the function lacks is ignored if it
+        has its default value, and refused otherwise.
         """
         given = {k: v for k, v in given.items() if v is not None or k not in Settings.model_fields}
         for name in given.keys() & Settings.model_fields.keys() - declarations(cls).keys():

@@ -89,7 +89,7 @@ def _outcomes(
     session: Session,
     may_spread: bool,
 ) -> Generator[R | Failure, None, None]:
-    """It starts in this process, and spreads the rest once it sees that this would be faster.
+    """The outcomes in order, from this process until others are seen to be faster.
 
     Threads share only the compiled code. Where that is most of the work, as with many plain toys,
     they fill the cores with one copy of the model and the toys, and no process is started.

@@ -43,7 +43,11 @@ def workspace_of(chosen: Inputs) -> Workspace:
 def with_data(source: Any, data: Any) -> Any:
     """A pyhf.Model is joined with its data. Any other source stays as it is."""
     if not hasattr(source, "logpdf"):
-        refuse_if(data is not None, "`data` goes with a pyhf.Model. Other sources hold their own.")
+        refuse_if(
+            data is not None,
+            "The second argument, `data`, goes with a pyhf.Model as the first. Other sources hold "
+            "their own data. Give any option by its keyword.",
+        )
         return source
     from sdsearch.formats.pyhf_model import workspace_of_model
 

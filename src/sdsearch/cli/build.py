@@ -36,7 +36,7 @@ def init(file: Path, template: Any, force: bool) -> None:
 @click.command("build-workspaces", params=[*flags_of(api.BuildOptions), JSON])
 def build_workspaces(as_json: bool, **options: Any) -> None:
     """Build pyhf workspaces, or a patchset of signal points, from a config."""
-    from sdsearch.results.store import document
+    from sdsearch.results.documents import document
 
     if options["config"] is None and Path("search.toml").is_file():
         click.echo("Building the example. For your search, add --config search.toml.", err=True)

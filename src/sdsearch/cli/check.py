@@ -10,7 +10,7 @@ from sdsearch.cli.options import command_for
 
 def _run(files: tuple[str, ...], in_full: bool, as_json: bool, **options: Any) -> None:
     from sdsearch.cli.check_tables import show_summaries
-    from sdsearch.results.store import document
+    from sdsearch.results.documents import document
 
     summaries = summarise_all(files, **options)
     if as_json:

@@ -21,7 +21,7 @@ def combine(
     Parameters of the same name are correlated, except per-bin ones, and the command lists them.
     The output is plain pyhf. A combined patchset is written beside it, as NAME.patchset.json.
     """
-    from sdsearch.results.store import document
+    from sdsearch.results.documents import document
 
     refuse_if(options["output"] is None, "Name the file to write with --output.")
     result = api.combine([*files, *patchset], **options)

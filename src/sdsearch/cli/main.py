@@ -8,7 +8,6 @@ import threading
 
 import click
 
-from sdsearch.cli.options import command_for
 from sdsearch.errors import SdsearchError, UsageError, command_line
 from sdsearch.version import __version__
 
@@ -38,6 +37,8 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        from sdsearch.cli.options import command_for
+
         if cmd_name not in COMMANDS:
             return None
         module = importlib.import_module(f"sdsearch.{COMMANDS[cmd_name]}")
@@ -67,7 +68,7 @@ def main() -> None:
     # After Ctrl-C, joblib's helper process would warn of each thing that it tidies away.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     # Imports make many lasting objects, which the collector would search again and again.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     outcome: list[BaseException] = []
 
     def run() -> None:

@@ -12,7 +12,8 @@ from sdsearch.execution.runner import ShardDone
 from sdsearch.formats.load import Failure
 from sdsearch.present.terminal import show, tell
 from sdsearch.results.base import Result
-from sdsearch.results.store import ResultStore, document
+from sdsearch.results.documents import document
+from sdsearch.results.store import ResultStore
 
 
 def run_each(analysis: Callable[..., Any], **options: Any) -> None:

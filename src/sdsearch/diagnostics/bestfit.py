@@ -46,7 +46,7 @@ def lowest_fit(engine: CompiledEngine, data: Floats, starts: Floats, label: str)
         )
     nll = np.where(fits.converged, fits.nll, np.inf)
     best = int(np.argmax(nll <= nll.min() + 1e-9))  # Of equally good fits, the first.
-    polished = engine.fit(data, fits.parameters[best], effort="tight")  # It gains a few digits.
+    polished = engine.fit(data, fits.parameters[best], effort="tight")  # For a few more digits.
     found = polished if polished.converged[0] else fits[best : best + 1]
     return Minimum(engine, data, found.parameters[0], float(found.nll[0]))
 
@@ -65,7 +65,7 @@ def at_lowest_minimum(describe: Callable[[Minimum], T], minimum: Minimum, label:
 
 
 class BestFit:
-    """`poi` is the parameter of interest, or None if there is none or it is fixed."""
+    """A minimum with its errors. `poi` is the index of the POI if that is free, and else None."""
 
     def __init__(self, minimum: Minimum, poi: int | None) -> None:
         self.minimum, self.poi = minimum, poi
@@ -152,7 +152,8 @@ class BestFit:
         """
         covariance, wanted = self.parabola, self._profiled
         is_flat = covariance.is_flat | (covariance.errors > FLAT * wanted)
-        if (closed := is_flat & (wanted > 0)).any():  # By a slope or by bounds.
+        # A slope or a bound can give a parameter an error where the NLL has no curvature.
+        if (closed := is_flat & (wanted > 0)).any():
             extra = np.divide(1, wanted**2, out=np.zeros(len(wanted)), where=closed)
             covariance = self.curvature.covariance(self.free, extra)
         known = np.flatnonzero((wanted > 0) & (covariance.errors > 0) & self.dependence.is_seen)
@@ -184,5 +185,5 @@ def agree(parabolic: Floats, profiled: Floats) -> Flags:
 
 
 def finite(values: Floats) -> list[float | None]:
-    """As a list for a result, which holds None in place of NaN and infinity."""
+    """The values as a result holds them, with None in place of NaN and infinity."""
     return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload, no-any-return]

@@ -6,6 +6,8 @@ positive. There the Gauss-Newton matrix P + J' W J takes its place: P is the cur
 constraint terms, J holds the slopes of the yields, and W = n / yield**2 in each bin.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -47,7 +49,7 @@ class Curvature:
         self._hessian = None if self._is_wide else self._smooth_hessian()
 
     def covariance(self, free: Flags, extra: Floats | float = 0.0) -> Covariance:
-        """With only these parameters free, and with `extra` added to the curvature's diagonal."""
+        """The covariance with only these parameters free. `extra` is added to the diagonal."""
         extra = np.broadcast_to(extra, len(free))
         idle = free & self._is_idle & (extra == 0)
         covariance = None
@@ -103,8 +105,8 @@ class Curvature:
             [[corner, weighted.T], [weighted, -sparse.eye_array(len(counts))]]
         )
         covariance = block_inverse(matrix, units, free, ROUNDING, signed=True)
-        is_flat = covariance.errors**2 * RIDGE > 0.01 * units**2  # The ridge sets their errors.
-        return Covariance(covariance.local, covariance.directions, covariance.weights, is_flat)
+        # An error within a factor of ten of 1 / sqrt(RIDGE) comes from the ridge, not the data.
+        return replace(covariance, is_flat=covariance.errors**2 * RIDGE > 0.01 * units**2)
 
 
 def _root_weights(counts: Floats, means: Floats) -> Floats:
@@ -113,7 +115,7 @@ def _root_weights(counts: Floats, means: Floats) -> Floats:
 
 
 def _inverse(matrix: Sparse, diagonal: Floats, free: Flags, least: float) -> Covariance:
-    """Of matrix + diag(diagonal)."""
+    """The inverse of matrix + diag(diagonal), in the rows and columns that are `free`."""
     matrix = matrix + sparse.diags_array(diagonal)
     units = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1) ** -0.5
     scaling = sparse.diags_array(units)

@@ -25,7 +25,7 @@ def group_members(
     label: str,
     signal: int | None,
 ) -> Members:
-    """By the groups that were asked for, or else the model's own, or else the kinds of parameter.
+    """The groups that were asked for, or else the model's own, or else one for each kind.
 
     Nuisance parameters that are in no group make up the group `OTHER`. Empty groups are left out.
     """

@@ -25,6 +25,8 @@ GROWTH = 10
 """The most that one round changes a distance by, until the crossing is bracketed."""
 SHOULDER = 0.1
 """Where z grows more slowly than this power of the distance, the profile counts as level."""
+SLOW = 0.7
+"""A step has gained little if |ln z| is still above this share of what it was."""
 FARTHEST = 1e5
 """A profile that has not risen by 1/2 at this many times the first guess never does."""
 NARROWEST = 1e-4
@@ -37,6 +39,8 @@ LOWER = 1e-3
 
 
 class LowerMinimum(Exception):
+    """A refit has found a lower minimum than the best fit, so the diagnostics start again."""
+
     def __init__(self, point: Floats) -> None:
         self.point = point
 
@@ -146,7 +150,7 @@ def crossings(
             allowed = tolerance * np.where(np.abs(power) < SHOULDER, np.abs(power) + 0.01, 1)
             power = np.where(np.isfinite(power) & (power > SHOULDER), power, 1)
             step = np.nan_to_num(z ** (-1 / power), nan=0.5).clip(1 / GROWTH, GROWTH)
-            is_slow = ~(np.abs(np.log(z)) < 0.7 * np.abs(np.log(last_z)))
+            is_slow = ~(np.abs(np.log(z)) < SLOW * np.abs(np.log(last_z)))
         proposal = distance * step
         is_close, is_bound = np.abs(z - 1) < allowed, inside & (distance >= room[rows])
         is_jump = (high - low < NARROWEST * low) & ~is_close

@@ -121,7 +121,7 @@ def require_channel(workspace: Workspace, name: str, flag: str) -> None:
 
 
 def auxiliary_channels(model: Model) -> list[str]:
-    """These hold constraint terms, so they are in every fit."""
+    """The channels that hold constraint terms, and so belong in every fit."""
     return [channel.name for channel in model.channels if channel.role == "auxiliary"]
 
 

@@ -34,7 +34,7 @@ def region_yields(
     groups: Members,
     companions: Sequence[Companion] = (),
 ) -> list[ChannelYields]:
-    """For each channel of `model`, which has the fit's parameters and perhaps more channels.
+    """The yields of each channel of `model`, which may have more channels than the fit.
 
     `signal` is the factor on the signal samples, and `counts` are the data that may be shown.
     """

@@ -183,7 +183,7 @@ def in_quadrature(variations: Sparse) -> Floats:
 def uncertainties(
     prefit: Prediction, postfit: Prediction, members: Members, least: Floats
 ) -> Mapping[int, ByName[Uncertainty]]:
-    """By channel, largest first. A source that changes a channel by under `least` is left out."""
+    """Each channel's error by source, largest first. A source below `least` is left out."""
     before, after = prefit.by_source(members), postfit.by_source(members)
     tables = {index: ByName[Uncertainty]() for index in range(len(least))}
     for key in sorted(before | after, key=lambda key: -after.get(key, 0)):
@@ -233,7 +233,7 @@ def _precision(model: Model, nominal: Floats) -> Floats:
 
 
 def count_significance(n: float, background: Events) -> float | None:
-    """Of n events over b with an error s, where b is known from a Poisson measurement.
+    """The significance of n events over a background b ± s from a Poisson measurement.
 
     With v = s**2, the profile likelihood ratio of the two counts gives
     Z**2 / 2 = n ln[n (b + v) / (b**2 + n v)] - b**2 / v ln[1 + v (n - b) / (b (b + v))].

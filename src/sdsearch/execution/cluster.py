@@ -27,7 +27,7 @@ RESUME = "Finished toys are kept in the store, if there is one, so the same comm
 
 
 class Cluster:
-    """A lost worker's tasks run again elsewhere, and they give the same numbers."""
+    """Dask's workers. The tasks of one that is lost run again elsewhere, with the same numbers."""
 
     def __init__(self, scheduler: Any) -> None:
         self._dask = import_extra("distributed", "dask", "Running on a cluster")
@@ -115,7 +115,7 @@ class Cluster:
         return max(1, min(MOST_BUNDLED, tasks // (4 * max(self._threads(), 1))))
 
     def _threads(self) -> int:
-        """`Client.nthreads` would try for half a minute to reach a scheduler that has gone."""
+        """The workers' threads. `Client.nthreads` would hang if the scheduler had gone."""
         with self._connected():
             answer = self._start(self._client.scheduler.ncores())
             try:

@@ -18,11 +18,11 @@ _MASS_IN_PATH = re.compile(
 )
 """As in mass_125 or mH125. A bare number is no mass: it is as likely to be a year."""
 _LONE_NUMBER = re.compile(r"(?<![a-z0-9])(?!20[12]\d(?!\d))\d{2,}(?:\.\d+)?(?![a-z0-9])", re.I)
-"""Not a year."""
+"""A number of two or more digits that stands alone, and is not a recent year."""
 
 
 def _mass_in_path(path: Path) -> float | None:
-    """None if it names two masses, or if only the folder names one and the card another number."""
+    """The mass that a card's name or folder states, unless another number contradicts it."""
     folder, stated = (
         set(map(float, _MASS_IN_PATH.findall(p))) for p in (path.parent.name, path.name)
     )

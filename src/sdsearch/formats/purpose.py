@@ -85,14 +85,21 @@ def _with_poi(workspace: Workspace, poi: str) -> Workspace:
     return renamed if workspace.poi is None else renamed.without_signal_size()
 
 
+def has_empty_signal(workspace: Workspace) -> bool:
+    """Whether the POI scales some samples, and all their yields are zero."""
+    if workspace.poi is None:
+        return False
+    index, channels = workspace.model.names.index(workspace.poi), workspace.model.channels
+    signals = [sample for c in channels for sample in c.samples if sample.is_scaled_by(index)]
+    return bool(signals) and not any(sample.nominal.any() for sample in signals)
+
+
 def obstacle_to_limits(workspace: Workspace) -> str | None:
     """Why the POI is not a signal strength that can be tested, with the remedy, or None."""
     model, name = workspace.model, workspace.named_poi
     parameters, strengths = model.parameters, _strengths(model)
     if name in strengths:
-        index = model.names.index(name)
-        signals = [s for c in model.channels for s in c.samples if s.is_scaled_by(index)]
-        if not signals or any(sample.nominal.any() for sample in signals):
+        if not has_empty_signal(workspace):
             return None
         return (
             f"every sample that the POI {name!r} scales has zero yield, so nothing can limit it. "

@@ -23,7 +23,7 @@ LABEL = "pyhf.Model"
 def workspace_of_model(
     pdf: Any, data: Any, init_pars: Any = None, par_bounds: Any = None, fixed_params: Any = None
 ) -> Workspace:
-    """`data` holds the bins, and may go on with the auxiliary data. The rest are as in pyhf."""
+    """A model with its data: the counts, and optionally the auxiliary data after them."""
     config, findings = pdf.config, Findings(LABEL)
     codes = _interpolation_codes(pdf)
     counts, auxdata = _split_data(config, data)
@@ -158,7 +158,7 @@ _CUSTOM = (
 
 
 def _require_same_yields(pdf: Any, model: Model) -> None:
-    """This catches what no attribute tells, such as a custom modifier under a standard name."""
+    """Compare with pyhf's yields, which reveals a custom modifier under a standard name."""
     steps = np.random.default_rng(0).uniform(-1.5, 1.5, (3, len(model.names)))
     # Factors, which lie near 1, move by a tenth of what the systematics do.
     for point in model.nominal + steps * np.where(model.nominal, 0.1, 1):

@@ -79,7 +79,7 @@ class Summary(Record):
 
 
 def summarise(outcome: Workspace | Failure, fix: Mapping[str, float]) -> Summary:
-    """Of a blind workspace, only the counts of the control regions are shown."""
+    """The summary of a workspace. Of a blind one, it has only the control regions' counts."""
     if isinstance(outcome, Failure):
         error = outcome.error
         label, problems = outcome.name, [str(error)]

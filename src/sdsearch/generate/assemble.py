@@ -52,7 +52,7 @@ def assemble(config: Config, histograms: FilledPoint) -> Assembled:
 
 
 def _measurement_name(config: Config) -> str:
-    """It says what a copy of the file, away from the manifest, must not be mistaken about."""
+    """A name that tells any copy of the file which regions are unfitted and what its data are."""
     unfitted = [name for name, region in config.regions.items() if not region.is_fitted]
     counts: Observations = (
         "built-blind" if config.blind else "observed" if config.data else "sampled"
@@ -170,7 +170,7 @@ class _ChannelBuilder:
         return widths
 
     def _pin(self, term: str, widths: Floats, carriers: list[Spec]) -> None:
-        """pyhf would count the companions' yields in the width of a staterror."""
+        """State a staterror's widths, since pyhf would count the companions' yields in them."""
         total = np.sum([sample["data"] for sample in carriers], axis=0)
         if ((total <= 0) & (widths > 0)).any():
             raise InputError(

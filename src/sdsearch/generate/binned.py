@@ -29,7 +29,7 @@ def whole_if_possible(value: float) -> float:
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
-    """Zero where the denominator is zero."""
+    """The quotient, or zero where the denominator is zero."""
     top, bottom = np.asarray(numerator, float), np.asarray(denominator, float)
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom != 0)
 
@@ -82,7 +82,7 @@ class Binned:
         )
 
     def yields(self, axes: Sequence[Bins]) -> Floats:
-        """In a region's bins, flattened so that the last axis varies fastest."""
+        """The contents in a region's bins, flattened so that the last axis varies fastest."""
         return self._checked(self._merged(self.sums, axes))
 
     def errors(self, axes: Sequence[Bins]) -> Floats:

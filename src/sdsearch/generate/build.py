@@ -31,7 +31,7 @@ class Build:
 
 
 def build(recipe: Recipe, label: str, directory: Path, force: bool, progress: bool) -> Build:
-    """`label` names the config in messages."""
+    """Make all files in memory, and then write them. `label` names the config in messages."""
     # Weights may overflow, which the checks for finite contents then report.
     quiet = np.errstate(over="ignore", invalid="ignore")
     with blaming(label), closing(Progress(progress)) as meter, quiet:

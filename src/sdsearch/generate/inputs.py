@@ -54,7 +54,7 @@ def kind_of(keys: Keys) -> str:
 
 
 def overridden(keys: Keys, changes: Keys) -> Keys:
-    """`changes` win. If they are for another kind of input, the keys that it lacks are dropped."""
+    """The keys after the changes. A change of the kind of input drops those of the old kind."""
     for kind in (kind_of(keys), *_KEYS):
         if changes.keys() - {"scale"} <= _KEYS[kind]:
             break

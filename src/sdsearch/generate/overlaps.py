@@ -39,7 +39,7 @@ def is_withheld(config: Config, name: str) -> bool:
 
 
 class Overlaps:
-    """Make one, have `bookings` loaded, and then ask."""
+    """Finds shared events. The reader has to load `bookings` before any method is called."""
 
     def __init__(self, recipe: Recipe, regions: Regions) -> None:
         self._recipe, self._regions = recipe, regions
@@ -104,6 +104,7 @@ class Overlaps:
         return not any(_observables(a) == _observables(b) and a.spans_meet(b) for a, b in pairs)
 
     def _ask_about_fitted_pairs(self) -> None:
+        """Book the events that two fitted regions share, or refuse a pair that plainly overlaps."""
         pairs: dict[tuple[BinnedRegion, BinnedRegion], Point] = {}
         for point, regions in self._regions.at.items():
             for pair in combinations((region for region in regions if region.is_fitted), 2):
@@ -117,6 +118,7 @@ class Overlaps:
                 self._twice.append((self._ask(process, second, point, within), second, first.name))
 
     def _ask_about_blinding(self, name: str) -> None:
+        """Book the events that an open region shares with any signal or discovery region."""
         sought: dict[str, set[tuple[str, ...]]] = {}
         for other in self._sought:
             for process in self._witnesses(name, other):
@@ -131,7 +133,7 @@ class Overlaps:
     def _ask(
         self, process: str, region: BinnedRegion, point: Point, within: frozenset[tuple[str, ...]]
     ) -> Booking:
-        """For the unweighted events of a region that also pass one of some other selections."""
+        """Book a histogram of a region's unweighted events that also pass one of `within`."""
         own = self._recipe.input(process, region.name, point)
         booking = Booking(
             own._replace(weights=(), scale=1.0, within=within), self._own_edges(region)
@@ -140,6 +142,7 @@ class Overlaps:
         return booking
 
     def _find_vetoes(self, files: tuple[str, ...], tree: str | None) -> frozenset[tuple[str, ...]]:
+        """The selections of all signal and discovery regions on one table of data events."""
         return frozenset(
             self._cuts(None, region, point)
             for name in self._sought

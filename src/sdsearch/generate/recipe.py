@@ -22,7 +22,7 @@ COUNTING_EDGES, _COUNTING_COLUMN = (0.0, 1.0), "0.5"
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _MASS = re.compile(r"(?<![\w.])M(?![\w.])")
 _PLAIN = re.compile(r"\s*(?P<left>[^<>=!]*?)\s*($|[<>=!]=?[-+*\d.eEM\s]+$)")
-"""A term alone, or compared with a formula in M. A left side of M is then a column of the file."""
+"""A lone term, or one compared with a formula. An M that is that whole term names a column."""
 
 
 def place(key: str, region: str, point: Point) -> str:
@@ -94,7 +94,7 @@ class InputChange:
 
 
 class Recipe:
-    """In its methods, the process None stands for the data."""
+    """A checked config with its signal points. The process None stands for the data."""
 
     def __init__(self, config: Config, base: Path) -> None:
         self.config, self.base = config, base
@@ -143,7 +143,10 @@ class Recipe:
         return (process, region, change) not in self._fixed_inputs
 
     def keys(self, process: str | None, region: str, change: InputChange | None = None) -> Keys:
-        """From the defaults, the process, its entry for the region, and the variation in turn."""
+        """The input keys of the defaults, the process, its region and the change.
+
+        Later ones win.
+        """
         owner = self._owner(process)
         keys = {} if process is None else self.config.defaults.given()
         for table in (owner, owner.per_region.get(region), change.keys if change else None):

@@ -65,7 +65,8 @@ def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> S
             values = collector.nominal(SIGNAL, name, own).yields(axes)
             signal_values.append(SignalValues(mass=own.mass, values=rounded(values, DIGITS)))
         if (wanted := recipe.input(SIGNAL, name, own)).shape:
-            signal_curves.append(SignalCurve(mass=own.mass, **_curve(collector, wanted, None)))
+            curve = _curve(collector, wanted, None)
+            signal_curves.append(SignalCurve(mass=own.mass, x=curve.x, y=curve.y))
     inputs.pop(SIGNAL, None)
     return Spectrum(
         name=" + ".join(dict.fromkeys(member.channel.region.name for member in members)),
@@ -78,7 +79,7 @@ def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> S
         signals=signal_values,
         data=_data(collector, members, axes, is_blind),
         background_curves={
-            name: DensityCurve(**_curve(collector, wanted, _subdivided(collector.plot_edges)))
+            name: _curve(collector, wanted, _subdivided(collector.plot_edges))
             for name, wanted in inputs.items()
             if wanted.shape
         },
@@ -134,7 +135,8 @@ def _subdivided(edges: tuple[float, ...]) -> Floats:
     return np.interp(positions, range(len(edges)), edges)
 
 
-def _curve(collector: Collector, wanted: Input, x: Floats | None) -> dict[str, list[float]]:
+def _curve(collector: Collector, wanted: Input, x: Floats | None) -> DensityCurve:
+    """The density of a shape at `x`, or else over the range that holds its events."""
     density = collector.reader.density(wanted)
     if x is None:
         low, high = np.interp([UNDRAWN_TAIL, 1 - UNDRAWN_TAIL], density.cdf, density.x)
@@ -142,4 +144,4 @@ def _curve(collector: Collector, wanted: Input, x: Floats | None) -> dict[str, l
     grid = rounded(x, 6)
     pdf = np.interp(grid, density.x, density.pdf)
     y = np.where(pdf > 1e-15 * density.pdf.max(), pdf, 0) * wanted.expected * wanted.scale
-    return {"x": grid, "y": rounded(y, 4)}
+    return DensityCurve(x=grid, y=rounded(y, 4))

@@ -51,7 +51,7 @@ class Template:
 
 
 class Adjuster:
-    """Adds itself to a template. `changes` holds varied yields, or fractions for percentages."""
+    """Turns one systematic's varied yields, or relative changes, into a template's modifiers."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class Adjuster:
             self._up, self._down = varied[0], varied[1] if varied[1:] else 2 * values - varied[0]
 
     def add(self, shape: tuple[int, ...]) -> None:
-        """`shape` has the region's number of bins along each axis."""
+        """Take the steps, and add what is left. `shape` is the region's bins along each axis."""
         systematic = self._systematic
         if systematic.smooth and not self._is_flat:
             errors, width = self._template.errors, systematic.smooth

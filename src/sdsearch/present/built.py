@@ -18,7 +18,7 @@ from sdsearch.results.base import Result
 
 @dataclass(frozen=True)
 class Built:
-    """Empty for a workspace that sdsearch did not build."""
+    """A manifest's account of one workspace. It is empty for one that sdsearch did not build."""
 
     presentation: Presentation = field(default_factory=Presentation)
     regions: dict[str, Region] = field(default_factory=dict)

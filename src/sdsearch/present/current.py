@@ -48,7 +48,7 @@ class CurrentResults:
 def current_results(
     store: ResultStore, asimov: bool = False, commands: Iterable[str] = ()
 ) -> CurrentResults:
-    """With `asimov`, the results that could reveal the data are left out too."""
+    """The current results. With `asimov`, those that could reveal the data are left out too."""
     stored = store.load(commands)
     results = [
         result

@@ -7,9 +7,10 @@ import os
 import shlex
 import tarfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sdsearch import files
 from sdsearch.errors import InputError
@@ -18,7 +19,7 @@ from sdsearch.formats.workspace.marks import marks_in
 from sdsearch.present import wording
 from sdsearch.present.built import built
 from sdsearch.results.base import InputFile, Result
-from sdsearch.results.identity import identity
+from sdsearch.results.identity import MODEL_ROLES, identity
 from sdsearch.version import __version__
 
 PYHF_ROLES = {
@@ -56,45 +57,27 @@ def tar_gz(contents: Mapping[str, bytes]) -> bytes:
     return stream.getvalue()
 
 
+class _Member(NamedTuple):
+    """One file of the archive, with the first result that was computed from it."""
+
+    name: str
+    source: InputFile
+    result: Result
+    content: bytes
+    unfitted: list[str]
+
+
+_Members = dict[tuple[str, str | None], _Member]
+"""By the path and the archive member that each was read from."""
+
+
 def archive(results: Sequence[Result], roles: Mapping[str, str]) -> bytes | None:
     """The input files with these roles, in their own folders. None if there are none."""
-    used = {
-        (source.path, source.member): (source, result)
-        for result in reversed(results)
-        for source in result.provenance.inputs
-        if source.path and source.role in roles
-    }
-    if not used:
+    if not (members := _members(results, roles)):
         return None
-    places = {key: _unpacked_path(source) for key, (source, _) in used.items()}
-    uses = Counter(places.values())
-    for key, (source, _) in used.items():
-        if uses[places[key]] > 1:
-            places[key] = _unpacked_path(source, apart=True)
-    top = os.path.commonpath([path.parent for path in places.values()])
-    names = {key: path.relative_to(top).as_posix() for key, path in places.items()}
-    contents, rows = {key: _content(source) for key, (source, _) in used.items()}, []
-    unfitted = {key: _unfitted(*used[key], content) for key, content in contents.items()}
-    commands: dict[str, str] = {}
-    for key, (source, result) in sorted(used.items(), key=lambda item: names[item[0]]):
-        content, what = contents[key], roles[source.role]
-        if unfitted[key]:
-            what += f"; do not fit {files.printable(', '.join(unfitted[key]))}"
-        if source.role in ("workspace", "datacard", "patch") and (
-            phrase := wording.DATA_PHRASES.get(result.provenance.observations)
-        ):
-            what += f"; its results are on {phrase}" if _is_cause(source, result) else ""
-        rows.append(f"| `{files.printable(names[key])}` | {what} | {files.sha256(content)} |")
-        inputs = [names.get((each.path, each.member)) for each in result.provenance.inputs]
-        if source.role in _USAGE and None not in inputs:
-            words = [shlex.quote(files.printable(str(word))) for word in inputs]
-            point = shlex.quote(files.printable(identity(result).subject))
-            model = result.provenance.inputs[0]
-            pruned = [shlex.quote(files.printable(n)) for n in unfitted[model.path, model.member]]
-            usage = (_WITH_PRUNING if pruned else _USAGE)[source.role]
-            channels = " ".join(f"--channel {name}" for name in pruned)
-            commands.setdefault(source.role, usage.format(*words, point=point, channels=channels))
-    example = commands.get("patchset") or next(iter(commands.values()), None)
+    ordered = sorted(members.values(), key=lambda member: member.name)
+    runnable = sorted(ordered, key=lambda member: member.source.role != "patchset")
+    example = next(filter(None, (_example(member, members) for member in runnable)), None)
     readme = [
         "# Statistical models",
         "",
@@ -102,12 +85,50 @@ def archive(results: Sequence[Result], roles: Mapping[str, str]) -> bytes | None
         "",
         "| File | Holds | SHA-256 |",
         "|---|---|---|",
-        *rows,
-        *(["", _ON_PRUNING] if any(unfitted.values()) else []),
+        *(_row(member, roles[member.source.role]) for member in ordered),
+        *(["", _ON_PRUNING] if any(member.unfitted for member in ordered) else []),
         *(["", "For example:", "", f"    {example}"] if example else []),
     ]
-    packed = {names[key]: content for key, content in contents.items()}
+    packed = {member.name: member.content for member in ordered}
     return tar_gz(packed | {"README.md": "\n".join([*readme, ""]).encode()})
+
+
+def _members(results: Sequence[Result], roles: Collection[str]) -> _Members:
+    used = {
+        (source.path, source.member): (source, result)
+        for result in reversed(results)
+        for source in result.provenance.inputs
+        if source.path and source.role in roles
+    }
+    uses = Counter(_unpacked_path(source) for source, _ in used.values())
+    places = {key: _unpacked_path(s, uses[_unpacked_path(s)] > 1) for key, (s, _) in used.items()}
+    top, members = os.path.commonpath([path.parent for path in places.values()] or [Path()]), {}
+    for key, (source, result) in used.items():
+        name, content = places[key].relative_to(top).as_posix(), _content(source)
+        members[key] = _Member(name, source, result, content, _unfitted(source, result, content))
+    return members
+
+
+def _row(member: _Member, what: str) -> str:
+    """The README's line on one file."""
+    if member.unfitted:
+        what += f"; do not fit {', '.join(member.unfitted)}"
+    counts = member.result.provenance.observations
+    holders = ["patch"] if counts == "patched" else MODEL_ROLES  # The files that hold such counts
+    if counts != "observed" and member.source.role in holders:
+        what += f"; its results are on {wording.DATA_PHRASES[counts]}"
+    return files.printable(f"| `{member.name}` | {what} | {files.sha256(member.content)} |")
+
+
+def _example(member: _Member, members: _Members) -> str | None:
+    """A command that uses a file, if all the other files of its result are in the archive too."""
+    keys = [(each.path, each.member) for each in member.result.provenance.inputs]
+    if member.source.role not in _USAGE or not members.keys() >= set(keys):
+        return None
+    pruned = " ".join(f"--channel {shlex.quote(name)}" for name in members[keys[0]].unfitted)
+    usage = (_WITH_PRUNING if pruned else _USAGE)[member.source.role]
+    names, point = [members[key].name for key in keys], shlex.quote(identity(member.result).subject)
+    return files.printable(usage.format(*map(shlex.quote, names), point=point, channels=pruned))
 
 
 def _unfitted(source: InputFile, result: Result, content: bytes) -> list[str]:
@@ -120,11 +141,6 @@ def _unfitted(source: InputFile, result: Result, content: bytes) -> list[str]:
         names = names.union(*(marks.unfitted for marks in marks_in(spec)))
         return [channel["name"] for channel in spec["channels"] if channel["name"] in names]
     return []
-
-
-def _is_cause(source: InputFile, result: Result) -> bool:
-    """Whether it is this file, and not another of the result's, that holds the pseudo-data."""
-    return (source.role == "patch") == (result.provenance.observations == "patched")
 
 
 def _unpacked_path(source: InputFile, apart: bool = False) -> Path:

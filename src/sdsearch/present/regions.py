@@ -75,7 +75,7 @@ def shares(result: FitResult) -> dict[str, float]:
 
 
 def leading_systematics(result: FitResult) -> list[str]:
-    """Those that have templates, first those that change some region's yield most."""
+    """The systematics that have templates, first those that change a region's yield most."""
     changes: dict[str, float] = defaultdict(float)
     for region in regions_of(result):
         for variation in region.variations:
@@ -90,7 +90,7 @@ def leading_systematics(result: FitResult) -> list[str]:
 
 
 def sample_order(result: FitResult) -> list[str]:
-    """From the bottom of a stack up: as in the config, and otherwise the smallest first.
+    """The samples from the bottom of a stack up: as in the config, or else the smallest first.
 
     It is the same for every region, before and after the fit.
     """

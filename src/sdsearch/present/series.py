@@ -95,7 +95,7 @@ def coordinate(result: Result, label: str) -> float | str | None:
 
 
 def values(results: Sequence[Result], label: str) -> list[float]:
-    """For a label that `spans` has accepted."""
+    """Each result's value of a coordinate, which `spans` has found to be numeric."""
     return [float(coordinate(result, label) or 0) for result in results]
 
 

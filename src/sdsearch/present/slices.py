@@ -36,7 +36,7 @@ class Slice(Generic[R]):
 
 
 def slices(family: Sequence[R]) -> list[Slice[R]]:
-    """Text labels always split a family; three numeric labels are cut into planes."""
+    """The curves and planes of a family. Text labels split it, and three axes are cut in planes."""
     if not (family := [result for result in family if coordinates(result)]):
         return []
     words = [
@@ -89,7 +89,11 @@ def dimension(results: Sequence[Result], labels: Sequence[str]) -> int:
 
 
 def _planes(results: list[R], labels: list[str]) -> list[Slice[R]]:
-    """Grids with the other labels fixed, then with a fixed mass splitting for what is left."""
+    """The planes in a grid of three or more coordinates.
+
+    First come those with the other coordinates fixed. A plane with a fixed difference between two
+    of three coordinates is added if most of its points lie in none of those.
+    """
     found = []
     for axes in combinations(labels, 2):
         others = [label for label in labels if label not in axes]
@@ -108,6 +112,7 @@ def _planes(results: list[R], labels: list[str]) -> list[Slice[R]]:
 def _grids(
     results: list[R], axes: list[str], names: list[str], levels: list[tuple[float, ...]]
 ) -> list[Slice[R]]:
+    """The groups of results at one level that have three repeated values along each axis."""
     level_of = dict(zip(map(id, results), levels, strict=True))
     return [
         Slice(part, axes, tuple(zip(names, map("{:g}".format, level_of[id(part[0])]), strict=True)))

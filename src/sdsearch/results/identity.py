@@ -117,8 +117,8 @@ def identity(result: Result) -> Identity:
     path = project_path(models[0]) if models and not patchset else None
     name = result.local[0].name if isinstance(result, GlobalP0Result) else result.name
     subject, *changes = name.split("+")
-    own: list[Tag] = []
-    shared: list[Tag] = []
+    own: list[Tag] = []  # Where this result's model came from
+    shared: list[Tag] = []  # Where the models of its whole scan came from
     if patchset:
         # A patchset states the digest of its background, so that file needs no tag.
         own = shared = _file_tags(patchset)
@@ -196,7 +196,7 @@ def _spelt(value: Any, comma: str, equals: str) -> str:
 
 
 def project_path(source: InputFile) -> PurePosixPath | None:
-    """From the project's directory, with an archive as a folder. None if there was no file."""
+    """An input's path from the project's directory, or None if it was not read from a file."""
     if not source.path:
         return None
     path = source.project_path or Path(os.path.relpath(source.path)).as_posix()
@@ -248,7 +248,7 @@ def _file_tags(patchset: InputFile) -> list[Tag]:
 
 
 def _patch_tags(patches: Sequence[InputFile]) -> Iterator[Tag]:
-    """What the patches' names, which are among the changes already, leave open."""
+    """Tags for the patches that their names do not identify, such as those in other folders."""
     for number, patch in enumerate(patches, start=1):
         path = project_path(patch)
         tags = _folder_tags(path) if path else [_digest_tag(patch.sha256)]
@@ -261,9 +261,9 @@ def _patch_tags(patches: Sequence[InputFile]) -> Iterator[Tag]:
 def _measurement_and_poi(
     result: Result, changes: list[str], patches: Sequence[InputFile]
 ) -> tuple[list[str], list[Tag]]:
-    """The other changes, and a tag for each of the two that is not the file's own.
+    """Take a chosen measurement and POI out of the `changes` in a name, and make them tags.
 
-    A result's name lists the patches, then such a measurement, and then such a POI.
+    A result's name lists the patches, then any chosen measurement, and then any chosen POI.
     """
     of_patches = sum(1 + Path(each.member or each.path).name.count("+") for each in patches)
     tags: list[Tag] = []
@@ -280,7 +280,7 @@ def _digest_tag(digest: str) -> Tag:
 
 
 def _points_tag(result: GlobalP0Result, models: Sequence[InputFile]) -> Tag:
-    """A global p-value depends on where one looked."""
+    """A tag for the set of points over which a global p-value was computed."""
     places = sorted(str(project_path(model) or model.sha256) for model in models)
     count, digest = (
         len(result.local),

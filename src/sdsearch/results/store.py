@@ -1,46 +1,29 @@
-"""Results as JSON documents, and the directory that holds them."""
+"""The directory that holds results: saving them, and finding those that are still current."""
 
 import hashlib
-import importlib
-import json
 import os
-import pkgutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, overload
-
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from typing import Any, TypeVar, overload
 
 from sdsearch import files
 from sdsearch.errors import InputError
 from sdsearch.results import migration
 from sdsearch.results.base import InputFile, Result, each_of
+from sdsearch.results.documents import document, read, result_types
 from sdsearch.results.identity import BUILD_FOLDER, Identity, Series, identity
 from sdsearch.results.manifest_facts import changed_fact, manifest_facts
-from sdsearch.versioned import NewerFormatError, read_versioned, to_json
+from sdsearch.versioned import NewerFormatError
 from sdsearch.writer import RECEIPTS, Output, OutputDirectory, Written, file_digest
 
-SCHEMA_VERSION = 1
 DERIVED = ("plots", "export", "report.html")
 """The outputs that show stored results, and go out of date with them."""
 
 R = TypeVar("R", bound=Result)
-
-
-@cache
-def result_types() -> dict[str, type[Result]]:
-    """Every kind of result in this package, by command. That also names the folder they go in."""
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        importlib.import_module(f"{__package__}.{module.name}")
-    kinds = [Result]
-    for kind in kinds:
-        kinds += kind.__subclasses__()
-    commands = {kind: kind.model_fields["command"].default for kind in reversed(kinds)}
-    return {command: kind for kind, command in commands.items() if isinstance(command, str)}
 
 
 @dataclass(frozen=True)
@@ -60,45 +43,6 @@ class StoredResults:
     """A sentence about each file among the results that is not used."""
     files: dict[int, tuple[Path, str]] = field(default_factory=dict, compare=False, repr=False)
     """The path and digest of each current result's file, by the `id` of the result."""
-
-
-def document(results: Iterable[BaseModel | dict[str, Any]], **more: Any) -> str:
-    """What `--json` prints, and what a stored file holds."""
-    entries = [r.model_dump(mode="json") if isinstance(r, BaseModel) else r for r in results]
-    content = {"schema_version": SCHEMA_VERSION, "results": entries, **more}
-    return to_json(content, ensure_ascii=True)
-
-
-def _typed(entry: Any) -> Result:
-    command = entry.get("command") if isinstance(entry, dict) else None
-    if not isinstance(command, str) or command not in result_types():
-        raise ValueError("not a result")
-    return result_types()[command].model_validate(migration.migrated(entry))
-
-
-class _Document(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-    schema_version: int
-    results: list[Annotated[Result, BeforeValidator(_typed)]]
-
-
-def read(path: Path) -> list[Result]:
-    """The results in one document, unchecked against their inputs."""
-    remedy = "If it was a result, run the command that made it again. If not, move it elsewhere."
-    try:
-        return read_versioned(
-            Path(path),
-            _Document.model_validate,
-            newest=SCHEMA_VERSION,
-            remedy=remedy,
-            key="schema_version",
-        ).results
-    except NewerFormatError as error:
-        keys = json.loads(Path(path).read_bytes()).keys() - {"schema_version"}
-        if keys and "results" not in keys:  # Other programs use the key schema_version too.
-            raise InputError(f"{path}: it holds no results. Move it elsewhere.") from error
-        raise
 
 
 @overload
@@ -260,7 +204,7 @@ class ResultStore:
         return stored
 
     def _rank(self, name: str) -> tuple[bool, bool, float]:
-        """Of several answers to one question, the last that sdsearch wrote comes first."""
+        """Orders several answers to one question: the last one that sdsearch wrote comes first."""
         edited = not OutputDirectory(self.path).is_unedited(name)
         return edited, self._is_inherited(name), -(self.path / name).stat().st_mtime
 
@@ -271,7 +215,7 @@ class ResultStore:
             yield from (f"{command}/{path.name}" for path in paths if path.is_file())
 
     def _read(self, path: Path) -> list[Result]:
-        """With the paths of their inputs from the working directory."""
+        """The results in a file, with the paths of their inputs from the working directory."""
         moved = (_with_paths(r, "path", lambda p: _relative(self._root / p)) for r in read(path))
         return list(map(self.placed, moved))
 

@@ -51,7 +51,7 @@ def combine_sources(
     measurements: Sequence[str],
     pois: Sequence[str],
 ) -> Combination:
-    """`sources` are workspaces and patchsets. A patchset finds its workspace by its digest."""
+    """Join workspaces and patchsets. Each patchset finds its workspace by that one's digest."""
     read = [(source, _read(source)) for source in sources]
     patchsets = [Patchset(document) for _, document in read if _is_patchset(document)]
     read = [(source, document) for source, document in read if not _is_patchset(document)]
@@ -113,7 +113,7 @@ def _is_patchset(document: Document) -> bool:
 
 
 def _assign(patchsets: list[Patchset], documents: list[Document]) -> dict[int, Patchset]:
-    """Each patchset, by the place of the first workspace without one that it was made for."""
+    """The patchsets, by the index of the workspace that each was made for."""
     grids: dict[int, Patchset] = {}
     for patchset in patchsets:
         for index, document in enumerate(documents):
@@ -144,7 +144,7 @@ def _part(
     points: Sequence[PatchPoint],
     notes: list[str],
 ) -> tuple[Part, Workspace]:
-    """Every workspace gets the checks of any other command."""
+    """One analysis, after the same checks as in any other command, and its background model."""
     purpose = Purpose(poi, need_poi=bool(points))
     reader = WorkspaceReader(purpose, measurement, ())
     background = reader.read(document, name)
@@ -163,7 +163,7 @@ def _part(
 
 
 def _common_poi(parts: list[Part], notes: list[str]) -> str:
-    """It takes the name that it has in the first analysis with a signal."""
+    """The name of the combination's POI: that of the first analysis with a signal."""
     with_signal = [part for part in parts if part.pois]
     has_grid = any(part.points for part in parts)
     for part in parts:

@@ -49,7 +49,7 @@ def patchset_of(
     specs: Iterator[Spec],
     names: list[str],
 ) -> Spec:
-    """`specs` gives the combined workspace of each matched point, and `names` are the analyses."""
+    """The patchset of a combination. `specs` has the joined workspace of each matched point."""
     patches = []
     for points, spec in zip(matched, specs, strict=True):
         name = re.sub(r"\W", "_", points[0].name, flags=re.ASCII)

@@ -8,7 +8,7 @@ from sdsearch.formats.workspace.spec import Spec, config_of, modifiers_in, new_w
 
 
 def join(parts: Sequence[Part], specs: Sequence[Spec], poi: str, measurement: str) -> Spec:
-    """`specs` has one workspace of each part: its background, or one of its signal points."""
+    """Join `specs`, which has one workspace of each part: its background, or a signal point."""
     channels, observations = list[Spec](), list[Spec]()
     settings: dict[str, list[tuple[Part, Spec]]] = {}
     for part, spec in zip(parts, specs, strict=True):
@@ -47,7 +47,7 @@ def _modifier(part: Part, modifier: Spec) -> Spec:
 
 
 def _converted_settings(part: Part) -> Spec:
-    """Those of a lumi modifier, for a fixed factor or a normsys with alpha = (lumi - 1) / width."""
+    """A lumi's settings for a fixed factor, or for a normsys with alpha = (lumi - 1) / width."""
     lumi = part.lumi
     if part.lumi_type == "normfactor":
         return {"inits": lumi["inits"], "fixed": True}
@@ -60,7 +60,7 @@ def _converted_settings(part: Part) -> Spec:
 
 
 def _poi_settings(name: str, entries: list[tuple[Part, Spec]]) -> Spec:
-    """It is free, and may go wherever any of the analyses lets it."""
+    """The POI is free, with the widest of the bounds that the analyses give it."""
     bounds = [entry["bounds"][0] for _, entry in entries if "bounds" in entry]
     if not bounds or (len(bounds) < len(entries) and min(low for low, _ in bounds) >= 0):
         return {"name": name}
@@ -69,7 +69,7 @@ def _poi_settings(name: str, entries: list[tuple[Part, Spec]]) -> Spec:
 
 
 def _shared_settings(name: str, entries: list[tuple[Part, Spec]]) -> Spec:
-    """The analyses have to agree on its auxiliary datum. The bounds of all of them hold."""
+    """The settings of a shared parameter: one auxiliary datum, and the narrowest bounds."""
     (first, settings), *others = entries
     settings = settings | {"name": name}
     for part, entry in others:

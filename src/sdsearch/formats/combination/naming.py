@@ -53,7 +53,7 @@ class Part:
         return next(entry for entry in self.settings if entry["name"] == LUMI)
 
     def modifier_types(self) -> dict[str, str]:
-        """Of all but the POI."""
+        """The type of each modifier but the POI, by name."""
         samples = {
             id(sample): sample
             for spec in self.specs
@@ -116,7 +116,7 @@ def name_parameters(
 
 
 def _fit_in_lumis(parts: list[Part], is_correlated: bool, taken: set[str]) -> None:
-    """pyhf has room for one lumi modifier, with that name and one width. Others change type."""
+    """Give the lumi modifiers other types if they do not fit the one lumi that pyhf allows."""
     free = [part for part in parts if LUMI not in part.fixed]
     terms = {(*part.lumi["auxdata"], *part.lumi["sigmas"]) for part in free}
     has_room = len(free) == 1 or (is_correlated and len(terms) == 1)

@@ -31,7 +31,7 @@ def apply_edit(card: Card, line: Line, findings: Findings) -> None:
 
 
 class _Edit:
-    """Each command returns whether it matched anything."""
+    """One `nuisance edit` line. Each of its commands returns whether it matched anything."""
 
     def __init__(self, card: Card, line: Line, options: set[str]) -> None:
         self.card, self.line, self.options = card, line, options
@@ -136,7 +136,7 @@ class _Edit:
             ) from None
 
     def _columns(self, process: str, channel: str) -> list[CardColumn]:
-        """A plus in the name of a channel stands for itself."""
+        """The columns that two regular expressions match. A + in the channel is a plain +."""
         is_process, is_channel = self._matcher(process), self._matcher(channel.replace("+", r"\+"))
         return [c for c in self.card.rates if is_process(c.process) and is_channel(c.channel)]
 
@@ -176,7 +176,7 @@ class _Edit:
         return same[-1] if same else self._new(name, kind)
 
     def _put(self, target: Nuisance, column: CardColumn, entry: Entry, options: set[str]) -> None:
-        """Here Combine takes 1 for no entry, whatever the type."""
+        """Give a systematic an entry. In an edit, Combine reads both 0 and 1 as no entry."""
         if entry in (0, 1):
             return
         if (old := target.entries.get(column, 1)) != 1:

@@ -93,7 +93,7 @@ def _columns(bins: Line, names: Line, numbers: Line) -> tuple[list[CardColumn], 
 
 
 def _channels(bin_lines: list[Line], columns: list[CardColumn]) -> list[str]:
-    """In the order of the observations."""
+    """The names of the channels, in the order of the observations."""
     used = dict.fromkeys(column.channel for column in columns)
     if len(bin_lines) == 1:
         return list(used)

@@ -14,7 +14,7 @@ from sdsearch.model.effects import BinFactors, BinShifts, Effect, Scaling
 from sdsearch.model.parameters import Kind
 
 LEAST_SIGNIFICANCE = 0.999
-"""A process whose content is below this many errors has under one MC event to be Poisson about."""
+"""A content below this many errors is less than one MC event, and gets no Poisson term."""
 
 
 def with_mc_statistics(
@@ -24,10 +24,11 @@ def with_mc_statistics(
     signals: Collection[str],
     table: ParameterTable,
 ) -> Channel:
-    """`errors` is by sample and bin. The types are chosen once, at the starting values.
+    """The channel with its MC-statistics parameters. `errors` is by sample and bin.
 
     A bin with more effective MC events than the threshold has one normal parameter. In any other,
-    each process has its own: Poisson if it has at most that many events itself, and else normal.
+    each process has its own: Poisson if it has at most that many events itself, and else normal. As
+    in Combine, the events are counted once, at the starting values.
     """
     channel = replace(channel, floor=FLOOR)
     if settings.threshold < 0:

@@ -31,7 +31,7 @@ class Poisson(NamedTuple):
 
 @dataclass
 class Parameter:
-    """Combine's default ranges only serve its minimiser, so they are left out."""
+    """One parameter. Combine's default ranges only serve its minimiser, so they are left out."""
 
     name: str
     description: str

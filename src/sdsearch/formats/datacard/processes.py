@@ -40,7 +40,7 @@ class Processes:
         """Notes on shape entries that have no effect."""
 
     def build(self, column: CardColumn, histogram: TH1 | None, short: bool) -> BuiltSample:
-        """`histogram` is None for a count. For `short`, see `shape_in_shares`."""
+        """The sample of a column. A count has no `histogram`. For `short`, see `shapes`."""
         systematics = self._systematics[column]
         morphed = [s for s in systematics if s.is_shape and self._is_morphed(s, column)]
         normalisations = [

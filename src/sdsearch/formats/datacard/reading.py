@@ -54,7 +54,7 @@ def is_datacard(head: bytes) -> bool:
 def read_datacard(
     file: File, mass: float | None = None, keywords: Mapping[str, str] | None = None
 ) -> Datacard:
-    """`mass` is the value of $MASS and MH, and `keywords` gives the card's other $WORDs."""
+    """Read a card. `mass` is the value of $MASS and MH, and `keywords` has the other $WORDs."""
     findings = Findings(file.label)
     card = _without_idle_parts(written := parse_card(decode(file.content, file.label), findings))
     table = ParameterTable(card, mass, findings)
@@ -131,7 +131,7 @@ def _channels(
 def _first_histogram(
     card: Card, channel: str, histograms: dict[CardColumn, TH1 | None]
 ) -> TH1 | None:
-    """Checks that the others have the same number of bins."""
+    """A channel's first histogram, once all are known to have the same number of bins."""
     line = card.rate_line
     if all(column.process == DATA for column in histograms):
         raise line.error(
@@ -147,7 +147,7 @@ def _first_histogram(
 
 
 def _observed(card: Card, channel: str, histogram: TH1 | None, size: int) -> Floats:
-    """The messages give no counts, since the analysis may be blind."""
+    """A channel's counts. The messages quote none, since the analysis may be blind."""
     if card.observed is None:
         return np.zeros(size)
     stated, line = card.observed[channel], card.observation_line

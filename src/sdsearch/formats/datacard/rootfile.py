@@ -19,7 +19,7 @@ _COUNTED = 0x40000000
 
 
 class TH1(NamedTuple):
-    """Without the underflow and the overflow."""
+    """A histogram without its underflow and overflow."""
 
     contents: Floats
     errors: Floats | None = None

@@ -35,14 +35,14 @@ class Shape(NamedTuple):
 
 
 def single(contents: Floats) -> Floats:
-    """Combine keeps the contents of histograms in single precision."""
+    """Rounded to single precision, in which Combine keeps the contents of histograms."""
     return contents.astype(np.float32).astype(float)
 
 
 def shape_in_shares(
     contents: Floats, variations: list[UpAndDown], logarithmic: bool, rate: float, short: bool
 ) -> Shape:
-    """Without autoMCStats, the shape always sums to `rate`.
+    """The shape of a process without autoMCStats, which always sums to `rate`.
 
     In a `short` channel, one with fewer bins than the card's longest, Combine floors the nominal
     histogram before it adds the shifts.
@@ -65,7 +65,7 @@ def shape_in_shares(
 def shape_in_events(
     contents: Floats, variations: list[UpAndDown], logarithmic: bool, unit: float, rescale: bool
 ) -> Shape:
-    """With autoMCStats, the histogram is the yield, in units of `unit` events.
+    """The shape of a process with autoMCStats: its histogram is its yield, times `unit`.
 
     `rescale` says whether the varied histograms are first scaled to the nominal integral.
     """

@@ -76,7 +76,7 @@ def _check_widths(
     pinned: dict[str, list[float] | None],
     findings: Findings,
 ) -> None:
-    """pyhf counts companions in a staterror's total yield, so its widths have to be pinned."""
+    """Check a staterror's pinned widths. Without them, pyhf would count the companions too."""
     names = {name for s in samples if s.name in companions for name in s.modifiers["staterror"]}
     for name in sorted(names):
         parents = [

@@ -27,7 +27,7 @@ from sdsearch.results.manifest_facts import manifest_facts
 
 
 class WorkspaceReader:
-    """It holds what the workspaces of one call share: patches, and samples already checked."""
+    """Reads the workspaces of one call, which share its patches and their checked samples."""
 
     def __init__(self, purpose: Purpose, measurement: str | None, patches: Sequence[Any]) -> None:
         self._purpose, self._measurement = purpose, measurement

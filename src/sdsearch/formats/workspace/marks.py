@@ -37,5 +37,5 @@ def marks_of(name: str) -> Marks:
 
 
 def marks_in(workspace: Any) -> list[Marks]:
-    """Those of every measurement, since they describe the file. It may be malformed."""
+    """The marks of all measurements, since they describe the whole file. It may be malformed."""
     return list(map(marks_of, names_in(list_at(workspace, "measurements"))))

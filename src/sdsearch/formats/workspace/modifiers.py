@@ -30,7 +30,7 @@ def place_of(channel: str, sample: CheckedSample) -> str:
 
 
 def check_modifiers(channels: Channels, whole: bool, findings: Findings) -> Modifiers:
-    """`whole` is false if faulty parts were left out, so that absence proves nothing."""
+    """Check how names are shared. Unless the channels are `whole`, a missing use is no fault."""
     types: dict[str, str] = {}
     unsound, idle = set(), list[str]()
     for kind in MODIFIER_TYPES:
@@ -105,7 +105,7 @@ def _sharing_fault(kind: str, uses: _Uses, whole: bool) -> str | None:
 
 
 def _without_effect(kind: str, name: str, uses: _Uses) -> Iterator[str]:
-    """pyhf silently fixes the parameter of a bin whose yield is not positive."""
+    """Notes on bins whose yield is not positive, where pyhf silently fixes the parameter."""
     by_channel: dict[str, list[CheckedSample]] = {}
     for channel, sample in uses:
         by_channel.setdefault(channel, []).append(sample)

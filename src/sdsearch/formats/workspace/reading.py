@@ -120,7 +120,7 @@ def modifier_settings(model: Model) -> dict[str, dict[str, str]]:
 
 
 def _families(channels: list[Spec], settings: Mapping[str, Spec]) -> Iterator[_Family]:
-    """pyhf orders them by type and then by first use, except that it sorts staterrors by name."""
+    """The families in pyhf's order: by type and first use, but the staterrors by name."""
     found: dict[str, dict[str, _Uses]] = {kind: {} for kind in MODIFIER_TYPES}
     for channel in channels:
         for sample in sorted(channel["samples"], key=lambda sample: sample["name"]):

@@ -163,7 +163,7 @@ class CsvFile:
         return matches[0]
 
     def _entries(self, frame: Any) -> Any:
-        """Without empty rows and repeats of the header."""
+        """The frame without its empty rows and repeats of the header."""
         width = len(self.columns)
         first = frame[next(index for index, name in enumerate(self.columns) if name)]
         doubtful = (frame[width] != "").to_numpy()

@@ -63,7 +63,7 @@ class Booking(NamedTuple):
 def fill(
     table: EventTable, bookings: dict[Booking, str], advance: Callable[[int], None]
 ) -> dict[Booking, Binned]:
-    """`bookings` gives the part of the config that asks for each histogram, for messages."""
+    """Fill the booked histograms. Each booking comes with its place in the config, for messages."""
     expressions: dict[str, Expression] = {}
     by_selection: dict[tuple[Any, ...], list[Booking]] = {}
     for booking, subject in bookings.items():

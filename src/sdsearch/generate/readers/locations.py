@@ -15,7 +15,7 @@ Location = Path | str
 
 
 def locate(patterns: Sequence[str], base: Path) -> list[Location]:
-    """In order. A file that several patterns match counts once."""
+    """The files that the patterns match, in order and each once."""
     found: dict[Location, Location] = {}
     for pattern in patterns:
         is_url = re.match(r"[A-Za-z][\w+]+://", pattern)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
+from pathlib import Path
 from typing import Any, ParamSpec, get_args, get_origin
 
 import matplotlib as mpl
@@ -16,9 +17,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from sdsearch.declaring import validated
 from sdsearch.errors import UsageError
 from sdsearch.manifest import Presentation
 from sdsearch.present.built import built
+from sdsearch.present.cross_sections import read_cross_sections
 from sdsearch.present.labels import checked_label
 from sdsearch.present.series import gathered
 from sdsearch.results.base import Result
@@ -105,16 +108,21 @@ def rendered(figure: Figure, suffix: str, dpi: int = 150) -> bytes:
 
 
 def styled(function: Callable[P, Figure]) -> Callable[P, Figure]:
-    """Makes a plot function: it draws in the style, and checks the results that it is given."""
+    """Makes a plot function: it draws in the style, and checks and converts its arguments."""
     signature = inspect.signature(function)
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Figure:
         call = signature.bind(*args, **kwargs)
-        for name in ("result", "results", "compare"):
-            if name in call.arguments and (name != "compare" or call.arguments[name]):
-                wanted = signature.parameters[name].annotation
-                call.arguments[name] = _as_annotated(call.arguments[name], wanted, function)
+        for name, given in call.arguments.items():
+            wanted = signature.parameters[name].annotation
+            if name in ("result", "results", "compare"):
+                is_empty = name == "compare" and not given
+                call.arguments[name] = [] if is_empty else _as_annotated(given, wanted, function)
+            elif name == "cross_sections" and isinstance(given, str | Path):
+                call.arguments[name] = read_cross_sections(given)
+            else:
+                call.arguments[name] = validated(given, wanted, f"`{name}`")
         with _style():
             figure = function(*call.args, **call.kwargs)
             assert isinstance(figure, StyledFigure)

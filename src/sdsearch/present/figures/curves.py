@@ -86,7 +86,7 @@ def plot_limits(
         >>> figure = sdsearch.plots.plot_limits(results)
     """
     label, x, ordered = along(results, label)
-    others = list(compare or ())
+    others = list(compare)
     if events is None:
         events = label == wording.MASS and all(r.signal_yield for r in [*ordered, *others])
 
@@ -138,14 +138,13 @@ def plot_cross_sections(
 
     Args:
         results: Of `limits` or `bayes` at several masses, as a list or from `sdsearch.each`.
-        cross_sections: The luminosity, efficiencies and theory.
+        cross_sections: The luminosity, efficiencies and theory. A TOML file or a dict will do.
         label: The coordinate to draw against, if a patchset has several.
         unit: Its unit. The default is GeV for a mass.
 
     Example:
-        >>> from sdsearch.present.cross_sections import CrossSections
         >>> results = sdsearch.each(sdsearch.limits, calctype="asymptotics")
-        >>> figure = sdsearch.plots.plot_cross_sections(results, CrossSections(luminosity=139))
+        >>> figure = sdsearch.plots.plot_cross_sections(results, {"luminosity": 139})
     """
     label, x, ordered = along(results, label)
     curves = limit_curves(ordered, cross_sections.scales(ordered, label))

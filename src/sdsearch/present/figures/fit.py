@@ -28,9 +28,9 @@ def plot_profile(result: FitResult) -> Figure:
         >>> fit = sdsearch.fit("workspaces/mass_1000.json", toys=0)
         >>> figure = sdsearch.plots.plot_profile(fit)
     """
-    ylabel = "NLL above its minimum"
-    figure, axes = style.result_panel(result, style.poi_label([result]), ylabel)
-    profile = result.profile
+    if not (profile := result.profile).mu:
+        raise UsageError(f"{result.name}: the fit has no free POI, so it has no profile to draw.")
+    figure, axes = style.result_panel(result, style.poi_label([result]), "NLL above its minimum")
     entries = {
         "Profile": line(axes, profile.mu, profile.profile, **style.SOLID),
         "Projection (others held at the best fit)": line(

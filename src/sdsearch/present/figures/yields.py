@@ -28,6 +28,7 @@ from sdsearch.present.regions import (
     shares,
 )
 from sdsearch.results.diagnostics import ChannelYields, FitResult, Yields
+from sdsearch.spelling import suggest
 
 MOST_REGION_LABELS, MOST_BIN_LABELS = 60, 40
 LOG_RANGE = 30
@@ -67,7 +68,8 @@ def plot_yields(result: FitResult, postfit: bool = True, channel: str | None = N
     """
     regions = [region for region in regions_of(result) if channel in (None, region.name)]
     if not regions:
-        raise UsageError(f"{result.name} has no channel called {channel!r}.")
+        hint = suggest(str(channel), (region.name for region in regions_of(result)))
+        raise UsageError(f"{result.name} has no channel called {channel!r}. {hint}")
     row, known = _row(result, regions, postfit, summed=False), built(result)
     physical = edges_of(regions[0], known) if len(regions) == 1 else None
     edges = np.array(physical) if physical else np.arange(len(row.data) + 1.0) - 0.5
@@ -162,7 +164,7 @@ def _backgrounds_in(regions: Sequence[ChannelYields]) -> set[str]:
 
 
 def _named_backgrounds(result: FitResult) -> list[str]:
-    """In the order of the stack: those with a colour in the config, and the largest others."""
+    """The backgrounds that get a legend entry: those with a colour, and the largest others."""
     backgrounds, size = _backgrounds_in(regions_of(result)), shares(result)
     ordered = [name for name in sample_order(result) if name in backgrounds]
     others = [name for name in ordered if name not in built(result).presentation.colours]
@@ -237,7 +239,7 @@ def _scale(axes: Axes, row: _Row, heights: np.ndarray, lowest: float, share: flo
 
 
 def _knows_signal(result: FitResult) -> bool:
-    """Release 0.1.0 did not store which samples are the signal."""
+    """Whether the result says which samples are the signal. One of release 0.1.0 does not."""
     return all(channel.prefit.background is not None for channel in result.channels)
 
 

@@ -25,7 +25,7 @@ _SUMMARIES: dict[str, Callable[[Any, str | None], list[Table]]] = {
 def tables_of(
     results: Sequence[Result], unit: str | None = None, most: int | None = None
 ) -> list[Table]:
-    """For results of one command and the same settings. `most` shortens a fit's tables."""
+    """The tables of results with one command and the same settings. `most` limits a fit's rows."""
     tables = []
     for result in results:
         if isinstance(result, FitResult):

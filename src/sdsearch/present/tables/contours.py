@@ -16,7 +16,7 @@ _WORDS = ("data", "exp-2", "exp-1", "median", "exp+1", "exp+2", "theory-1", "the
 
 
 def contour_tables(part: Slice[Any], inputs: CrossSections | None, unit: str | None) -> list[Table]:
-    """For CSV, one table of all the curves. For HEPData, as is usual there, one for each."""
+    """One table of all the curves for CSV, and one for each curve for HEPData."""
     results, plane = part.results, surface(part.results, part.axes, inputs)
     first, names = results[0], six_labels(*part.results)
     estimated = ", estimated" * (first.command == "cls")

@@ -21,7 +21,7 @@ from sdsearch.present.tables.model import Cell, Column, Number, Table
 def cross_section_tables(
     family: Sequence[UpperLimit], inputs: CrossSections | None, unit: str | None = None
 ) -> list[Table]:
-    """From the inputs, or else from the cross sections that the signals were built with."""
+    """The limits as cross sections, from `inputs` or from those that the build recorded."""
     if not (curves := [part for part in slices(family) if len(part.axes) == 1]):
         label = mass_label(family, inputs) if inputs and all(map(coordinates, family)) else None
         return _limits(family, label, inputs, unit, "")
@@ -41,7 +41,7 @@ def _limits(
     unit: str | None,
     where: str,
 ) -> list[Table]:
-    """Nothing, if no result has a cross section. `label` is the coordinate of the inputs' rows."""
+    """Their table, unless no result has a cross section. The inputs' rows go by `label`."""
     if inputs is None:
         theory = scales = point_scales(results, None)
         inputs = CrossSections(theory=[(0.0, 1.0)])  # Only its unit and wording are used.

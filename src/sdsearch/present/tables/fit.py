@@ -14,7 +14,7 @@ MOST_CORRELATIONS = 1000
 
 
 def fit_tables(result: FitResult, most: int | None = None) -> list[Table]:
-    """With `most`, only that many rows of each table, and those that matter most."""
+    """All tables of a fit. With `most`, each keeps that many rows, those that matter most."""
     tables = [_quality(result), _parameters(result, most), *_impacts(result)]
     tables += yield_tables(result, most)
     if most is None:

@@ -110,7 +110,7 @@ def _environment(columns: list[Column], title: str, is_long: bool) -> list[str]:
 
 
 def _row(cells: list[str]) -> str:
-    """After a row's end, LaTeX would take a leading [ or * for an option."""
+    """A row of cells. A leading [, * or ( is guarded, or LaTeX would take it for an option."""
     row = " & ".join(cells)
     return ("{}" if row.startswith(("[", "*", "(")) else "") + row + r" \\"
 

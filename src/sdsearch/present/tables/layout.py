@@ -12,7 +12,7 @@ GAP = 2
 
 
 def width_of(column: Column, shown: Callable[[Cell], str] = text) -> int:
-    """With the gap after it. `shown` gives the text of a cell."""
+    """A column's width with the gap after it. `shown` gives the text of a cell."""
     return GAP + max(cell_len(shown(cell)) for cell in (column.heading, *column.cells))
 
 

@@ -26,7 +26,7 @@ STAGES: dict[Stage, str] = {"prefit": "Pre-fit", "postfit": "Post-fit"}
 
 
 def yield_tables(result: FitResult, most: int | None) -> list[Table]:
-    """With `most`, as on a terminal, no table repeats another, and that many regions are shown."""
+    """The yield tables. With `most`, none repeats another, and that many regions are shown."""
     regions = regions_of(result)
     binned = any(len(region.prefit.total) > 1 for region in regions)
     if not all(region.postfit.summed for region in regions):  # A result of release 0.1.0.
