@@ -1,4 +1,4 @@
-"""One model's toys, with the test statistic from both fitters."""
+"""One model's toys, with q-tilde and q0 from both fitters."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +17,8 @@ from . import datacards, families, histfactory
 from .fitter import minima
 
 FAMILIES = [*families.FAMILIES, *datacards.FAMILIES]
+LARGE_FAMILIES = ["large", "volatile"]
+"""Their toys get the search of a costly model."""
 TOLERANCE = 1e-3
 STARTS, MORE_STARTS = 8, 200
 """Of the slow fitter: for every toy, and for one on which the two fitters differ."""
@@ -53,8 +55,9 @@ class Trial:
         return float(f"{mus[10]:.2g}")
 
     def ours(self):
-        engine = self.case.toy_engine
-        return engine.statistics("qtilde", [self.mu], self.data, self.point)[0].values
+        """By statistic and toy."""
+        engine, tests = self.case.toy_engine, (("qtilde", [self.mu]), ("q0", [0.0]))
+        return np.array([engine.statistics(*t, self.data, self.point)[0].values for t in tests])
 
     def slow_minima(self, rows, starts, poi_range):
         model, tape = self.case.model, self.tape
@@ -68,15 +71,29 @@ class Trial:
 
     def slow(self, rows, starts=STARTS):
         free, mu_hat = self.slow_minima(rows, starts, (0, np.inf))
-        values, tested = np.zeros(len(rows)), mu_hat < self.mu
-        fixed, _ = self.slow_minima(rows[tested], starts, (self.mu, self.mu))
-        values[tested] = np.maximum(2 * (fixed - free[tested]), 0)
+        values = np.zeros((2, len(rows)))
+        for value, mu, tested in zip(
+            values, (self.mu, 0), (mu_hat < self.mu, mu_hat > 1e-9), strict=True
+        ):
+            fixed, _ = self.slow_minima(rows[tested], starts, (mu, mu))
+            value[tested] = np.maximum(2 * (fixed - free[tested]), 0)
         return values
+
+    def differences(self, count):
+        """Our statistics of the first toys less the slow fitter's, or 0 where both agree."""
+        ours, rows = self.ours()[:, :count], np.arange(count)
+        differences = np.zeros_like(ours)
+        for starts in (STARTS, MORE_STARTS):
+            slow = self.slow(rows, starts)
+            agree = np.isclose(ours[:, rows], slow, rtol=0, atol=TOLERANCE)
+            differences[:, rows] = np.subtract(
+                ours[:, rows], slow, out=np.zeros_like(slow), where=~agree
+            )
+            rows = rows[~agree.all(axis=0)]
+        return differences
 
     def disagreements(self, count):
         """How many of the first `count` toys failed, and how many others differ."""
-        ours, rows = self.ours()[:count], np.arange(count)
-        for starts in (STARTS, MORE_STARTS):
-            rows = rows[~np.isclose(ours[rows], self.slow(rows, starts), rtol=0, atol=TOLERANCE)]
-        failed = int(np.isnan(ours).sum())
-        return failed, len(rows) - failed
+        differences = self.differences(count)
+        failed = int(np.isnan(differences).any(axis=0).sum())
+        return failed, int(differences.any(axis=0).sum()) - failed

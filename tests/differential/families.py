@@ -1,4 +1,4 @@
-"""Seeded families of small random models, each built around one thing that troubles a fitter."""
+"""Seeded families of random models, each built around one thing that troubles a fitter."""
 
 import numpy as np
 from builders import histosys, modifier, normsys, sample, workspace
@@ -137,10 +137,49 @@ def ordinary(rng):
     )
 
 
+def _many_systematics(rng, name, nominal):
+    """Twenty-four modest variations, of which some are one-sided or same-sided."""
+    modifiers = []
+    for i in range(24):
+        size = 1 if i % 3 == 0 else len(nominal)
+        up = rng.normal(0, 0.06, size)
+        down = -up * rng.normal(0.7, 0.6, size)
+        if size == 1:
+            modifiers.append(normsys(f"s{i}", float(np.exp(up[0])), float(np.exp(down[0]))))
+        else:
+            modifiers.append(_shift(f"s{i}", nominal, up, down))
+    return sample(name, nominal, *modifiers)
+
+
+def large(rng, *others):
+    """Like a published search: three backgrounds, of which one is normalised in a control bin."""
+    yields = 10 ** rng.uniform(-0.2, 1, (3, 7))
+    yields[0, 0] = rng.uniform(50, 300)
+    backgrounds = [_many_systematics(rng, f"b{i}", nominal) for i, nominal in enumerate(yields)]
+    backgrounds[0]["modifiers"] += _factors("k")
+    signal = _signal(rng, yields.sum(axis=0) * (np.arange(7) > 0))
+    return _one_channel(rng, signal, [*backgrounds, *others])
+
+
+def volatile(rng):
+    """The same with two negligible samples, whose few MC events give them huge systematics."""
+    rare = []
+    for i in range(2):
+        nominal = 10 ** rng.uniform(-2, -0.5) * (np.arange(7) == rng.integers(7))
+        names = [f"s{n}" for n in rng.choice(24, 7, replace=False)]
+        factors = np.exp([rng.uniform(0.3, 1.3, 5), -rng.uniform(0.5, 4, 5)]).T
+        modifiers = [
+            normsys(n, *rng.permutation(f).tolist()) for n, f in zip(names, factors, strict=False)
+        ]
+        modifiers += [_shift(name, nominal, -0.9, 0.9) for name in names[5 : 5 + 2 * i]]
+        rare.append(sample(f"rare{i}", nominal, *modifiers))
+    return large(rng, *rare)
+
+
 FAMILIES = {
     family.__name__: family
     for family in (
         ordinary, products, wide_bounds, empty_bins, negative_signal, covariance, same_sided, huge,
-        large_counts,
+        large_counts, large, volatile,
     )
 }  # fmt: skip

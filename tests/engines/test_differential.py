@@ -1,12 +1,23 @@
 import numpy as np
 import pytest
-from differential.compare import FAMILIES, Trial
+from differential.compare import FAMILIES, LARGE_FAMILIES, Trial
+
+from sdsearch.engines.audit import ALLOWED_SHIFT
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in LARGE_FAMILIES])
 def test_every_toy_agrees_with_the_slow_fitter(family, seed):
     assert Trial(family, seed).disagreements(500) == (0, 0)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("family", LARGE_FAMILIES)
+def test_the_misses_of_a_costly_model_leave_its_p_values_alone(family, seed):
+    trial = Trial(family, seed)
+    assert not trial.case.engine.is_cheap
+    shifts = -np.expm1(-np.abs(trial.differences(150)) / 2)
+    assert shifts.mean(axis=1).max() < ALLOWED_SHIFT / 3
 
 
 @pytest.mark.parametrize("family", ["products", "same_sided", "huge"])

@@ -109,10 +109,10 @@ def test_arrays_of_the_wrong_shape_never_reach_a_kernel():
 
 SMALL_KERNEL = """
 import numpy as np
-from sdsearch.kernels.inversion import invert
+from sdsearch.kernels.inversion import look_up
 {}
 uniforms = np.array([0.2, 0.7])
-invert(np.array([0.5, 1.0]), np.zeros(1, np.int32), 3.0, uniforms)
+look_up(np.array([0.5, 1.0]), np.zeros(1, np.int32), 3.0, uniforms)
 print(uniforms)
 """
 

@@ -5,8 +5,7 @@ import pytest
 from builders import EXAMPLE, counting, histosys, modifier, problem, sample, workspace
 
 from sdsearch.engines import compiled
-from sdsearch.engines.jumps import learn_jumps
-from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH, search
+from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH
 from sdsearch.engines.starts import PREDICTOR_TOYS
 
 
@@ -134,30 +133,6 @@ def test_a_toy_far_above_the_others_gets_the_full_search(monkeypatch):
     right = lowest(engine, data[-1], start)[0]
     assert engine.local_fit(data[-1], start, engine.poi).nll[0] > right + 10
     assert engine.fit(data, start, engine.poi).nll[-1] == pytest.approx(right, abs=1e-4)
-
-
-def test_jumps_learnt_from_some_toys_find_the_minima_of_others(misled):
-    engine, data, start = misled
-    taught, tried, fresh = data[:20], data[20:100], data[100:1100]
-    higher = engine.local_fit(taught, start, engine.poi)
-    lower = engine.fit(taught, start, engine.poi, effort="thorough")
-    jumps = learn_jumps(engine.batch(tried, start, engine.poi), higher, lower)
-    right, local = lowest(engine, fresh, start), engine.local_fit(fresh, start, engine.poi).nll
-    batch = engine.batch(fresh, start, engine.poi)
-    search(batch, NO_SEARCH._replace(conditional_jumps=jumps))
-    assert (batch.fits.nll - right).mean() < (local - right).mean() / 10
-
-
-def test_the_pilot_of_a_published_model_with_many_minima_halves_their_effect(shared):
-    case = problem(shared / "workspaces" / "staus.json")
-    point = case.generating_point(7.5)
-    data = case.engine.sample(point, 200, np.random.default_rng(0))
-    right = lowest(case.engine, data, point)
-    unprepared, prepared = (
-        (engine.fit(data, point, case.poi).nll - right).mean()
-        for engine in (case.engine, case.toy_engine)
-    )
-    assert prepared < unprepared / 2
 
 
 def test_a_profile_follows_the_lowest_branch_whatever_is_asked():

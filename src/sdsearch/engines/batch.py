@@ -35,7 +35,7 @@ SMALLEST_FACTOR = 1e-30
 JOBS_AT_ONCE = 4096
 """Limits the memory that restarts take."""
 
-_NO_PARAMETERS = np.empty(0, np.uint32)
+_NO_PARAMETERS, _NO_RIVALS = np.empty(0, np.uint32), np.empty(0)
 
 
 class Batch:
@@ -54,8 +54,8 @@ class Batch:
         cold = strategy._replace(warm=False)
         self.strategy = TOY if cold == SMALL_TOY else cold
         """That of the restarts."""
-        self.last_passes = np.empty(0)
-        """How many evaluations each fit of the latest kernel call took."""
+        self.passes = 0.0
+        """How many evaluations all fits have taken so far."""
         self.record: list[tuple[Integers, Fits]] | None = None
         """After `keep_record`: the rows and the outcome of each restart."""
         self.fits = self._descend(self.rows, self.start.copy(), strategy)
@@ -163,17 +163,26 @@ class Batch:
     def attempt(self, rows: Integers, starts: Floats, strategy: Strategy | None = None) -> Fits:
         """Fit these rows from other starts, and keep nothing.
 
+        Unless a `record` is kept, a fit gives up once it is clear that it will not beat its row's.
         Products are fitted in logarithms, since a fit can seem to converge in their curved valley.
         """
         points = np.where(self.held[rows % len(self.held)], self.start[rows], starts)
         products = self._logarithmic(self.objective.multiplied)
-        return self._descend(rows, points, strategy or self.strategy, products)
+        rivals = _NO_RIVALS
+        if self.record is None:
+            rivals = np.where(self.fits.converged[rows], self.fits.nll[rows], np.inf)
+        return self._descend(rows, points, strategy or self.strategy, products, rivals)
 
     def _descend(
-        self, rows: Integers, points: Floats, strategy: Strategy, factors: Flags | None = None
+        self,
+        rows: Integers,
+        points: Floats,
+        strategy: Strategy,
+        factors: Flags | None = None,
+        rivals: Floats = _NO_RIVALS,
     ) -> Fits:
         """Run the kernel, which overwrites `points`. It works in the logarithms of `factors`."""
-        layout, bounds = self.objective.layout, self.objective.bounds
+        evaluator, bounds = self.objective.evaluator, self.objective.bounds
         points, logarithmic = as_rows(points, len(bounds), "start"), _NO_PARAMETERS
         if factors is not None:
             logarithmic, bounds = np.flatnonzero(factors).astype(np.uint32), bounds.copy()
@@ -182,12 +191,12 @@ class Batch:
             points[:, factors] = np.log(points[:, factors].clip(SMALLEST_FACTOR))
         outcome = np.empty((len(rows), 3))
         if len(rows):
-            jobs = Jobs(self.data, rows, self.held.astype(float), points, logarithmic)
-            scratch = self.objective.scratch(strategy.memory)
+            jobs = Jobs(self.data, rows, self.held.astype(float), points, logarithmic, rivals)
+            scratch = evaluator.scratch(strategy.memory)
             if strategy.frozen:
                 matrix_of(scratch)[:] = self._frozen_matrix()
-            minimise(layout, scratch, strategy, bounds, jobs, outcome)
-            self.last_passes = outcome[:, PASSES]
+            minimise(evaluator.tables, scratch, strategy, bounds, jobs, outcome)
+        self.passes += outcome[:, PASSES].sum()
         if factors is not None:
             points[:, factors] = np.exp(points[:, factors]).clip(*self.objective.bounds[factors].T)
         return Fits(points, outcome[:, VALUE], outcome[:, CONVERGED] > 0, np.zeros(len(rows), bool))
@@ -199,12 +208,13 @@ class Batch:
             # From a cold start the weights are Fisher's, which do not depend on the data.
             points = np.tile(objective.typical, (WIDTH, 1))
             data, rows = objective.model.data[None].copy(), np.zeros(WIDTH, np.intp)
-            jobs = Jobs(data, rows, held[None].astype(float), points, _NO_PARAMETERS)
+            jobs = Jobs(data, rows, held[None].astype(float), points, _NO_PARAMETERS, _NO_RIVALS)
             unbounded = np.where(
                 np.equal(*objective.bounds.T)[:, None], objective.bounds, [-np.inf, np.inf]
             )
-            scratch, outcome = objective.scratch(), np.empty((WIDTH, 2))
-            minimise(objective.layout, scratch, Strategy(0.0, 1, 0), unbounded, jobs, outcome)
+            tables, scratch = objective.evaluator.tables, objective.evaluator.scratch()
+            outcome = np.empty((WIDTH, 2))
+            minimise(tables, scratch, Strategy(0.0, 1, 0), unbounded, jobs, outcome)
             objective.matrices[key] = matrix_of(scratch).copy()
         return objective.matrices[key]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,18 +13,18 @@ from sdsearch.engines.base import Engine
 from sdsearch.engines.batch import SMALL_TOY, TOY, Batch
 from sdsearch.engines.covariance import invert
 from sdsearch.engines.elimination import factorisation_cost
+from sdsearch.engines.evaluation import Evaluation, Evaluator
 from sdsearch.engines.fits import NOTHING, Effort, Fits, Held, as_rows
 from sdsearch.engines.lowering import lower
 from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH, restart_strays, search
 from sdsearch.engines.objective import Objective
-from sdsearch.engines.pilot import MISS, choose_search
+from sdsearch.engines.pilot import run_pilot
+from sdsearch.engines.sampling import distinct_rows
 from sdsearch.engines.starts import PREDICTOR_TOYS, LinearStarts, Starts
 from sdsearch.engines.statistics import Statistic, Statistics
 from sdsearch.engines.thorough import AnchoredProfile, search_thoroughly
-from sdsearch.kernels.evaluate import evaluate
 from sdsearch.kernels.layout import count_terms
 from sdsearch.kernels.minimise import Strategy
-from sdsearch.kernels.scratch import Scratch
 from sdsearch.model.model import Model
 
 SMALL = 200
@@ -41,27 +41,17 @@ NO_EVENTS = 1e-7
 """An Asimov count below this is zero but for rounding. As a count, it would wall off its bin."""
 FAR_RISE = 8.0
 """Where a model has several minima, a toy whose statistic is above twice this gets two starts."""
-GROSS_MISS = 3.0
-"""Costly models have shallow minima that only a long search finds. An audit lets those pass."""
 
 # Freeing one large block raises glibc's threshold for returning memory to the system. Without
 # that, every batch's arrays are paged in afresh, which costs a small model a fifth of its speed.
 np.empty(2**21)
 
 
-class Evaluation(NamedTuple):
-    nll: Floats
-    gradient: Floats
-    rates: Floats
-    cells: Floats
-    """Yields by channel, then sample, then bin."""
-
-
 class CompiledEngine(Engine):
     def __init__(self, model: Model, poi: int = NOTHING) -> None:
         super().__init__(model, poi)
         self.layout = layout = lower(model)
-        self._scratch, system = Scratch(layout), layout.system
+        self._evaluator, system = Evaluator(layout), layout.system
         first = np.arange(1, len(system.core) + 1) - np.diff(system.row_start)
         algebra = ((np.diff(system.outer_start) ** 2.0).sum() + factorisation_cost(first)) / 8
         self.cost = count_terms(layout) + len(model.data) + algebra
@@ -74,22 +64,12 @@ class CompiledEngine(Engine):
         self.chunk = 2 ** int(np.clip(np.log2(2**23 / self.cost), 3, 15))
         self.search = DIPS_ONLY
         """How far the fit of a toy looks for other minima."""
+        self.toy_cost = self.cost
+        """After `for_toys`: roughly the nanoseconds of a toy's two fits, with their search."""
 
     def evaluate(self, points: Floats, data: Floats, *wanted: str) -> Evaluation:
         """The NLL, and the other fields named in `wanted`. The rest have no columns."""
-        layout = self.layout
-        points = as_rows(points, layout.n_parameters, "points")
-        data = as_rows(data, len(self.model.data), "data")
-        if len(points) and (not len(data) or len(points) % len(data)):
-            raise ValueError(f"{len(points)} points do not divide among {len(data)} rows of data")
-        sizes = (1, layout.n_parameters, layout.n_bins, len(layout.cell_bin))
-        outputs = [
-            np.empty((len(points), size if name in ("nll", *wanted) else 0))
-            for name, size in zip(Evaluation._fields, sizes, strict=True)
-        ]
-        if len(points):
-            evaluate(layout, self._scratch(), self.bounds, data, points, *outputs)
-        return Evaluation(outputs[0][:, 0], *outputs[1:])
+        return self._evaluator(self.bounds, points, data, *wanted)
 
     def nll(self, points: Floats, data: Floats) -> Floats:
         return self.evaluate(points, data).nll
@@ -111,7 +91,7 @@ class CompiledEngine(Engine):
         search(batch, self.search)
         if not self.is_convex:
             restart_strays(batch, self.search)
-            audit(batch, self.search, MISS if self.is_cheap else GROSS_MISS)
+            audit(batch, self.search, self.is_cheap)
         return batch.polished() if effort == "tight" else batch.fits
 
     def profiler(self, data: Floats, start: Floats) -> Callable[[Floats], Fits]:
@@ -129,10 +109,10 @@ class CompiledEngine(Engine):
         if not self.search.rounds or self.model.data_widths.any():
             return super().statistics(statistic, mus, data, start, chained=chained)
         # Toys that are only counts often repeat, and the search makes each fit slow.
-        distinct, which = np.unique(data, axis=0, return_inverse=True)
+        rows, which = distinct_rows(data)
         return [
             Statistics(result.values[which], result.retried, result.mu_hat[which])
-            for result in super().statistics(statistic, mus, distinct, start, chained=chained)
+            for result in super().statistics(statistic, mus, data[rows], start, chained=chained)
         ]
 
     def local_fit(self, data: Floats, start: Floats, held: Held = NOTHING) -> Fits:
@@ -153,7 +133,7 @@ class CompiledEngine(Engine):
         typical = self.model.nominal.copy()
         if self.has_poi:
             typical[self.poi] = 3 * self.poi_scale
-        return Objective(self.model, self.layout, self._scratch, self.bounds, self.poi, typical)
+        return Objective(self.model, self.layout, self._evaluator, self.bounds, self.poi, typical)
 
     @cached_property
     def strategy(self) -> Strategy:
@@ -198,9 +178,7 @@ class CompiledEngine(Engine):
     def starts(self, point: Floats, count: int) -> Starts:
         """A linear predictor suits small models with one minimum, and events in every bin."""
         poi, free, search = self.poi, self.free, self.search
-        plain = Starts(
-            point, poi, np.inf if search == NO_SEARCH or search.conditional_jumps else FAR_RISE
-        )
+        plain = Starts(point, poi, np.inf if search == NO_SEARCH else FAR_RISE)
         is_mostly_safe = search == NO_SEARCH or search.safe_nll > 0
         if count < PREDICTOR_TOYS or self.cost >= SMALL or not is_mostly_safe:
             return plain
@@ -218,5 +196,6 @@ class CompiledEngine(Engine):
         """Searches only as far as pilot toys show to be needed. See `engines.pilot`."""
         engine = copy(self)
         engine.search = NO_SEARCH
-        engine.search = choose_search(engine, point, mu)
+        engine.search, passes = run_pilot(engine, point, mu)
+        engine.toy_cost = passes * self.cost
         return engine

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sdsearch.arrays import Integers
-from sdsearch.kernels.system import System
+from sdsearch.kernels.layout import System
 
 SMALL_CORE = 64
 """Up to this many rows, the core is simply dense."""

@@ -1,73 +1,224 @@
-"""Starts that are learnt from pilot toys, for costly models with many minima.
+"""Jumps: starts that lead over a known ridge of the NLL, from one minimum towards another.
 
-The same few other minima turn up in toy after toy: one background is pulled far, say, and takes the
-place of another. So a jump that led one pilot toy to a lower minimum often does so for others, and
-a few such jumps do the work of dozens of random starts.
+In a model with many minima, the same few ridges part them in toy after toy. So a few jumps do the
+work of dozens of random starts. Most ridges come from *volatile* samples, whose normalisation
+systematics are so large that they can multiply a yield many times over.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from sdsearch.arrays import Floats, Integers
-from sdsearch.engines.batch import Batch
-from sdsearch.engines.fits import Fits
+from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.kernels.growth import grow
+from sdsearch.model.channels import Sample
+from sdsearch.model.effects import Morphing, Normalisation
+from sdsearch.model.interpolation import joining_polynomial, polynomial_exponential
+from sdsearch.model.model import Model
 
-GOOD_FIND, MOST_FINDS = 0.02, 6
-"""Jumps are learnt from minima that are lower by this much, and from so many at a time."""
-CHIEF = 0.3
-"""The chief parameters of a jump move by at least this share of the largest move, in widths."""
-WORTHWHILE, PASSES = 0.003, 12
-"""A jump must lower the pilot toys' mean NLL by this much, and a slow one by more."""
-MOST_JUMPS = 6
+VOLATILE, EXPLOSIVE = 0.7, 3.0
+"""One standard deviation can raise the logarithm of such a sample's yield by this much."""
+FARTHEST = 5.0
+"""No sample is grown, or made negative, if that takes more than this many standard deviations."""
+GROWN, NEGATIVE, SHRUNK = 0.8, 0.3, 0.02
+"""A jump makes a sample this share of the rest of its bin."""
+LARGE_SHARE = 0.3
+"""A sample is worth shrinking if it is above this share of its bin, and growing if it is not."""
+SLIGHT, CHIEF = 0.05, 0.3
+"""A slope is ignored below the first share of the whole, and a move is chief above the second."""
+DEPTH = 0.6
+"""A sample is made negative by this many standard deviations of its shifts."""
+BENEFIT_OF_DOUBT = 3.0
+"""A sample is grown if that costs less than this many times the gain that its bin's slope gives."""
+FAR_FACTOR = 3.0
+"""A free factor is far from its typical value if it is this many times larger or smaller."""
+
+
+class Fitted(NamedTuple):
+    """What a jump knows of the fits that it starts from. Each has a row for each fit."""
+
+    parameters: Floats
+    fresh: Floats
+    """The point with each constrained parameter at its measurement, and typical free factors."""
+    counts: Floats
+    rates: Floats
+    cells: Floats
+
+
+Jump = Callable[[Fitted], tuple[Integers, Floats]]
+"""Gives the fits that it may help, and a start for each."""
+
+
+class _Slopes:
+    """A sum over parameters, each with one straight line to its value at +1 and one to -1."""
+
+    def __init__(self, ends: Floats, least: float = 0.0) -> None:
+        """`ends` has a row for +1 and one for -1. Those below `least` are left out."""
+        self.parameters = np.flatnonzero(np.abs(ends).max(axis=0) > least)
+        self._ends = ends.take(self.parameters, axis=1)
+
+    def __call__(self, points: Floats) -> Floats:
+        values = points[:, self.parameters]
+        return values.clip(0) @ self._ends[0] + (-values).clip(0) @ self._ends[1]
+
+    def raise_to(self, points: Floats, targets: Floats) -> None:
+        """Move each point, in place and as little as can be, until the sum reaches its target."""
+        values = points.take(self.parameters, axis=1)
+        grow(values, self._ends, targets)
+        points[:, self.parameters] = values
+
+
+class _Cell(NamedTuple):
+    """The bin in which a volatile sample has its largest share."""
+
+    place: int
+    bin: int
+    typical: float
+
+
+class _Inversion(NamedTuple):
+    """How a sample's shifts make it negative."""
+
+    fall: _Slopes
+    """As a share of the nominal yield."""
+    depth: float
+    tied: _Slopes
+    """What the parameters of those shifts do to the logarithm of the normalisation."""
 
 
 @dataclass(frozen=True, eq=False)
-class Jump:
-    """Turns a fit x into the start `kept` * x + `added`."""
+class Growth:
+    """Lets a negligible sample explain an excess in its bin, or a deficit by turning negative.
 
-    kept: Floats
-    added: Floats
+    Its yield is y exp(w t), where t counts standard deviations along its steepest direction. While
+    that is small, the NLL has no slope along t. Yet t = ln(rate / y) / w costs only t**2 / 2. The
+    Poisson term is convex, so it can gain at most its slope, 1 - count / rate, times the change.
+    """
 
-    def __call__(self, batch: Batch, rows: Integers) -> Floats:
-        return self.kept * batch.fits.parameters[rows] + self.added
+    cell: _Cell
+    logarithm: _Slopes
+    inversion: _Inversion | None = None
 
-
-def learn_jumps(batch: Batch, higher: Fits, lower: Fits) -> tuple[Jump, ...]:
-    """The jumps that most help the batch, given the first and the lowest fits of other toys."""
-    candidates = [jump for _, jump in _candidates(batch, higher, lower)]
-    if not candidates or not len(batch.rows):
-        return ()
-    lowest = batch.fits[batch.rows]
-    trials = [_try(batch, jump, lowest) for jump in candidates]
-    # Those jumps have shown more minima to learn from.
-    for source, jump in _candidates(batch, batch.fits, lowest):
-        candidates.append(jump)
-        trials.append(_try(batch, jump, lowest))
-        trials[-1][0, source] = 0
-    gains, passes = np.array(trials).transpose(1, 0, 2)
-    prices = WORTHWHILE * np.maximum(passes.mean(axis=1) / PASSES, 1) ** 0.5
-    picked: list[Jump] = []
-    while len(picked) < MOST_JUMPS and (merits := gains.mean(axis=1) / prices).max() >= 1:
-        picked.append(candidates[merits.argmax()])
-        gains = (gains - gains[merits.argmax()]).clip(0)
-    return tuple(picked)
-
-
-def _candidates(batch: Batch, higher: Fits, lower: Fits) -> list[tuple[int, Jump]]:
-    """Go to the lower minimum; set only the chief parameters as they are there; or move alike."""
-    found, gains = [], higher.nll - lower.nll
-    for row in np.argsort(-gains)[: min(MOST_FINDS, (gains > GOOD_FIND).sum())].tolist():
-        end, move = lower.parameters[row].copy(), lower.parameters[row] - higher.parameters[row]
-        sizes = np.abs(move) / np.minimum(batch.objective.model.widths, 1)
-        chief, ones = sizes >= CHIEF * sizes.max(), np.ones(len(end))
-        jumps = Jump(0 * ones, end), Jump(ones - chief, end * chief), Jump(ones, move)
-        found += [(row, jump) for jump in jumps]
-    return found
+    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
+        cell, sign = self.cell, -1 if self.inversion else 1
+        count, rate = fitted.counts[:, cell.bin], fitted.rates[:, cell.bin]
+        own = fitted.cells[:, cell.place]
+        rest = np.maximum(np.maximum(count, rate - own), 1)
+        gain = sign * rest * (count / rate.clip(1e-9) - 1)
+        rows = np.flatnonzero((gain > 0) & (rate > -1e-3) & (sign * own < LARGE_SHARE * rest))
+        starts, wanted = fitted.parameters[rows], GROWN * rest[rows]
+        if self.inversion:
+            fall, depth, tied = self.inversion
+            fall.raise_to(starts, np.full(len(rows), 1 + depth))
+            # Only an empty bin may lose its whole rate.
+            wanted = (np.where(count > 0, NEGATIVE, 1) * np.maximum(rate - own, 0.1))[rows]
+            wanted /= (fall(starts) - 1).clip(depth) * np.exp(tied(starts).clip(-50, 50))
+        self.logarithm.raise_to(starts, np.log(wanted / cell.typical))
+        step = starts - fitted.parameters[rows]
+        affordable = np.einsum("ij,ij->i", step, step) / 2 < BENEFIT_OF_DOUBT * gain[rows]
+        return rows[affordable], starts[affordable]
 
 
-def _try(batch: Batch, jump: Jump, lowest: Fits) -> Floats:
-    """Each toy's gain, and the passes used. A gain counts up to 1, so that no one toy decides."""
-    fits = batch.attempt(batch.rows, jump(batch, batch.rows))
-    lowest.improve(batch.rows, fits)
-    return np.array([np.nan_to_num(batch.fits.nll - fits.nll).clip(0, 1), batch.last_passes])
+@dataclass(frozen=True, eq=False)
+class Shrinking:
+    """Takes a volatile sample that has grown back to where it is negligible."""
+
+    cell: _Cell
+    fall: _Slopes
+    """Of the logarithm of the yield."""
+
+    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
+        rate = fitted.rates[:, self.cell.bin].clip(1)
+        rows = np.flatnonzero(np.abs(fitted.cells[:, self.cell.place]) > LARGE_SHARE * rate)
+        starts = fitted.fresh[rows]
+        self.fall.raise_to(starts, np.log(self.cell.typical / (SHRUNK * rate[rows])).clip(0))
+        return rows, starts
+
+
+@dataclass(frozen=True, eq=False)
+class Reset:
+    """Starts afresh where a free factor has let one sample take the place of another."""
+
+    factors: Integers
+
+    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
+        value, typical = (np.abs(x[:, self.factors]) for x in (fitted.parameters, fitted.fresh))
+        far = (value > FAR_FACTOR * typical) | (FAR_FACTOR * value < typical)
+        rows = np.flatnonzero(far.any(axis=1))
+        return rows, fitted.fresh[rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    """Sets some parameters to given values, in each fit that does not have those already."""
+
+    parameters: Integers
+    values: Floats
+
+    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
+        distances = np.abs(fitted.parameters[:, self.parameters] - self.values)
+        rows = np.flatnonzero(distances.max(axis=1) > SLIGHT)
+        starts = fitted.parameters[rows]
+        starts[:, self.parameters] = self.values
+        return rows, starts
+
+
+def moves_to(lower: Floats, higher: Floats, widths: Floats) -> list[Move]:
+    """From one minimum to another: by setting the chief parameters that differ, or all of them."""
+    sizes = np.abs(lower - higher) / np.minimum(widths, 1)
+    choices = np.flatnonzero(sizes >= CHIEF * sizes.max()), np.arange(len(lower))
+    return [Move(chosen, lower[chosen]) for chosen in choices]
+
+
+def jumps_of(model: Model, rates: Floats, cells: Floats, factors: Flags) -> tuple[Jump, ...]:
+    """Those that follow from a model, given its typical yields and its free background factors."""
+    jumps, first = list[Jump](), 0
+    for channel in model.channels:
+        bins = model.bins[channel.name]
+        for sample in channel.samples:
+            slopes, yields = np.zeros((2, len(factors))), cells[first : first + len(sample.nominal)]
+            for effect in sample.effects:
+                if isinstance(effect, Normalisation):
+                    slopes[:, effect.parameters] += np.log([effect.up, effect.down])
+            if (width := _width(slopes)) >= VOLATILE:
+                shares = yields / np.where(rates[bins] > 0, rates[bins], np.inf)
+                b = int(shares.argmax())
+                if shares[b] > LARGE_SHARE * np.exp(-FARTHEST * width) and sample.nominal[b] > 0:
+                    jumps += _swaps(sample, b, slopes, _Cell(first + b, bins.start + b, yields[b]))
+                    jumps += _roots(sample, width)
+            first += len(sample.nominal)
+    return (*jumps, Reset(np.flatnonzero(factors))) if factors.any() else tuple(jumps)
+
+
+def _width(slopes: Floats) -> float:
+    """How far one standard deviation, in the steepest direction, raises a sum of these slopes."""
+    return float(np.linalg.norm(slopes.max(axis=0).clip(0)))
+
+
+def _swaps(sample: Sample, b: int, slopes: Floats, cell: _Cell) -> Iterator[Jump]:
+    shifts, least = np.zeros_like(slopes), SLIGHT * _width(slopes)
+    for effect in sample.effects:
+        if isinstance(effect, Morphing) and not effect.logarithmic:
+            shifts[:, effect.parameters] = effect.up[:, b], effect.down[:, b]
+    shifts /= sample.nominal[b]
+    logarithms = slopes + np.log1p(shifts.clip(-0.9))
+    yield Growth(cell, _Slopes(logarithms, least))
+    yield Shrinking(cell, _Slopes(-logarithms, least))
+    if (width := _width(-shifts)) > 2 / FARTHEST:
+        tied = shifts.min(axis=0) < -2 * SLIGHT * width
+        inversion = _Inversion(_Slopes(-shifts * tied), DEPTH * width, _Slopes(slopes * tied))
+        yield Growth(cell, _Slopes(slopes * ~tied, least), inversion)
+
+
+def _roots(sample: Sample, width: float) -> Iterator[Jump]:
+    """The polynomial between very unequal variations can cross zero. That tames an explosive
+    sample whatever its other parameters are, so each such root has a minimum beside it."""
+    for effect in sample.effects if width >= EXPLOSIVE else ():
+        if isinstance(effect, Normalisation) and effect.interpolation is polynomial_exponential:
+            polynomials = joining_polynomial(effect.up, effect.down)
+            for k in np.flatnonzero(np.abs(polynomials).sum(axis=1) > 1):
+                roots = np.roots([*polynomials[k, ::-1], 1])
+                for root in roots.real[(roots.imag == 0) & (np.abs(roots) < 1)]:
+                    yield Move(effect.parameters[k : k + 1], np.array([root]))

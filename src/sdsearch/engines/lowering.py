@@ -230,7 +230,7 @@ class _Tables:
         return slots | {
             "n_parameters": self.n_parameters,
             "n_bins": n_bins,
-            "is_plain": not any(entries.count for entries in adjustments),
+            "is_adjusted": any(entries.count for entries in adjustments),
             "interpolated": np.unique(curve_parameter),
             "curve_start": _starts(curve_parameter, self.n_parameters),
             "curve_parameter": curve_parameter,

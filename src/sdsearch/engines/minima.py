@@ -1,13 +1,15 @@
 """The search for a lower minimum than the one that a local fit found."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.engines.batch import JOBS_AT_ONCE, TOY, Batch
-from sdsearch.engines.jumps import Jump
+from sdsearch.engines.jumps import Fitted, Jump
 from sdsearch.engines.objective import normal_noise
+from sdsearch.kernels.minimise import Strategy
 from sdsearch.kernels.probe import probe
 
 DIP = 0.05
@@ -53,13 +55,47 @@ def search(batch: Batch, plan: Search) -> None:
     if plan != FULL_SEARCH and batch.objective.switches.any():
         troubled = is_switched_off(batch) | batch.fits.retried
         restart_elsewhere(batch, batch.rows[troubled], range(ROUNDS))
-    if jumps := plan.conditional_jumps if batch.held.any() else plan.jumps:
-        starts = np.concatenate([jump(batch, batch.rows) for jump in jumps])
-        batch.restart(np.tile(batch.rows, len(jumps)), starts)
+    take_jumps(batch, batch.rows, plan.conditional_jumps if batch.held.any() else plan.jumps)
     if plan.margin > -np.inf:
         rows = np.flatnonzero(batch.fits.nll > plan.safe_nll)
         doubted = rows[check_multimodality(batch, rows, min(plan.margin, DIP)) < plan.margin]
         restart_elsewhere(batch, doubted, range(plan.rounds))
+
+
+def search_fully(batch: Batch, rows: Integers) -> None:
+    check_multimodality(batch, rows)
+    restart_elsewhere(batch, rows, range(ROUNDS))
+
+
+def ladder(batch: Batch) -> tuple[Search, Search]:
+    """Slower and slower searches, for a costly model whose own misses too much."""
+    jumps = batch.objective.jumps
+    return Search(np.inf, SHORT_ROUNDS, jumps, jumps), FULL_SEARCH
+
+
+def take_jumps(batch: Batch, rows: Integers, jumps: Sequence[Jump]) -> None:
+    """Restart from each jump that may help, and again from the minima that this finds."""
+    for _ in range(REPEATS):
+        if not jumps or not len(rows):
+            return
+        gained = []
+        for part in np.array_split(rows, len(rows) * len(jumps) // (8 * JOBS_AT_ONCE) + 1):
+            fitted = describe(batch, part)
+            which, starts = map(np.concatenate, zip(*(jump(fitted) for jump in jumps), strict=True))
+            gained.append(batch.restart(part[which], starts, strategy=hasty(batch)))
+        rows = np.concatenate(gained)
+
+
+def hasty(batch: Batch) -> Strategy:
+    """A jump starts close to its minimum, so its fit can soon tell whether that is the lower."""
+    return batch.strategy._replace(hope=2.0, resolution=0.02)
+
+
+def describe(batch: Batch, rows: Integers) -> Fitted:
+    objective, points, data = batch.objective, batch.fits.parameters[rows], batch.data[rows]
+    yields = objective.evaluator(objective.bounds, points, data, "rates", "cells")
+    fresh = np.where(objective.background_factors, objective.typical, _measured(batch, rows))
+    return Fitted(points, fresh, data, yields.rates, yields.cells)
 
 
 def restart_strays(batch: Batch, plan: Search) -> None:
@@ -101,6 +137,7 @@ def restart_elsewhere(batch: Batch, rows: Integers, rounds: range, seed: int = 0
         if len(gained):
             _restart_in_dips(batch, gained, *_probe(batch, gained))
         if rounds.stop == ROUNDS:
+            take_jumps(batch, part, batch.objective.jumps)
             _revive_samples(batch, part, seed)
 
 
@@ -114,12 +151,12 @@ def _revive_samples(batch: Batch, rows: Integers, seed: int) -> None:
 
 
 def _probe(batch: Batch, rows: Integers) -> tuple[Floats, Floats]:
-    layout, bounds = batch.objective.layout, batch.objective.bounds
-    shifted = layout.interpolated
+    evaluator, bounds = batch.objective.evaluator, batch.objective.bounds
+    shifted = batch.objective.layout.interpolated
     margins, places = np.empty((2, len(rows), len(shifted)))
     if margins.size:
         data, points = (a.take(rows, axis=0) for a in (batch.data, batch.fits.parameters))
-        probe(layout, batch.objective.scratch(), data, points, margins, places)
+        probe(evaluator.tables, evaluator.scratch(), data, points, margins, places)
         held = batch.held[:, shifted] | np.equal(*bounds[shifted].T)
         if held.any():
             margins[held[rows % len(held)]] = 1
@@ -150,10 +187,15 @@ def _halfway(batch: Batch, rows: Integers, seed: int) -> Floats:
 
 def _plain(batch: Batch, rows: Integers, seed: int) -> Floats:
     """Each constrained parameter at its auxiliary measurement, and then the typical point."""
+    measured = _measured(batch, rows)
+    return np.array([measured, np.broadcast_to(batch.objective.typical, measured.shape)])
+
+
+def _measured(batch: Batch, rows: Integers) -> Floats:
     model, constraints = batch.objective.model, batch.objective.model.constraints
     measured = batch.start[rows]
     measured[:, constraints.parameters] = batch.data[rows, model.n_bins :] / constraints.factors
-    return np.array([measured, np.broadcast_to(batch.objective.typical, measured.shape)])
+    return measured
 
 
 def _reflected(batch: Batch, rows: Integers, seed: int) -> Floats:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.engines.evaluation import Evaluator
+from sdsearch.engines.jumps import Jump, jumps_of
 from sdsearch.kernels.layout import Layout
-from sdsearch.kernels.scratch import Scratch
 from sdsearch.model.model import Model
 
 
@@ -22,7 +23,7 @@ def normal_noise(rows: int, columns: int, seed: int) -> Floats:
 class Objective:
     model: Model
     layout: Layout
-    scratch: Scratch
+    evaluator: Evaluator
     bounds: Floats
     poi: int
     typical: Floats
@@ -71,11 +72,20 @@ class Objective:
             samples = [acting for acting in self._products if family in families[acting]]
             shared = set.intersection(*(set(families[acting]) for acting in samples)) - {family}
             switches |= np.isin(families, list(shared))
-        return switches & self.free_factors & (np.arange(len(switches)) != self.poi)
+        return switches & self.background_factors
 
     @cached_property
     def per_bin(self) -> Flags:
         return self.model.parameters.per_bin
+
+    @cached_property
+    def background_factors(self) -> Flags:
+        return self.free_factors & (np.arange(len(self.bounds)) != self.poi)
+
+    @cached_property
+    def jumps(self) -> tuple[Jump, ...]:
+        yields = self.evaluator(self.bounds, self.typical, self.model.data, "rates", "cells")
+        return jumps_of(self.model, yields.rates[0], yields.cells[0], self.background_factors)
 
     def scattered(self, count: int, seed: int = 0, wide: bool = False) -> Floats:
         """Random points around the typical one, with spreads from 0.5 to 2 prior widths.
@@ -87,7 +97,7 @@ class Objective:
         noise = normal_noise(count, len(typical), seed) * 2 ** np.linspace(-1, 1, count)[:, None]
         spreads = widths.clip(0, 1.5)
         if wide:
-            spreads[self.multiplied & (np.arange(len(widths)) != self.poi)] = 4
+            spreads[self.multiplied & self.background_factors] = 4
         factors = np.where(typical == 0, 1, typical) * np.exp(noise * spreads)
         additive = (self.bounds[:, 0] < 0) & (np.isfinite(widths) | (typical == 0))
         additive[self.layout.interpolated] = True

@@ -4,15 +4,17 @@ On a cheap model no pilot toy may miss its minimum. On a costly one the full sea
 hours, so it gets only the starts that lower the mean NLL noticeably. The pilot's seed is fixed.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats
 from sdsearch.engines import minima
+from sdsearch.engines.audit import MISS, NOTABLE, moves_the_answer
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.fits import NOTHING
-from sdsearch.engines.jumps import learn_jumps
+from sdsearch.engines.jumps import Jump, Reset, moves_to
 from sdsearch.engines.minima import DIP, DIPS_ONLY, FULL_SEARCH, NO_SEARCH, ROUNDS, Search
 from sdsearch.engines.starts import PREDICTOR_TOYS
 from sdsearch.engines.thorough import LARGE
@@ -23,10 +25,10 @@ if TYPE_CHECKING:
 
 POI_STEPS = (-3, 0.6, 1, 1.7)
 """Pilot toys are drawn and tested this many times as far from the best fit as the limit."""
+COUNTED, CONVEX_PASSES = 16, 10
+"""The evaluations of so many toys are counted. A convex model has no pilot, and takes about 10."""
 
 # For cheap models.
-MISS = 2e-4
-"""A fit whose NLL is this far above the lowest one found has missed the minimum."""
 STRESS = 2.0
 """Pilot toys fluctuate up to this many times as far as real ones, so that rare troubles show."""
 SCREENED, SEARCHED = 1024, 96
@@ -39,10 +41,16 @@ NLL_CUSHION = 0.5
 """A fit is safe if its NLL plus 1 is below this share of that of any pilot toy that missed."""
 
 # For costly models.
-BUDGET, FIRST_TOYS, MOST_TOYS = 1_500_000, 192, 768
-"""There are `BUDGET / cost` pilot toys: a few at first, and more if jumps prove useful."""
+BUDGET, MOST_TOYS = 1_500_000, 256
+"""There are `BUDGET / cost` pilot toys, up to the most."""
 EXPLORED = 8
 """One in so many gets the full search."""
+MOST_FINDS = 4
+"""Moves are learnt from so many of the minima that only the full search found."""
+PRICE = 2.5e-4
+"""A jump must lower the pilot toys' NLL by this much for each evaluation that it takes."""
+CREDIT = 0.1
+"""A pilot is too small to see rare gains, so each of the model's own jumps starts with this."""
 BLIND = -1.0
 """If the median margin is below this, the probe doubts every fit and its dips are of no use."""
 
@@ -53,17 +61,24 @@ class _Toys(NamedTuple):
     tested: Floats
 
 
-def choose_search(engine: "CompiledEngine", point: Floats, mu: float) -> Search:
-    """For toys like those drawn at `point` and tested at `mu`. `engine` makes no search itself."""
+def run_pilot(engine: "CompiledEngine", point: Floats, mu: float) -> tuple[Search, float]:
+    """The search for toys like those drawn at `point` and tested at `mu`, and how many evaluations
+    a toy then takes. `engine` makes no search itself."""
     if engine.is_convex:
-        return NO_SEARCH
-    if engine.is_cheap:
-        return _choose_strictly(engine, _draw(engine, point, mu, SCREENED))
-    affordable = max(int(BUDGET / engine.cost), 8)
-    plan = _choose_thriftily(engine, _draw(engine, point, mu, min(affordable, FIRST_TOYS)))
-    if (plan.jumps or plan.conditional_jumps) and affordable > FIRST_TOYS:
-        plan = _choose_thriftily(engine, _draw(engine, point, mu, min(affordable, MOST_TOYS)))
-    return plan
+        return NO_SEARCH, CONVEX_PASSES
+    count = SCREENED if engine.is_cheap else int(np.clip(BUDGET / engine.cost, 8, MOST_TOYS))
+    toys = _draw(engine, point, mu, count)
+    plan = (_choose_strictly if engine.is_cheap else _choose_thriftily)(engine, toys)
+    return plan, _passes(engine, _Toys(*(rows[:: count // COUNTED + 1] for rows in toys)), plan)
+
+
+def _passes(engine: "CompiledEngine", toys: _Toys, plan: Search) -> float:
+    batches = [engine.batch(toys.data, toys.drawn_at, NOTHING)]
+    if engine.has_poi:
+        batches.append(_conditional(engine, toys, batches[0]))
+    for batch in batches:
+        minima.search(batch, plan)
+    return sum(batch.passes for batch in batches) / len(toys.data)
 
 
 def _draw(engine: "CompiledEngine", point: Floats, mu: float, count: int) -> _Toys:
@@ -160,22 +175,75 @@ def _choose_thriftily(engine: "CompiledEngine", toys: _Toys) -> Search:
         return plan
     minima.search(free, plan)
     held = _plan(engine, _conditional(engine, toys, free))
-    return Search(max(plan.margin, held.margin), 0, plan.jumps, held.jumps)
+    both = Search(max(plan.margin, held.margin), max(plan.rounds, held.rounds))
+    return (
+        both
+        if both == FULL_SEARCH
+        else both._replace(jumps=plan.jumps, conditional_jumps=held.jumps)
+    )
 
 
 def _plan(engine: "CompiledEngine", batch: Batch) -> Search:
-    """Search some of the fits fully, and keep the jumps that also help the others."""
+    """The jumps that repay their cost, or a slower search if they leave the answer in doubt."""
     batch = batch.part(np.flatnonzero(batch.fits.converged))
-    margins = minima.least_margins(batch)
-    if margins.min(initial=1) >= minima.SAFE_MARGIN and not engine.objective.multiplied.any():
+    objective, margins = batch.objective, minima.least_margins(batch)
+    is_volatile = any(not isinstance(jump, Reset) for jump in objective.jumps)
+    is_bent = margins.min(initial=1) < minima.SAFE_MARGIN
+    if not (len(batch.rows) and (is_bent or is_volatile or objective.multiplied.any())):
         return NO_SEARCH
     dips = NO_SEARCH if np.median(margins) < BLIND else DIPS_ONLY
-    batch.keep_record()
     minima.search(batch, dips)
+    lowest = batch.part(batch.rows)
+    trials = _try(batch, objective.jumps, lowest, CREDIT)
+
     # A fit that has missed its minimum is likelier to have a high NLL.
-    explored, others = np.split(np.argsort(-batch.fits.nll), [len(batch.rows) // EXPLORED + 1])
-    before, rounds = batch.fits[explored], ROUNDS if engine.cost < LARGE else minima.SHORT_ROUNDS
-    minima.restart_elsewhere(batch, explored, range(rounds))
-    if not batch.has_several_minima(batch.rows).any():
-        return NO_SEARCH
-    return dips._replace(jumps=learn_jumps(batch.part(others), before, batch.fits[explored]))
+    explored = np.argsort(-lowest.fits.nll)[: len(batch.rows) // EXPLORED + 1]
+    before, rounds = lowest.fits[explored], ROUNDS if engine.cost < LARGE else minima.SHORT_ROUNDS
+    minima.restart_elsewhere(lowest, explored, range(rounds))
+    gains = before.nll - lowest.fits.nll[explored]
+    for i in np.argsort(-gains)[: min(MOST_FINDS, (gains > NOTABLE).sum())]:
+        ends = lowest.fits.parameters[explored[i]], before.parameters[i]
+        for trial in _try(batch, moves_to(*ends, objective.model.widths), lowest):
+            trial.gains[explored[i]] = 0  # That it helps the toy that it came from shows nothing.
+            trials.append(trial)
+
+    jumps, checked = _worthwhile(trials), batch.part(explored)
+    for plan in (dips._replace(jumps=jumps, conditional_jumps=jumps), *minima.ladder(batch)[:-1]):
+        minima.search(checked, plan)
+        if not moves_the_answer((checked.fits.nll - lowest.fits.nll[explored]).clip(0)):
+            return plan
+    return FULL_SEARCH
+
+
+class _Trial(NamedTuple):
+    jump: Jump
+    gains: Floats
+    """By toy. A gain counts up to 1, as its effect on a p-value does."""
+    passes: float
+    credit: float
+
+
+def _try(batch: Batch, jumps: Sequence[Jump], lowest: Batch, credit: float = 0) -> list[_Trial]:
+    """Take each jump from the batch's fits, and keep what it finds in `lowest`."""
+    fitted, trials = minima.describe(batch, batch.rows), []
+    for jump in jumps:
+        rows, starts = jump(fitted)
+        gains, passes = np.zeros(len(batch.rows)), batch.passes
+        fits = batch.attempt(rows, starts, minima.hasty(batch))
+        gains[rows] = np.nan_to_num(batch.fits.nll[rows] - fits.nll).clip(0, 1)
+        trials.append(_Trial(jump, gains, batch.passes - passes + 1, credit))
+        lowest.fits.improve(rows, fits)
+    return trials
+
+
+def _worthwhile(trials: list[_Trial]) -> tuple[Jump, ...]:
+    """Take the jump that adds the most gain for its cost, again and again while any repays it."""
+    picked, gained = list[Jump](), np.zeros(1)
+    while trials:
+        merits = [((t.gains - gained).clip(0).sum() + t.credit) / t.passes for t in trials]
+        if max(merits) < PRICE:
+            break
+        best = trials.pop(int(np.argmax(merits)))
+        picked.append(best.jump)
+        gained = np.maximum(gained, best.gains)
+    return tuple(picked)

@@ -1,12 +1,12 @@
-"""Draws rows of Poisson and normal data."""
+"""Draws rows of Poisson and normal data, and finds those that repeat."""
 
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sdsearch.arrays import Floats
-from sdsearch.kernels.inversion import invert
+from sdsearch.arrays import Floats, Integers
+from sdsearch.kernels.inversion import look_up
 
 TABULATED_TOYS, TABULATED_MEAN = 2048, 1e8
 """Tables pay off from this many toys, and up to this mean."""
@@ -21,10 +21,19 @@ def draw(means: Floats, widths: Floats, count: int, rng: np.random.Generator) ->
             column *= width
             column += mean
         elif count >= TABULATED_TOYS and mean <= TABULATED_MEAN:
-            invert(*_poisson_table(mean), rng.random(out=column))
+            look_up(*_poisson_table(mean), rng.random(out=column))
         else:
             column[:] = rng.poisson(mean, count)
     return data.T.copy()
+
+
+def distinct_rows(data: Floats) -> tuple[Integers, Integers]:
+    """The place of each different row, and which of those each row equals."""
+    keys = np.einsum("ij,j->i", data, np.random.default_rng(0).random(data.shape[1]))
+    order = np.argsort(keys)
+    is_new, which = np.diff(keys[order], prepend=-np.inf) != 0, np.empty(len(data), np.intp)
+    which[order] = is_new.cumsum() - 1
+    return order[is_new], which
 
 
 @lru_cache(64)

@@ -8,12 +8,12 @@ import numpy as np
 
 from sdsearch.kernels import barlow_beeston
 from sdsearch.kernels.elementary import exp
-from sdsearch.kernels.jit import inlined
+from sdsearch.kernels.jit import extra, inlined
 from sdsearch.kernels.lanes import Lanes, larger, splat, square_root, where
 from sdsearch.kernels.layout import Layout, Terms
 
 
-@inlined
+@extra()
 def adjust(m: Layout, w: Terms, solving: bool) -> None:
     """Takes the scale and base of each cell, and works out the rates again."""
     for c in range(len(m.cell_bin)):
@@ -51,7 +51,7 @@ def _sum_cells(m: Layout, w: Terms) -> None:
         w.rate[m.cell_bin[c]] += w.cell_rate[c]
 
 
-@inlined
+@extra()
 def lift(m: Layout, w: Terms, fitting: bool) -> None:
     """Raise each bin with events to its floor. In an empty bin that would change next to nothing.
 
@@ -65,7 +65,7 @@ def lift(m: Layout, w: Terms, fitting: bool) -> None:
         w.rate[b] = where(heeded, larger(w.rate[b], floor), w.rate[b])
 
 
-@inlined
+@extra()
 def flatten(m: Layout, w: Terms, fitting: bool) -> None:
     """Take the slope and the curvature from the Poisson terms of the bins that `lift` raised."""
     for k in range(m.n_fit_floors if fitting else len(m.floored_bin)):
@@ -110,6 +110,13 @@ def mark_kink(w: Terms, i: int, excess: Lanes) -> Lanes:
     return w.kink_slope[i]
 
 
+@extra()
+def mark_kinked_curves(m: Layout, w: Terms) -> None:
+    """|alpha| = 2 max(alpha, 0) - alpha."""
+    for q in m.kinked_curves:
+        w.even_slope[q] = 2.0 * mark_kink(w, len(m.cell_bin) + np.int64(q), w.odd[q]) - 1.0
+
+
 @inlined
 def _pooled_error(m: Layout, w: Terms, k: int) -> Lanes:
     variance = splat(0.0)
@@ -132,7 +139,7 @@ def _share_out(m: Layout, w: Terms, k: int) -> None:
         w.cell_base[c] += shift * w.cell_scale[c] * (error * error)
 
 
-@inlined
+@extra()
 def differentiate(m: Layout, w: Terms) -> None:
     """Add the slopes that `kernels.likelihood` cannot know of to the Jacobian."""
     for k in range(len(m.own)):

@@ -11,15 +11,16 @@ applies this at each trial point. So a bin with events always has a positive rat
 an empty bin (see `kernels.corner`) becomes a smooth function of the other parameters.
 """
 
-from sdsearch.kernels.jit import inlined
+from sdsearch.arrays import Floats
+from sdsearch.kernels.jit import extra, inlined
 from sdsearch.kernels.lanes import Lanes, larger, smaller, splat, square_root, where
-from sdsearch.kernels.layout import Floats, Layout, Terms
+from sdsearch.kernels.layout import Layout, Terms
 
 STIFFNESS = 1e4
 """Over the variance, it stands for the infinite curvature of an empty bin on its corner."""
 
 
-@inlined
+@extra()
 def choose_solved(m: Layout, w: Terms, bounds: Floats, pinned: Lanes) -> None:
     """A parameter that is held or bounded is left to the minimiser."""
     for k in range(len(m.additive)):
@@ -50,7 +51,7 @@ def solve(m: Layout, w: Terms) -> None:
             w.x[p] = where(w.is_solved[k] > 0.0, best, w.x[p])
 
 
-@inlined
+@extra()
 def weigh_empty_bins(m: Layout, w: Terms) -> None:
     """Give each empty bin that was solved the slope and curvature of its side of the corner."""
     for i in range(len(m.additive_bins)):

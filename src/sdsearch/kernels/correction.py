@@ -7,9 +7,10 @@ gradient and with each bin's shortfall. See Nocedal and Wright, Numerical Optimi
 section 15.6.
 """
 
+from sdsearch.arrays import Floats
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, larger, smaller, where
-from sdsearch.kernels.layout import Floats, Layout
+from sdsearch.kernels.layout import Layout
 from sdsearch.kernels.scratch import Work
 
 

@@ -7,10 +7,11 @@ Numerical Optimization (2006), algorithm 7.4, with the Gauss-Newton matrix as it
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.kernels import kinks
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, bits, larger, smaller, splat, where
-from sdsearch.kernels.layout import Floats, Layout
+from sdsearch.kernels.layout import Layout
 from sdsearch.kernels.newton import solve, solve_again
 from sdsearch.kernels.scratch import Work
 
@@ -90,7 +91,7 @@ def descend(
         listed = np.int64(0)
         while True:
             _apply_inverse(m, w, least, correcting, memory, newest, listed > 0, frozen)
-            if not (len(m.kinks) and kinks.extend_list(m, w, listed, wanted & ~correcting)):
+            if not kinks.extend_list(m, w, listed, wanted & ~correcting):
                 break
             listed += 1
         decrease, newly_held = splat(0.0), splat(0.0)
@@ -103,9 +104,7 @@ def descend(
             newly_held = where(leaves, 1.0, newly_held)
         if not bits(wanted & (newly_held > 0.0)):
             break
-    if len(m.kinks):
-        decrease += kinks.keep_multipliers(m, w, listed, wanted & ~correcting)
-    return decrease
+    return decrease + kinks.keep_multipliers(m, w, listed, wanted & ~correcting)
 
 
 @inlined

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sdsearch.arrays import Floats
 from sdsearch.kernels.jit import kernel
 from sdsearch.kernels.lanes import WIDTH, where
-from sdsearch.kernels.layout import Floats, Layout
+from sdsearch.kernels.layout import Layout
 from sdsearch.kernels.likelihood import differentiate, nll
 from sdsearch.kernels.scratch import carve
 from sdsearch.kernels.transfer import gather, scatter

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sdsearch.kernels.jit import inlined
+from sdsearch.kernels.jit import extra, inlined
 from sdsearch.kernels.lanes import WIDTH, Lanes, scalars, splat, where
 from sdsearch.kernels.layout import Layout, Terms
 from sdsearch.model.formulae import OPERATIONS
@@ -13,7 +13,7 @@ CONSTANT, ADD, SUBTRACT, MULTIPLY, DIVIDE, POW, MIN, MAX, ABS, EXP, LOG, SIN, CO
 )
 
 
-@inlined
+@extra(0.0)
 def evaluate(m: Layout, w: Terms) -> Lanes:
     """Fill in the value and slopes of each step. Returns 0, or infinity if one is not defined."""
     penalty = splat(0.0)
@@ -65,7 +65,7 @@ def _function(step: int, a: float, b: float) -> tuple[float, float, float]:
     return np.tanh(a), 1 - np.tanh(a) * np.tanh(a), 0.0
 
 
-@inlined
+@extra()
 def differentiate(m: Layout, w: Terms) -> None:
     """Pass the slopes of the rates by each step back to the parameters."""
     for k in range(len(m.chain)):

@@ -11,9 +11,10 @@ A curve's function returns odd, even, and the slope and curvature of even. The s
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from sdsearch.arrays import Floats
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, larger, smaller, splat, where
-from sdsearch.kernels.layout import Floats, Layout
+from sdsearch.kernels.layout import Layout
 from sdsearch.model import interpolation as slow
 
 Curve = tuple[Lanes, Lanes, Lanes, Lanes]

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sdsearch.arrays import Floats
 from sdsearch.kernels.jit import kernel
-from sdsearch.kernels.layout import Floats
 
 
 @kernel
-def invert(cdf: Floats, guide: NDArray[np.int32], first: float, uniforms: Floats) -> None:
+def look_up(cdf: Floats, guide: NDArray[np.int32], first: float, uniforms: Floats) -> None:
     """Replace each u in [0, 1) by `first` plus the first index at which `cdf` exceeds it.
 
     `guide[j]` is that index for u = j / len(guide), and the last entry of `cdf` is 1.

@@ -10,9 +10,11 @@ from typing import Any
 
 import numba
 from numba.core import caching, event
+from numba.extending import overload
 
 from sdsearch.errors import SdsearchError
 from sdsearch.files import sha256
+from sdsearch.kernels.layout import PlainLayout
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +31,26 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(**_OPTIONS, **_INLINE)(function)
 
 
+def extra(otherwise: Any = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A piece that a `PlainLayout` has no use for. With one, it only returns `otherwise`."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        options: Any = _OPTIONS | _INLINE
+
+        @overload(function, jit_options=options, strict=False)
+        def choose(*args: Any) -> Callable[..., Any]:
+            return (lambda *args: otherwise) if args[0].instance_class is PlainLayout else function
+
+        return function
+
+    return register
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An entry point. The first call fixes the argument types, so it compiles only once."""
+    """An entry point. It compiles once for each class of its first argument, with the types of
+    the first such call."""
     function.__qualname__ += f"_{SOURCE_DIGEST[:12]}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled, ready = numba.njit(nogil=True, **_OPTIONS)(function), set()
 
     @wraps(function)
     def call(*args: Any) -> Any:
@@ -41,10 +59,12 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
                 "NUMBA_DISABLE_JIT is set, and the engine runs only compiled. Unset it."
             )
         with _compiling:
-            if not compiled.overloads:
+            if type(args[0]) not in ready:
+                compiled._can_compile = True
                 with event.install_listener("numba:compile", _Announcer()):
                     _compile(compiled, tuple(map(numba.typeof, args)))
                 compiled.disable_compile()
+                ready.add(type(args[0]))
         return compiled(*args)
 
     return call

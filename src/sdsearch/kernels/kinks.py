@@ -17,7 +17,7 @@ A multiplier that ends strictly between 0 and 1 is kept, and the next gradient u
 """
 
 from sdsearch.kernels.bends import collect_bends
-from sdsearch.kernels.jit import inlined
+from sdsearch.kernels.jit import extra, inlined
 from sdsearch.kernels.lanes import WIDTH, Lanes, bits, larger, scalars, smaller, splat, where
 from sdsearch.kernels.layout import Layout
 from sdsearch.kernels.scratch import Work
@@ -32,14 +32,14 @@ multiplier times its pull, and the range of that."""
 FIELDS = 7
 
 
-@inlined
+@extra()
 def forget(m: Layout, w: Work, lane: int) -> None:
     """Drop the multipliers of a lane that begins a new fit."""
     for j in range(len(m.kinks)):
         scalars(w.kept_multiplier)[m.kinks[j, 0] * WIDTH + lane] = 0.0
 
 
-@inlined
+@extra()
 def weigh_kinks(m: Layout, w: Work) -> None:
     """After `differentiate`: find the pull of each kink. One that is not positive is left alone."""
     if len(m.kinked_curves):
@@ -53,12 +53,14 @@ def weigh_kinks(m: Layout, w: Work) -> None:
         w.kink_pull[j] = larger(pull, 0.0)
 
 
-@inlined
+@extra(False)
 def extend_list(m: Layout, w: Work, count: int, wanted: Lanes) -> bool:
     """Takes a solution from `w.solution`, and returns whether it has put another right side there.
 
     The first solution, with `count` 0, is the ordinary step. After the last, it leaves the step.
     """
+    if not len(m.kinks):
+        return False
     if count:
         _absorb(m, w, count - 1)
     else:
@@ -187,7 +189,7 @@ def _extra_decrease(m: Layout, w: Work, count: int) -> Lanes:
     return extra
 
 
-@inlined
+@extra(0.0)
 def keep_multipliers(m: Layout, w: Work, count: int, wanted: Lanes) -> Lanes:
     """Put the new multipliers into the gradient, and return the extra decrease."""
     for j in range(len(m.kinks)):

@@ -1,15 +1,32 @@
 """What the likelihood's kernels read (a model as flat tables) and write (rows of lanes)."""
 
+from collections import namedtuple
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sdsearch.arrays import Floats
 from sdsearch.kernels.lanes import Lanes
-from sdsearch.kernels.system import System
 
 Indices = NDArray[np.uint32]
-Floats = NDArray[np.float64]
+
+
+class System(NamedTuple):
+    """The order in which `kernels.newton` eliminates the unknowns of its linear system."""
+
+    outer: Indices
+    """The nodes (parameters, then bins) that the Newton system eliminates one by one."""
+    outer_start: Indices
+    """Slots are in this order: each belongs to one outer node."""
+    slot_node: Indices
+    """The node at the slot's other end."""
+    slot_row: Indices
+    """That node's place in `core`."""
+    core: Indices
+    """The nodes left for a factorisation in one piece."""
+    row_start: Indices
+    """Where each row of the core's lower triangle is stored. It omits the row's leading zeros."""
 
 
 class Layout(NamedTuple):
@@ -23,8 +40,8 @@ class Layout(NamedTuple):
 
     n_parameters: int
     n_bins: int
-    is_plain: bool
-    """Whether scale times base is all there is to the rates: see `kernels.adjustments`."""
+    is_adjusted: bool
+    """Whether there is more to the rates than scale times base: see `kernels.adjustments`."""
     interpolated: Indices
     """The parameters that have a curve."""
     curve_start: Indices
@@ -114,6 +131,20 @@ class Layout(NamedTuple):
     slot_bin: Indices
     slot_parameter: Indices
     system: System
+
+
+_EXTRAS = Layout._fields[Layout._fields.index("reshaped") : Layout._fields.index("n_slots")]
+_PLAIN = [name for name in Layout._fields if name not in _EXTRAS]
+PlainLayout = namedtuple("PlainLayout", _PLAIN)  # type: ignore[misc]
+"""A layout with no adjustments, kinks or formulae, as that of a pyhf workspace is. Its kernels
+leave those out, and so compile and run faster."""
+
+
+def trimmed(layout: Layout) -> Layout | PlainLayout:
+    """What to hand to a kernel."""
+    if layout.is_adjusted or len(layout.kinks) or len(layout.steps):
+        return layout
+    return PlainLayout(*(getattr(layout, name) for name in PlainLayout._fields))
 
 
 PerParameter = Annotated[Lanes, "parameters"]

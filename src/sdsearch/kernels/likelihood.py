@@ -21,14 +21,14 @@ def nll(m: Layout, w: Terms, fitting: bool = True, solving: bool = False) -> Lan
     reward where none were. Where a bin has a floor, `fitting` says how far it is heeded: see
     `adjustments.lift`. If `solving`, `kernels.barlow_beeston` first changes `w.x`.
     """
-    total = formulae.evaluate(m, w)
+    total = splat(formulae.evaluate(m, w))
     _rates(m, w)
-    if not m.is_plain:
+    if m.is_adjusted:
         adjustments.adjust(m, w, solving)
         adjustments.lift(m, w, fitting)
     for b in range(m.n_bins):
         total += _poisson(w, b, w.data[b], w.rate[b])
-    if not m.is_plain:
+    if m.is_adjusted:
         adjustments.flatten(m, w, fitting)
     for k in range(len(m.normal)):
         pull = w.x[m.normal[k, 0]] - w.data[m.normal[k, 1]]
@@ -108,11 +108,9 @@ def differentiate(m: Layout, w: Terms) -> None:
         w.curvature[p] = 0.0
         w.information[p] = 0.0
     _differentiate_constraints(m, w)
-    for q in m.kinked_curves:
-        i = len(m.cell_bin) + np.int64(q)
-        w.even_slope[q] = 2.0 * adjustments.mark_kink(w, i, w.odd[q]) - 1.0
+    adjustments.mark_kinked_curves(m, w)
     _differentiate_rates(m, w)
-    if not m.is_plain:
+    if m.is_adjusted:
         adjustments.differentiate(m, w)
     formulae.differentiate(m, w)
     for q in range(len(m.curve_kind)):

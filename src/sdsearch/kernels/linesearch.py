@@ -3,9 +3,10 @@
 See Nocedal and Wright, Numerical Optimization (2006), sections 3.1 and 3.5.
 """
 
+from sdsearch.arrays import Floats
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import Lanes, bits, larger, smaller, splat, where
-from sdsearch.kernels.layout import Floats, Layout
+from sdsearch.kernels.layout import Layout
 from sdsearch.kernels.scratch import Work
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sdsearch.arrays import Floats
 from sdsearch.kernels import (
     barlow_beeston,
     corner,
@@ -21,12 +22,12 @@ from sdsearch.kernels import (
 from sdsearch.kernels.direction import descend, remember, update_duals, weigh
 from sdsearch.kernels.jit import inlined, kernel
 from sdsearch.kernels.lanes import WIDTH, Lanes, bits, larger, scalars, smaller, splat, where
-from sdsearch.kernels.layout import Floats, Indices, Layout
+from sdsearch.kernels.layout import Indices, Layout
 from sdsearch.kernels.likelihood import differentiate, nll
 from sdsearch.kernels.scratch import Work, carve
 from sdsearch.kernels.transfer import gather, scatter
 
-VALUE, CONVERGED, PASSES, JOB = range(4)
+VALUE, CONVERGED, PASSES, JOB, RIVAL = range(5)
 """Rows of `Work.state`."""
 
 ARMIJO = 1e-4
@@ -60,6 +61,12 @@ class Strategy(NamedTuple):
     """If positive, a step begins at most this many times as long as the last one that was cut."""
     first_step: float = 1.0
     """With `growth`: the share of the first step that is tried."""
+    hope: float = 20.0
+    """A fit that lies above its rival gives up if it would need to fall this many times as far
+    as its next step predicts."""
+    resolution: float = 1e-3
+    """It also gives up once the predicted fall is below this, as it does on its way to the rival's
+    own minimum."""
 
 
 class Jobs(NamedTuple):
@@ -74,6 +81,8 @@ class Jobs(NamedTuple):
     """The starts, which the minimiser replaces by the minima."""
     logarithmic: Indices
     """The parameters whose points and bounds are given as logarithms."""
+    rivals: Floats
+    """Empty, or for each job an NLL to beat. A fit gives up once it is clear that it will not."""
 
 
 @kernel
@@ -171,6 +180,8 @@ def minimise(
 
         converged = settled & (gap < strategy.tolerance)
         hopeless = (fresh & ~accepted) | (w.state[PASSES] >= float(strategy.passes))
+        if len(jobs.rivals):
+            hopeless = hopeless | (accepted & _is_beaten(value - w.state[RIVAL], offered, strategy))
         finished = bits(active & (converged | hopeless))
         w.state[VALUE] = where(converged, value - 0.5 * decrease, exact)
         w.state[CONVERGED] = where(converged, 1.0, 0.0)
@@ -208,10 +219,18 @@ def _is_settled(decrease: Lanes, previous: Lanes, tolerance: float) -> Lanes:
 
 
 @inlined
+def _is_beaten(lag: Lanes, decrease: Lanes, strategy: Strategy) -> Lanes:
+    fall = 0.5 * decrease
+    return (lag > 0.0) & ((lag > strategy.hope * fall) | (fall < strategy.resolution))
+
+
+@inlined
 def _load(m: Layout, w: Work, lane: int, job: int, jobs: Jobs, strategy: Strategy) -> None:
     state = scalars(w.state)
     state[JOB * WIDTH + lane] = float(job)
     state[PASSES * WIDTH + lane] = 0.0
+    if len(jobs.rivals):
+        state[RIVAL * WIDTH + lane] = jobs.rivals[job]
     for b in range(m.n_bins):
         scalars(w.multiplier)[b * WIDTH + lane] = 1.0
     kinks.forget(m, w, lane)

@@ -9,7 +9,7 @@ a bin without weight, out of the system.
 
 import numpy as np
 
-from sdsearch.kernels.jit import inlined
+from sdsearch.kernels.jit import extra, inlined
 from sdsearch.kernels.lanes import Lanes, larger, splat, where
 from sdsearch.kernels.layout import Layout
 from sdsearch.kernels.scratch import Work
@@ -41,7 +41,7 @@ def solve(m: Layout, w: Work, least: Lanes, correcting: Lanes, frozen: bool) -> 
     _substitute_back(m, w)
 
 
-@inlined
+@extra()
 def solve_again(m: Layout, w: Work) -> None:
     """After `solve`: the same for another r, with the factors that it left."""
     for b in range(m.n_bins):

@@ -9,10 +9,11 @@ modifiers that add, and nearly for those that multiply). Where one dips lower, a
 import numpy as np
 from numpy.typing import NDArray
 
+from sdsearch.arrays import Floats
 from sdsearch.kernels.bends import bend, collect_bends
 from sdsearch.kernels.jit import inlined, kernel
 from sdsearch.kernels.lanes import WIDTH, Lanes, splat, where
-from sdsearch.kernels.layout import Floats, Layout
+from sdsearch.kernels.layout import Layout
 from sdsearch.kernels.likelihood import nll
 from sdsearch.kernels.scratch import Work, carve
 from sdsearch.kernels.transfer import gather, scatter

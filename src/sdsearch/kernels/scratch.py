@@ -72,7 +72,7 @@ def _offsets(layout: Layout, memory: int) -> NDArray[np.intp]:
         "triangle": int(layout.system.row_start[-1]),
         "history": memory * layout.n_parameters,
         "memory": memory,
-        "state": 4,
+        "state": 5,
     }
     return ALIGNMENT * np.cumsum([len(_ROWS), *(sizes[size] for size in _ROWS.values())])
 

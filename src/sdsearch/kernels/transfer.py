@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from sdsearch.arrays import Floats
 from sdsearch.kernels.jit import inlined
 from sdsearch.kernels.lanes import WIDTH, Lanes, scalars
-from sdsearch.kernels.layout import Floats
 
 
 @inlined
