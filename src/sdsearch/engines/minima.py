@@ -1,6 +1,7 @@
 """The search for a lower minimum than the one that a local fit found."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,14 @@ an NLL above m + STRAY + STRAY_PER_ROOT * sqrt(m). A model with no sign of other
 that room."""
 CAUTIOUS = TOY._replace(first_step=0.05, growth=1.5)
 """Its short first steps stay in the basin of their start."""
+EMPTY = 1e-7
+"""A sample's bin is empty at this share of its yield."""
 SHORT_ROUNDS, ROUNDS = 3, 5
 """The first of `OTHER_STARTS`, which make 8 starts, and all, which make 48 or more."""
+
+
+StartMaker = Callable[[Batch, Integers, int], Floats]
+"""Given some rows and a seed, it returns an array by start and row."""
 
 
 class Search(NamedTuple):
@@ -142,11 +149,21 @@ def restart_elsewhere(batch: Batch, rows: Integers, rounds: range, seed: int = 0
 
 
 def _revive_samples(batch: Batch, rows: Integers, seed: int) -> None:
-    """Where an MC-statistics factor is zero, its sample's shifts have no slope to follow."""
-    objective = batch.objective
+    """A sample's shifts have no slope where its MC-statistics factor is zero, or on its floor.
+
+    Full steps lead back onto that plateau from almost anywhere, so these restarts take short ones.
+    """
+    objective, layout = batch.objective, batch.objective.layout
     factors = objective.factors & ~objective.free_factors
     is_zero = batch.fits.parameters[rows][:, factors] <= objective.bounds[factors, 0]
-    if len(rows := rows[is_zero.any(axis=1)]) and len(starts := _nudged(batch, rows, seed)):
+    _restart_cautiously(batch, rows[is_zero.any(axis=1)], _nudged, seed)
+    if len(floored := layout.kinks[layout.kinks[:, 0] < len(layout.cell_bin), 0]):
+        is_empty = describe(batch, rows).cells[:, floored] < EMPTY * layout.cell_nominal[floored]
+        _restart_cautiously(batch, rows[is_empty.any(axis=1)], partial(_scattered, count=6), seed)
+
+
+def _restart_cautiously(batch: Batch, rows: Integers, make: StartMaker, seed: int) -> None:
+    if len(rows) and len(starts := make(batch, rows, seed)):
         batch.restart(np.tile(rows, len(starts)), np.concatenate(starts), strategy=CAUTIOUS)
 
 
@@ -217,12 +234,12 @@ def _nudged(batch: Batch, rows: Integers, seed: int) -> Floats:
     return starts if len(shifted) else starts[:0]
 
 
-def _scattered(batch: Batch, rows: Integers, seed: int) -> Floats:
+def _scattered(batch: Batch, rows: Integers, seed: int, count: int = 24) -> Floats:
     """Anywhere, and the same for all rows."""
     objective = batch.objective
-    points = objective.scattered(24, seed)
+    points = objective.scattered(count, seed)
     if objective.multiplied.any():
-        points = np.concatenate([points, objective.scattered(25, seed, wide=True)])
+        points = np.concatenate([points, objective.scattered(count + 1, seed, wide=True)])
     return points[:, None].repeat(len(rows), axis=1)
 
 
@@ -232,5 +249,5 @@ def _around_the_fit(batch: Batch, rows: Integers, count: int) -> Floats:
     return np.tile(np.where(objective.per_bin, objective.model.nominal, best), (count, 1, 1))
 
 
-OTHER_STARTS = (_halfway, _plain, _reflected, _nudged, _scattered)
-"""The rounds, with the most fruitful per start first. Each gives an array by start and row."""
+OTHER_STARTS: tuple[StartMaker, ...] = (_halfway, _plain, _reflected, _nudged, _scattered)
+"""The rounds, with the most fruitful per start first."""

@@ -33,8 +33,8 @@ STRESS = 2.0
 """Pilot toys fluctuate up to this many times as far as real ones, so that rare troubles show."""
 SCREENED, SEARCHED = 1024, 96
 """Of so many pilot toys, so many get the full search."""
-EMPTY, EMPTIED_TOYS = 1e-7, 0.005
-"""A sample's bin is empty at this share of its yield, which may happen in this share of toys."""
+EMPTIED_TOYS = 0.005
+"""Shifts may empty a sample's bin in this share of toys."""
 CUSHION = 0.4
 """The margin that puts a fit in doubt lies this far above that of any pilot toy that missed."""
 NLL_CUSHION = 0.5
@@ -149,7 +149,7 @@ def _empties_a_sample(engine: "CompiledEngine", batch: Batch) -> bool:
     samples = [sample for channel in engine.model.channels for sample in channel.samples]
     shifted = [any(isinstance(effect, Morphing) for effect in s.effects) for s in samples]
     cells = cells[:, np.repeat(shifted, [len(sample.nominal) for sample in samples])]
-    return ((cells[0] > 0) & (cells < EMPTY * cells[0])).any(axis=1).mean() > EMPTIED_TOYS
+    return ((cells[0] > 0) & (cells < minima.EMPTY * cells[0])).any(axis=1).mean() > EMPTIED_TOYS
 
 
 def _suspects(batch: Batch) -> Batch:

@@ -133,8 +133,9 @@ class Layout(NamedTuple):
     system: System
 
 
-_EXTRAS = Layout._fields[Layout._fields.index("reshaped") : Layout._fields.index("n_slots")]
-_PLAIN = [name for name in Layout._fields if name not in _EXTRAS]
+_FIELDS: tuple[str, ...] = Layout._fields
+_EXTRAS = _FIELDS[_FIELDS.index("reshaped") : _FIELDS.index("n_slots")]
+_PLAIN = [name for name in _FIELDS if name not in _EXTRAS]
 PlainLayout = namedtuple("PlainLayout", _PLAIN)  # type: ignore[misc]
 """A layout with no adjustments, kinks or formulae, as that of a pyhf workspace is. Its kernels
 leave those out, and so compile and run faster."""
@@ -144,7 +145,7 @@ def trimmed(layout: Layout) -> Layout | PlainLayout:
     """What to hand to a kernel."""
     if layout.is_adjusted or len(layout.kinks) or len(layout.steps):
         return layout
-    return PlainLayout(*(getattr(layout, name) for name in PlainLayout._fields))
+    return PlainLayout(*(getattr(layout, name) for name in _PLAIN))
 
 
 PerParameter = Annotated[Lanes, "parameters"]
