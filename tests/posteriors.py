@@ -187,4 +187,27 @@ def ring(rng: np.random.Generator) -> Case:
     return Case(_spec(channels, counts), marginal, np.append(counts, [0, 0]), 150)
 
 
+def funnel(rng: np.random.Generator) -> Case:
+    """An ABCD model with few events, whose signal also enters the control regions.
+
+    Where the signal fills A and B, the factor n can go to zero while c grows to its bound.
+    """
+    leaks, counts = [1, *rng.uniform(0.1, 0.25, 2), 0], rng.poisson([2, 4, 10, 25]).astype(float)
+    factors = [("n",), ("n", "b"), ("n", "c"), ("n", "b", "c")]
+    channels = [
+        [_sample("s", float(leak), "mu"), _sample("b", 1, *own)]
+        for leak, own in zip(leaks, factors, strict=True)
+    ]
+    n, t = 40 * np.exp(_midpoints(-15, 0, 75))[:, None], 500 * np.exp(_midpoints(-15, 0, 150))
+    products = t[0] ** 2 * np.exp(np.arange(299) / 10)
+
+    def marginal(mu: float, data: Floats) -> float:
+        # On a logarithmic grid, the distribution of the product of b and c is a convolution.
+        b, c = (np.fft.rfft(t * _poisson(data[i], leaks[i] * mu + n * t), 300) for i in (1, 2))
+        weights = np.fft.irfft(b * c)[:, :299] * _poisson(data[3], n * products)
+        return float(np.abs(weights * n * _poisson(data[0], mu + n)).sum())
+
+    return Case(_spec(channels, counts, n=(0, 40), b=(0, 500), c=(0, 500)), marginal, counts, 40)
+
+
 FAMILIES = (skewed, bounded, product, modes)

@@ -18,6 +18,7 @@ from scipy.stats import norm, poisson
 
 import sdsearch
 from sdsearch.bayesian.strata import Strata, weighted_quantiles
+from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.quantiles import BAND_LEVELS
 
 SMOOTH = counting([30.0, 12.0], [28, 15], normsys("a", 1.3, 0.8), signal=[4.0, 5.0])
@@ -28,7 +29,8 @@ def test_two_phases_are_unbiased_with_honest_errors_however_good_the_order(corre
     rng, pulls = np.random.default_rng(0), []
     for _ in range(100):
         cheap, rest = rng.standard_normal((2, 4000))
-        costly, strata = correlation * cheap + np.sqrt(1 - correlation**2) * rest, Strata.by(cheap)
+        costly = correlation * cheap + np.sqrt(1 - correlation**2) * rest
+        strata = Strata.by(cheap, rng)
         counts = np.maximum(strata.sizes // 12, 6)
         values = costly[strata.chosen(counts)]
         (found,) = weighted_quantiles(values, strata.weights(counts), BAND_LEVELS)
@@ -59,6 +61,23 @@ def test_the_band_weighs_the_modes_of_each_toy():
     shares = np.searchsorted(exact, sdsearch.bayes(case.spec).expected[1:4]) / len(exact)
     levels = BAND_LEVELS[1:4]
     assert_within(shares, np.sqrt(levels * (1 - levels) / len(exact)), levels)
+
+
+def test_the_toys_of_an_abcd_model_reach_into_its_funnel(monkeypatch):
+    """Importance sampling alone passes its own checks here, with limits that are too low."""
+    case = posteriors.funnel(np.random.default_rng(2))
+    monkeypatch.setattr(CompiledEngine, "sample", lambda _, p, n, rng: np.tile(case.data, (n, 1)))
+    result = sdsearch.bayes(case.spec, toys=16)
+    assert result.expected[2] == pytest.approx(case.limit(), rel=0.015)
+    assert result.expected[0] is None
+
+
+def test_the_errors_of_a_band_with_two_modes_match_its_scatter():
+    spec, seeds = posteriors.modes(np.random.default_rng(3), sources=1).spec, range(12)
+    results = [sdsearch.bayes(spec, seed=seed, precision=0.02) for seed in seeds]
+    bands, errors = np.transpose([(r.expected, r.expected_error) for r in results], (1, 0, 2))
+    ratios = bands.var(axis=0, ddof=1) / (errors**2).mean(axis=0)
+    assert np.sqrt(ratios.mean()) == pytest.approx(1, abs=0.25)
 
 
 @pytest.mark.parametrize("toys", [None, 0, 500])

@@ -8,14 +8,13 @@ from builders import EXAMPLE, counting, exact_limit, problem, random_workspace
 import sdsearch
 from sdsearch.bayesian import marginal
 from sdsearch.bayesian.priors import Prior
-from sdsearch.bayesian.toys import marginaliser_for
 
 
 def toys_and_limits(source, count, **options):
     case, rng = problem(source, **options), np.random.default_rng(0)
     point = case.generating_point(0)
     data = case.engine.sample(point, count, rng)
-    return data, marginaliser_for(case, Prior()).limits(data, point, rng)
+    return data, marginal.Marginaliser.of(case, Prior()).limits(data, point, rng)
 
 
 @pytest.mark.parametrize("cl", [0.68, 0.95, 0.999])
@@ -23,7 +22,7 @@ def toys_and_limits(source, count, **options):
 def test_known_backgrounds_give_exact_limits(b, cl):
     case = problem(counting(b, 0), cl=cl)
     counts = np.round(b + np.array([0, 1, 2, 5, 30]) * max(b, 1) ** 0.5)
-    found = marginaliser_for(case, Prior()).limits(
+    found = marginal.Marginaliser.of(case, Prior()).limits(
         counts[:, None], case.model.nominal, np.random.default_rng(0)
     )
     assert found.limit == pytest.approx([exact_limit(b, n, cl) for n in counts], rel=2e-3)
@@ -59,7 +58,13 @@ def test_importance_sampling_agrees_with_long_chains(kind, tmp_path, monkeypatch
 
 def test_toys_that_fail_the_check_take_the_sure_path(monkeypatch):
     monkeypatch.setattr("sdsearch.bayesian.importance.LEAST_EFFECTIVE", np.inf)
-    result = sdsearch.bayes(counting(1e-9, 0), toys=7)
-    assert (result.retried_toys, result.failed_toys) == (7, 0)
-    assert result.expected[2] == pytest.approx(2.9957, rel=0.03)
-    assert result.expected[0] is None
+    _, found = toys_and_limits(counting(1e-9, 0), 7)
+    assert found.retried.all()
+    assert found.limit == pytest.approx([2.9957] * 7, rel=0.03)
+
+
+@pytest.mark.parametrize("family", [posteriors.skewed, posteriors.funnel])
+def test_importance_sampling_is_given_up_only_where_it_misses_part_of_the_posterior(family):
+    case = problem(family(np.random.default_rng(2)).spec)
+    checked = marginal.Marginaliser.of(case, Prior()).checked(case)
+    assert checked.trusts_importance == (family is posteriors.skewed)

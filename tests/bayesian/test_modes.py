@@ -34,6 +34,14 @@ def test_pulls_against_quadrature_are_standard():
     assert np.std(pulls) == pytest.approx(1, abs=3 / np.sqrt(2 * 24))
 
 
+def test_the_funnel_of_an_abcd_model_gets_its_weight():
+    """Without exchanges between the factors, the limit comes out too low."""
+    case = posteriors.funnel(np.random.default_rng(1))
+    results = [sdsearch.bayes(case.spec, toys=0, seed=seed) for seed in range(8)]
+    limits, errors = np.transpose([(r.observed, r.observed_error) for r in results])
+    assert_within(limits.mean(), errors.mean() / np.sqrt(8), case.limit())
+
+
 def test_jumps_combine_to_reach_more_modes_than_are_listed():
     case = posteriors.modes(np.random.default_rng(0), sources=6)
     result = sdsearch.bayes(case.spec, toys=0)
@@ -60,7 +68,7 @@ def test_a_same_sided_histosys_has_two_modes_of_equal_weight():
 
 def test_walkers_that_stay_in_their_modes_give_no_limit(monkeypatch):
     monkeypatch.setattr(moves.ModeJump, "move", lambda self, u, energy: energy < 0)
-    monkeypatch.setattr("sdsearch.bayesian.ensemble.SLOW", np.inf)
+    monkeypatch.setattr("sdsearch.bayesian.walkers.SLOW", np.inf)
     monkeypatch.setattr("sdsearch.bayesian.observed.BURN_IN", 0)
     monkeypatch.setattr("sdsearch.bayesian.observed.LENGTH", 0)
     case = posteriors.modes(np.random.default_rng(0), sources=1)

@@ -9,7 +9,7 @@ from sdsearch.bayesian.improper import why_improper
 from sdsearch.bayesian.marginal import Marginaliser
 from sdsearch.bayesian.pool import MOST_VALUES, draw_pool
 from sdsearch.bayesian.strata import Strata, weighted_quantiles
-from sdsearch.bayesian.toys import ERROR, LIMIT, SECONDS, ChosenLimits, ToyLimits, limits_runner
+from sdsearch.bayesian.toys import ChosenLimits, DrawnLimits, limits_runner, unpack
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import generator
@@ -22,20 +22,19 @@ INTEGRATION = 0.001
 SHARED_NOISE = 0.1
 """The share of the toys' own errors that is taken as common to all, because a short chain more
 often misses a long tail than overstays in it."""
-SAMPLING_SHARE = 0.9
-"""Of the allowed error, for the choice of the toys. The rest is for their integration."""
-POOL_SHARE_SMALL, POOL_SHARE_LARGE = 0.65, 0.4
+POOL_SHARE_SMALL, POOL_SHARE_LARGE = 0.7, 0.35
 """Of the allowed error, for the size of the pool. On a large model a toy's chain costs as much as
 a hundred rough limits, so a larger pool pays."""
-FIRST_SMALL, FIRST_LARGE = 12, 6
+FIRST_SMALL, FIRST_LARGE = 8, 6
 """Toys integrated in each stratum before any error is trusted. With fewer, the rare toy that the
 rough limit misplaces may not have shown up."""
-GROWTH = 1.3, 3.0
-"""The least and the most by which the toys for one quantile grow from one round to the next."""
+GROWTH = 1.2, 1.7
+"""The least and the most by which the toys for one quantile grow from one round to the next. The
+errors that ask for more are noisy themselves, so a longer stride would often overshoot."""
 
 
 @dataclass(frozen=True)
-class Toys:
+class IntegratedToys:
     """The toys that were integrated."""
 
     limits: Floats
@@ -45,20 +44,25 @@ class Toys:
     """How many of the drawn toys each stands for."""
     retried: int
 
+    def quantiles(self, levels: Floats, failed: float, noise: Floats | float = 0) -> Floats:
+        """If every toy that failed had the limit `failed`, and `noise` were added to the rest."""
+        limits = np.where(np.isnan(self.limits), failed, self.limits + noise)
+        return weighted_quantiles(limits, self.weights, levels)[0]
+
 
 @dataclass(frozen=True)
 class ToyQuantiles:
     values: Floats
     """NaN where the toys do not settle the quantile. `notes` then says why."""
     errors: Floats
-    toys: Toys
+    toys: IntegratedToys
     notes: list[str]
 
     def noting(self, note: str) -> "ToyQuantiles":
         return replace(self, notes=[*self.notes, note])
 
 
-class ToyEnsemble:
+class ToysAtSignal:
     """The toys drawn at the conditional fit at `mu`, and their quantiles at `levels`."""
 
     def __init__(
@@ -80,15 +84,15 @@ class ToyEnsemble:
 
     def from_every_toy(self, count: int) -> ToyQuantiles:
         """Draws `count` toys and integrates them all."""
-        job, levels = ToyLimits(self.mu, self.point), self.levels
-        limits, errors = self._runner.run([Request(job, v, count) for v in (LIMIT, ERROR)])
-        values, noise = np.array([limits.values, errors.values], float)
-        toys = Toys(values, noise, np.ones(count), limits.retried)
+        levels = self.levels
+        (chunk,) = self._runner.run([Request(DrawnLimits(self.mu, self.point), 0.0, count)])
+        limits, errors, _ = unpack(chunk)
+        toys = IntegratedToys(limits, errors, np.ones(count), chunk.retried)
         ordered = np.sort(_capped(toys.limits))
         spreads = [
             quantile_spread(ordered, level, count) if len(ordered) else 0 for level in levels
         ]
-        found = self._summary(toys, np.array(spreads))
+        found = self._summary(toys, np.hypot(spreads, self._integration_errors(toys)))
         # With less than one toy expected beyond an edge, its quantile is only the extreme toy.
         if (known := count * np.minimum(levels, 1 - levels) >= 1).all():
             return found
@@ -103,7 +107,7 @@ class ToyEnsemble:
         small = self.marginaliser.is_small
         share, first = (POOL_SHARE_SMALL, FIRST_SMALL) if small else (POOL_SHARE_LARGE, FIRST_LARGE)
         pool = draw_pool(self._whole, self.point, self.levels, share * self._allowed, self._rng)
-        strata, known = Strata.by(pool.rough), np.full((3, len(pool.data)), np.nan)
+        strata, known = Strata.by(pool.rough, self._rng), np.full((3, len(pool.data)), np.nan)
         counts, efforts = np.minimum(strata.sizes, first), np.zeros(len(self.levels))
         # Of a large model a few toys go first, to show at once if the rest would be too slow.
         trial = np.sort(strata.chosen(counts))[: None if small else first]
@@ -114,20 +118,23 @@ class ToyEnsemble:
             if len(new := chosen[np.isnan(times[chosen])]):
                 retried += self._integrate(pool.data, new, known)
             limits, errors = known[:2, chosen]
-            toys = Toys(limits, errors, strata.weights(counts) * len(pool.data), retried)
-            spreads, excess = self._sampling_errors(toys, strata.replicas(counts, self._rng))
+            toys = IntegratedToys(limits, errors, strata.weights(counts), retried)
+            integration = self._integration_errors(toys)
+            sampling, values = self._sampling_errors(toys, strata.replicas(counts, self._rng))
+            allowed = (self._allowed * values) ** 2
+            excess = sampling**2 / np.fmax(allowed - integration**2, allowed / 2)
 
             shares = strata.allocation(counts, limits, self.levels)
-            # The toys so far are worth this many that are placed best for each quantile.
+            # The toys so far are worth this many that are placed best for each quantile. More
+            # toys reduce only that part of the variance which is not the pool's own.
             efforts = np.maximum(efforts, 1 / (shares**2 / counts).sum(axis=1))
-            efforts *= np.where(
-                excess > 1, np.clip((excess - share**2) / (1 - share**2), *GROWTH), 1
-            )
+            growth = np.clip((excess - share**2) / (1 - share**2), *GROWTH)
+            efforts *= np.where(excess > 1, growth, 1)
             needed = np.ceil((efforts * (excess > 1))[:, None] * shares).max(axis=0).astype(int)
             if ((wanted := np.clip(needed, counts, strata.sizes)) == counts).all():
                 break
             counts = wanted
-        found = self._summary(toys, spreads, pool.data[chosen])
+        found = self._summary(toys, np.hypot(sampling, integration), pool.data[chosen])
         if (found.errors > 1.2 * self._allowed * found.values).any():
             return found.noting(
                 "The error of a quantile over toys is above --precision. That happens where it "
@@ -139,45 +146,49 @@ class ToyEnsemble:
         """Enters these toys' limits, errors and CPU times in `known`. Returns the retries."""
         parts = np.array_split(toys, -(-len(toys) // self._runner.chunk))
         jobs = [ChosenLimits(f"toy {p[0]} at {self.mu!r}", data[p], self.point) for p in parts]
-        requests = [Request(job, v, len(job.data)) for v in (LIMIT, ERROR, SECONDS) for job in jobs]
-        chunks = self._whole.run(requests)
-        known[:, toys] = np.concatenate([chunk.values for chunk in chunks]).reshape(len(known), -1)
-        return sum(chunk.retried for chunk in chunks[: len(jobs)])
+        chunks = self._whole.run([Request(job, 0.0, len(job.data)) for job in jobs])
+        known[:, toys] = unpack(*chunks)
+        return sum(chunk.retried for chunk in chunks)
 
-    def _sampling_errors(self, toys: Toys, replicas: Floats) -> tuple[Floats, Floats]:
-        """The error of each quantile, and its variance over the one allowed."""
+    def _sampling_errors(self, toys: IntegratedToys, replicas: Floats) -> tuple[Floats, Floats]:
+        """The errors from the choice of toys, and the quantiles.
+
+        A quantile among the toys with no limit is NaN here, because more toys cannot close it.
+        """
         if not len(limits := _capped(toys.limits)):
-            return np.zeros(len(self.levels)), np.zeros(len(self.levels))
+            return np.zeros(len(self.levels)), np.full(len(self.levels), np.nan)
         weights = np.vstack([toys.weights, replicas])[:, ~np.isnan(toys.limits)]
-        quantiles = weighted_quantiles(limits, weights, self.levels)
-        spreads = quantiles[1:].std(axis=0)
-        # More toys cannot close a quantile that lies among those with no limit.
-        is_open = np.isinf(toys.limits).any() & (quantiles[0] == limits.max())
-        return spreads, (spreads / (SAMPLING_SHARE * self._allowed * quantiles[0])) ** 2 * ~is_open
+        values, *repeated = weighted_quantiles(limits, weights, self.levels)
+        # The replicas are lopsided where the limits bunch, and their standard deviation is then
+        # too small on one side. So the error is half of the longer side of their 2 sigma interval.
+        sides = np.quantile(repeated, BAND_LEVELS[[0, -1]], axis=0) - values
+        is_open = np.isinf(toys.limits).any() & (values == limits.max())
+        return np.abs(sides).max(axis=0) / 2, np.where(is_open, np.nan, values)
 
     @np.errstate(invalid="ignore")
-    def _summary(self, toys: Toys, spreads: Floats, data: Floats | None = None) -> ToyQuantiles:
-        """Adds to the sampling errors what the integration and the failed toys may do."""
-        limits, noise, failed = toys.limits, np.nan_to_num(toys.errors), np.isnan(toys.limits)
+    def _integration_errors(self, toys: IntegratedToys) -> Floats:
+        """What the errors of the toys' own limits do to each quantile."""
+        values, errors = toys.quantiles(self.levels, 0), np.nan_to_num(toys.errors)
+        # Noise in the limits widens their distribution. Adding it again shows by how much.
+        noises = errors * self._rng.standard_normal((16, len(errors)))
+        widened = np.mean([toys.quantiles(self.levels, 0, noise) for noise in noises], axis=0)
+        shared = max(INTEGRATION, SHARED_NOISE * np.mean(np.nan_to_num(errors / toys.limits)))
+        return np.hypot(widened - values, shared * values)
 
-        def quantiles(limits: Floats, failures: float) -> Floats:
-            filled = np.where(failed, failures, limits)
-            return weighted_quantiles(filled, toys.weights, self.levels)[0]
-
-        low, high = quantiles(limits, 0), quantiles(limits, np.inf)
-        values = weighted_quantiles(limits, toys.weights * ~failed, self.levels)[0]
-        # Noise in the toys' limits widens their distribution. Adding it again shows by how much.
-        again = limits + noise * self._rng.standard_normal((16, len(limits)))
-        widening = np.mean([quantiles(noisy, 0) for noisy in again], axis=0) - low
-        shared = max(INTEGRATION, SHARED_NOISE * np.mean(np.nan_to_num(noise / limits)))
-        errors = np.sqrt(spreads**2 + widening**2 + (shared * values) ** 2)
-
-        shifts = np.maximum(high - values, values - low)
+    @np.errstate(invalid="ignore")
+    def _summary(
+        self, toys: IntegratedToys, errors: Floats, data: Floats | None = None
+    ) -> ToyQuantiles:
+        """Adds to the errors what the failed toys may do, and leaves open what they would upset."""
+        values = low = toys.quantiles(self.levels, failed=0)
+        if (fine := ~np.isnan(toys.limits)).any():
+            (values,) = weighted_quantiles(toys.limits[fine], toys.weights[fine], self.levels)
+        shifts = np.maximum(toys.quantiles(self.levels, failed=np.inf) - values, values - low)
         tolerated = np.maximum(errors, self._allowed * values)
         settled = np.isfinite(shifts + errors)
         settled &= [not failures_matter(*pair) for pair in zip(shifts, tolerated, strict=True)]
         found = ToyQuantiles(np.where(settled, values, np.nan), np.hypot(errors, shifts), toys, [])
-        return found if settled.all() else found.noting(self._failure_note(limits, data))
+        return found if settled.all() else found.noting(self._failure_note(toys.limits, data))
 
     def _failure_note(self, limits: Floats, data: Floats | None) -> str:
         """Looks for the cause in the failed toys' `data`, or else in some fresh toys."""

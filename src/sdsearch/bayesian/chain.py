@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sdsearch.arrays import Floats, Integers
-from sdsearch.bayesian.ensemble import Ensemble
 from sdsearch.bayesian.tally import Moments, PoiHistogram
+from sdsearch.bayesian.walkers import Walkers
 from sdsearch.results.bayes import ChainSummary
 
 FIRST_STAGE = 6
@@ -55,69 +55,61 @@ class Chain:
 
 
 @dataclass
-class Sampler:
-    """Takes each data set of an ensemble through burn-in and sampling, at its own pace."""
+class ChainRunner:
+    """Takes each data set through burn-in and sampling, at its own pace."""
 
     cl: float
     criteria: Criteria
-    announce: Callable[[Ensemble, int, float], None] = lambda ensemble, steps, needed: None
+    announce: Callable[[Walkers, int, float], None] = lambda walkers, steps, needed: None
     """Called before some steps, with their number and how many at least are still needed."""
     on_step: Callable[[], None] = lambda: None
     chains: dict[int, Chain] = field(default_factory=dict)
     """The data sets that have converged."""
 
-    def run(self, ensemble: Ensemble) -> dict[int, Chain]:
-        criteria, rows = self.criteria, np.arange(len(ensemble.u))
+    def run(self, walkers: Walkers) -> dict[int, Chain]:
+        criteria, rows = self.criteria, np.arange(len(walkers.u))
         steps, taken, slowest = FIRST_STAGE, 0, np.ones(1)
         while len(rows) and taken + steps <= criteria.most_steps:
-            self.announce(ensemble, steps, steps + criteria.length * slowest.min())
-            moments, kept = Moments.about(ensemble.u, ensemble.energy), []
-            for step, _ in enumerate(ensemble.run(steps)):
-                moments.add(ensemble.u, ensemble.energy)
+            self.announce(walkers, steps, steps + criteria.length * slowest.min())
+            moments, kept = Moments.about(walkers.u, walkers.energy), []
+            for step, _ in enumerate(walkers.run(steps)):
+                moments.add(walkers.u, walkers.energy)
                 if step >= steps // 3 and step % (steps // KEPT + 1) == 0:
-                    kept.append(ensemble.u.copy())
+                    kept.append(walkers.u.copy())
                 self.on_step()
             samples, slowest = np.concatenate(kept, axis=1), criteria.judged(moments).slowest()
-            alive = np.isfinite(slowest) & ~ensemble.has_run_away
+            alive = np.isfinite(slowest) & ~walkers.has_run_away
             ready = alive & (steps >= criteria.burn_in * slowest) & (taken > 0)
             taken += steps
             if len(done := np.flatnonzero(ready)):
-                own = ensemble.take(done)
+                own = walkers.take(done)
                 histogram = own.open_histogram(samples[done], self.cl)
-                run = _Run(
-                    rows[done],
-                    own,
-                    histogram,
-                    Moments.about(own.u, own.energy),
-                    np.zeros(len(done)),
-                )
+                moments_ahead = Moments.about(own.u, own.energy)
+                run = _Run(rows[done], own, histogram, moments_ahead, np.zeros(len(done)))
                 self._sample(run, taken, slowest[done].min())
             if len(rows := rows[left := np.flatnonzero(alive & ~ready)]):
-                ensemble, slowest = ensemble.take(left), slowest[left]
-                ensemble.learn(samples[left], moments.autocorrelation_times()[left, 1:])
+                walkers, slowest = walkers.take(left), slowest[left]
+                walkers.learn(samples[left], moments.autocorrelation_times()[left, 1:])
             steps += steps // 2
         return self.chains
 
     def _sample(self, run: "_Run", burn_in: int, tau: float) -> None:
         """With the moves frozen, goes on until every criterion is met."""
         criteria, needed = self.criteria, 0.0
-        independent_steps = self._least_samples / run.ensemble.u.shape[1]
+        independent_steps = self._least_samples / run.walkers.count
         steps = int(np.ceil(max(criteria.length * tau, USUAL_TAU * independent_steps)))
         while burn_in + run.moments.steps + steps <= criteria.most_steps:
-            self.announce(run.ensemble, steps, max(steps, needed))
+            self.announce(run.walkers, steps, max(steps, needed))
             run.advance(steps, self.on_step)
-            prior, (quantile, spread) = (
-                run.ensemble.posterior.prior,
-                run.histogram.quantile(self.cl),
-            )
+            prior = run.walkers.posterior.prior
+            quantile, spread = run.histogram.quantile(self.cl)
             limit = prior.poi(quantile)
             error = spread * prior.slope(limit)
             excess = self._excess(run, error / limit)
-            alive = ~run.ensemble.has_run_away & np.isfinite(excess)
+            alive = ~run.walkers.has_run_away & np.isfinite(excess)
             for i in np.flatnonzero(alive & (excess <= 1)):
-                self.chains[run.rows[i]] = run.take(np.array([i])).chain(
-                    limit[i], error[i], burn_in
-                )
+                own = run.take(np.array([i]))
+                self.chains[run.rows[i]] = own.chain(limit[i], error[i], burn_in)
             if not len(left := np.flatnonzero(alive & (excess > 1))):
                 return
             run, taken = run.take(left), run.moments.steps
@@ -125,7 +117,7 @@ class Sampler:
             steps = int(np.clip(1.2 * needed, taken / 4, 2 * taken)) + 1
             if np.isnan(quantile[left]).any():  # A limit lies beyond its histogram.
                 samples = np.concatenate(run.kept, axis=1)
-                run.histogram = run.ensemble.open_histogram(samples, self.cl)
+                run.histogram = run.walkers.open_histogram(samples, self.cl)
 
     @property
     def _least_samples(self) -> float:
@@ -134,7 +126,7 @@ class Sampler:
     def _excess(self, run: "_Run", relative_error: Floats) -> Floats:
         """How many times its present length each chain needs. Where the error is unknown, twice."""
         criteria, moments = self.criteria, self.criteria.judged(run.moments)
-        samples = run.ensemble.u.shape[1] * moments.steps / moments.autocorrelation_times()[:, -1]
+        samples = run.walkers.count * moments.steps / moments.autocorrelation_times()[:, -1]
         each = (
             criteria.length * moments.slowest() / moments.steps,
             self._least_samples / samples,
@@ -149,7 +141,7 @@ class _Run:
     """The chains of some data sets after burn-in, with all that is kept of them."""
 
     rows: Integers
-    ensemble: Ensemble
+    walkers: Walkers
     histogram: PoiHistogram
     moments: Moments
     accepted: Floats
@@ -159,37 +151,37 @@ class _Run:
     @property
     def groups(self) -> int:
         """For R-hat. The walkers of a group all started in one mode."""
-        modes = self.ensemble.modes.centre.shape[1]
+        modes = self.walkers.modes.centre.shape[1]
         return modes * -(-FEWEST_GROUPS // modes)
 
     def take(self, some: Integers) -> "_Run":
-        parts = self.ensemble.take(some), self.histogram.take(some), self.moments.take(some)
+        parts = self.walkers.take(some), self.histogram.take(some), self.moments.take(some)
         kept = [u[some] for u in self.kept]
         return _Run(self.rows[some], *parts, self.accepted[some], kept, self.thin)
 
     def advance(self, steps: int, on_step: Callable[[], None]) -> None:
-        for accepted in self.ensemble.run(steps, self.histogram):
-            self.moments.add(self.ensemble.u, self.ensemble.energy)
+        for accepted in self.walkers.run(steps, self.histogram):
+            self.moments.add(self.walkers.u, self.walkers.energy)
             self.accepted += accepted.mean(axis=1)
             if self.moments.steps % self.thin == 0:
-                self.kept.append(self.ensemble.u.copy())
+                self.kept.append(self.walkers.u.copy())
             if len(self.kept) == 2 * KEPT:
                 self.kept, self.thin = self.kept[1::2], 2 * self.thin
             on_step()
 
     def chain(self, limit: float, error: float, burn_in: int) -> Chain:
         """That of the first data set."""
-        walkers, steps = self.ensemble.u.shape[1], self.moments.steps
+        count, steps = self.walkers.count, self.moments.steps
         tau = self.moments.autocorrelation_times()[0, -1]
         summary = ChainSummary(
-            walkers=walkers,
+            walkers=count,
             steps=steps,
             burn_in=burn_in,
             autocorrelation_time=tau,
-            effective_samples=walkers * steps / tau,
+            effective_samples=count * steps / tau,
             acceptance=self.accepted[0] / steps,
-            modes=self.ensemble.modes.centre.shape[1],
+            modes=self.walkers.modes.centre.shape[1],
             r_hat=self.moments.r_hat(self.groups)[0],
         )
-        samples = self.ensemble.posterior.values(np.stack(self.kept, axis=1))[0]
+        samples = self.walkers.posterior.values(np.stack(self.kept, axis=1))[0]
         return Chain(limit, error, summary, samples, self.histogram)

@@ -1,19 +1,16 @@
 """The limits of many data sets by importance sampling, each in a fraction of a millisecond.
 
 At a dozen values of the POI, the likelihood is integrated over the nuisance parameters with
-quasi-random draws from a Student's t around each mode. All values use the same draws, so most of
+stratified draws from a Student's t around each mode. All values use the same draws, so most of
 the noise cancels. A spline through the logarithms is then integrated with the prior.
 """
 
-import threading
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, ndtri
-from scipy.stats import qmc
 
-from sdsearch.arrays import Floats, Integers
+from sdsearch.arrays import Floats
 from sdsearch.bayesian.laplace import Laplace
 from sdsearch.bayesian.posterior import Posterior
 from sdsearch.bayesian.priors import Prior
@@ -22,6 +19,9 @@ from sdsearch.bayesian.ridge import follow_ridge
 
 GROUPS = 8
 """Independent sets of draws. Their scatter gives the error."""
+VERSIONS = 8
+"""The data sets take turns with this many versions of the draws, and each mirrors them its own way.
+So they do not all share one error."""
 LEAST_EFFECTIVE, RELEVANT = 40, 0.02
 """The fewest effective draws at any node whose density is above that share of the peak's."""
 TAIL = 0.04
@@ -32,11 +32,9 @@ COARSE_ERROR = 4
 """A spline through every other node errs by at least this many times as much as one through all."""
 _BLOCK = 2**17
 """Numbers per call of the kernel: few enough to stay in the processor's cache."""
-_sobol_tables = threading.Lock()
-"""SciPy loads them on first use, and a second thread can read them half filled."""
 
 
-class Estimates(NamedTuple):
+class ImportanceLimits(NamedTuple):
     """By data set."""
 
     limit: Floats
@@ -55,7 +53,7 @@ def importance_limits(
     nodes: int,
     draws: int,
     rng: np.random.Generator,
-) -> Estimates:
+) -> ImportanceLimits:
     """`posterior` has the flat prior, and `prior` is applied afterwards. `draws` is per mode."""
     low, high = poi_range
     mus = poi_nodes(low, high, nodes)
@@ -64,7 +62,7 @@ def importance_limits(
         for k in range(modes.centre.shape[1])
     ]
     centres = np.stack(ridges, axis=1)
-    sums, effective = _integrate(posterior, modes, centres, draws, rng)
+    sums, effective = _sum_weights(posterior, modes, centres, draws, rng)
 
     # The first curve uses all groups. Each of the others leaves one out, for the jackknife.
     total = sums.sum(axis=1, keepdims=True)
@@ -79,10 +77,10 @@ def importance_limits(
     effective = np.where(density > min(RELEVANT, 1 - cl), effective, np.inf).min(axis=1)
     ends = density[:, [0, -1]] < TAIL * (1 - cl)
     usable = (effective > LEAST_EFFECTIVE) & ends[:, 1] & (ends[:, 0] | (low == prior.minimum))
-    return Estimates(np.where(usable, limit, np.nan), error, effective / draws)
+    return ImportanceLimits(np.where(usable, limit, np.nan), error, effective / draws)
 
 
-def _integrate(
+def _sum_weights(
     posterior: Posterior, modes: Laplace, centres: Floats, draws: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Summed weights by data set, group and node, and effective draws by data set and node.
@@ -91,8 +89,8 @@ def _integrate(
     modes that overlap are not counted twice.
     """
     sets, count, nodes, size = centres.shape
-    z = _student_draws(size - 1, draws, rng)
-    # Each data set mirrors the draws its own way, so that they do not all share one error.
+    z = _student_draws(min(sets, VERSIONS), draws, size - 1, rng)
+    densities = _student_density(z)
     across = modes.root[:, :, :-1] * rng.choice([-1, 1], (sets, count, size - 1, 1))
     log_volumes = modes.log_volume - np.log(modes.root[..., -1, -1])
     lowest = posterior.energy(centres).min(axis=(1, 2))
@@ -101,23 +99,21 @@ def _integrate(
     some_sets = max(_BLOCK // (count * draws * size * nodes), 1)
     for first in range(0, sets, some_sets):
         rows = np.arange(first, min(first + some_sets, sets))
-        own, offsets = posterior.take(rows), (z @ across[rows])[:, :, None]
+        own, offsets = posterior.take(rows), (z[rows % VERSIONS, None] @ across[rows])[:, :, None]
+        proposal = densities[rows % VERSIONS, None, None]
         for node in range(0, nodes, some_nodes):
             part = slice(node, node + some_nodes)
             here = centres[rows, :, part, None]
             u = here + offsets
-            proposal = (
-                _student_density(z)
-                if count == 1
-                else _mixture(u, here, across[rows], log_volumes[rows])
-            )
+            if count > 1:
+                proposal = _summed_proposals(u, here, across[rows], log_volumes[rows])
             weights = np.exp(lowest[rows, None, None, None] - own.energy(u)) / proposal
             sums[rows, part] = weights.reshape(*weights.shape[:3], GROUPS, -1).sum(axis=(1, 4))
             squares[rows, part] = np.einsum("ijkl,ijkl->ik", weights, weights)
     return sums.transpose(0, 2, 1), np.nan_to_num(sums.sum(axis=2) ** 2 / squares)
 
 
-def _mixture(u: Floats, centres: Floats, across: Floats, log_volumes: Floats) -> Floats:
+def _summed_proposals(u: Floats, centres: Floats, across: Floats, log_volumes: Floats) -> Floats:
     """The sum of all modes' proposal densities at `u`, up to a factor for each data set."""
     inverses = np.linalg.inv(across[..., :-1])[:, :, None, None]
     heights = np.exp(log_volumes[:, :1] - log_volumes)[..., None, None, None]
@@ -138,17 +134,11 @@ def _student_density(z: Floats) -> Floats:
     return (1 + np.einsum("...i,...i->...", z, z) / freedom) ** (-(freedom + size) / 2)
 
 
-def _student_draws(size: int, draws: int, rng: np.random.Generator) -> Floats:
-    """`GROUPS` runs of mirrored pairs, each from a Sobol' set with a random digital shift."""
-    shifts = rng.integers(2**30, size=(GROUPS, 1, size + 1))
-    uniform = ((_sobol(size + 1, draws // GROUPS // 2) ^ shifts) + 0.5) / 2**30
+def _student_draws(versions: int, draws: int, size: int, rng: np.random.Generator) -> Floats:
+    """Each version has `GROUPS` runs of mirrored pairs, each from a Latin hypercube of its own."""
+    count = draws // GROUPS // 2
+    slices = np.tile(np.arange(count)[:, None], (versions * GROUPS, 1, size + 1))
+    uniform = (rng.permuted(slices, axis=1) + rng.random(slices.shape)) / count
     freedom = _freedom(size)
     z = ndtri(uniform[..., 1:]) * np.sqrt(freedom / chdtri(freedom, uniform[..., :1]))
-    return np.concatenate([z, -z], axis=1).reshape(draws, size)
-
-
-@cache
-def _sobol(size: int, count: int) -> Integers:
-    """As integers of 30 bits."""
-    with _sobol_tables:
-        return (qmc.Sobol(size, seed=0, bits=30).random(count) * 2**30).astype(np.int64)
+    return np.concatenate([z, -z], axis=1).reshape(versions, draws, size)

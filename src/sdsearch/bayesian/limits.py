@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.bayesian.band import ToyEnsemble, ToyQuantiles
+from sdsearch.bayesian.band import ToyQuantiles, ToysAtSignal
 from sdsearch.bayesian.chain import Chain
 from sdsearch.bayesian.marginal import Marginaliser
 from sdsearch.bayesian.observed import sample_observed
 from sdsearch.bayesian.priors import Prior, PriorName
-from sdsearch.bayesian.toys import marginaliser_for
 from sdsearch.engines.problem import Problem
 from sdsearch.engines.provenance import band_in_events, header, in_events
 from sdsearch.errors import NoResultError
@@ -28,7 +27,7 @@ BINS = 50
 MEDIAN = len(BAND_LEVELS) // 2
 
 
-class Outcome(NamedTuple):
+class LimitAndChain(NamedTuple):
     result: BayesResult
     samples: Floats
     """The chain, by step, walker and parameter."""
@@ -43,18 +42,23 @@ def choose_prior(problem: Problem, name: PriorName, minimum: float | None) -> Pr
     return Prior(name, minimum or 0.0)
 
 
-def bayesian_limit(problem: Problem, session: Session, prior: Prior, seconds: float) -> Outcome:
+def bayesian_limit(
+    problem: Problem, session: Session, prior: Prior, seconds: float
+) -> LimitAndChain:
     """The chain, and the toys of each signal strength, may each take `seconds` of CPU time."""
-    settings, marginaliser = problem.settings, marginaliser_for(problem, prior)
+    settings, marginaliser = problem.settings, Marginaliser.of(problem, prior)
     chain = sample_observed(problem, marginaliser, session.progress, seconds)
     limit, error, notes = chain.limit, chain.error, _prior_notes(problem, marginaliser)
-    fits, band, ensembles = problem.fitted_points([]), None, []
+    fits, band, integrated = problem.fitted_points([]), None, []
+
+    if settings.toys != 0 or settings.asimov:
+        marginaliser = marginaliser.checked(problem, chain)
 
     def over_toys(mu: float, levels: Floats) -> ToyQuantiles:
-        toys = ToyEnsemble(problem, session, marginaliser, mu, levels)
+        toys = ToysAtSignal(problem, session, marginaliser, mu, levels)
         fits.append(toys.point)
         found = toys.from_every_toy(settings.toys) if settings.toys else toys.to_precision(seconds)
-        ensembles.append(found.toys)
+        integrated.append(found.toys)
         notes.extend(found.notes)
         return found
 
@@ -95,15 +99,15 @@ def bayesian_limit(problem: Problem, session: Session, prior: Prior, seconds: fl
         expected=expected,
         expected_error=None if band is None else _with_gaps(band.errors, band.values),
         expected_events=band_in_events(problem, expected),
-        toys=sum(len(toys.limits) for toys in ensembles),
-        failed_toys=sum(int(np.sum(~np.isfinite(toys.limits))) for toys in ensembles),
-        retried_toys=sum(toys.retried for toys in ensembles),
+        toys=sum(len(toys.limits) for toys in integrated),
+        failed_toys=sum(int(np.sum(~np.isfinite(toys.limits))) for toys in integrated),
+        retried_toys=sum(toys.retried for toys in integrated),
         toy_limits=None if band is None else _toy_histogram(band),
         chain=chain.summary,
         posterior=_density(chain, prior),
         corner=_corner(samples, names, problem.poi_name, generator(settings.seed, "corner")),
     )
-    return Outcome(result, samples, names)
+    return LimitAndChain(result, samples, names)
 
 
 def _prior_notes(problem: Problem, marginaliser: Marginaliser) -> list[str]:
@@ -136,7 +140,8 @@ def _toy_histogram(band: ToyQuantiles) -> Histogram | None:
 def _density(chain: Chain, prior: Prior) -> Histogram:
     """The POI's marginal, from the same weights as the limit."""
     (places,), (shares,) = chain.histogram.cumulative()
-    mus, below = prior.poi(places), shares.mean(axis=0)
+    with np.errstate(over="ignore"):  # The last cells reach very far in the POI's logarithm.
+        mus, below = prior.poi(places), shares.mean(axis=0)
     low, high = np.interp([1e-4, 0.9995], below, mus)
     edges = np.linspace(low if low > high / 2 else 0, max(high, chain.limit), BINS + 1)
     density = np.diff(np.interp(edges, mus, below)) / np.diff(edges)

@@ -1,13 +1,12 @@
 """The Bayesian limits of many data sets: by importance sampling where it works, else by emcee."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats
-from sdsearch.bayesian.chain import Criteria, Sampler
-from sdsearch.bayesian.ensemble import Ensemble
+from sdsearch.bayesian.chain import Chain, ChainRunner, Criteria
 from sdsearch.bayesian.importance import LEAST_EFFECTIVE, importance_limits
 from sdsearch.bayesian.improper import level_directions
 from sdsearch.bayesian.laplace import Laplace, approximate
@@ -16,6 +15,9 @@ from sdsearch.bayesian.posterior import Posterior
 from sdsearch.bayesian.priors import Prior
 from sdsearch.bayesian.profile import reach
 from sdsearch.bayesian.space import Space
+from sdsearch.bayesian.walkers import Walkers
+from sdsearch.engines.problem import Problem
+from sdsearch.execution.jobs import generator
 
 
 class Attempt(NamedTuple):
@@ -32,6 +34,8 @@ class Attempt(NamedTuple):
 ATTEMPTS = (Attempt(128, 13, 7.0, 0.5), Attempt(1024, 17, 9.0, 1.0), Attempt(4096, 25, 12.0, 1.0))
 MOST_FOR_IMPORTANCE = 40
 """With more parameters than this, importance weights are too uneven to be trusted."""
+TRIALS = 8
+"""How many times importance sampling is tried on the data set on which it is checked."""
 LOWER_REACH = 1.3
 """The nodes extend this many times as far below the mode as above it."""
 FIRST_REACH = 0.7
@@ -53,13 +57,13 @@ SHORT = Criteria(
 cap is a count of steps and not a time, so that every machine gives up alike."""
 PATIENT = replace(SHORT, walkers=24, burn_in=4, tail_samples=20, most_steps=2000)
 """For a toy of a large model whose short chain failed."""
-LONG = replace(PATIENT, length=8, r_hat=1.1, tail_samples=100, precision=0.05)
+LONG = replace(PATIENT, length=8, r_hat=1.1, tail_samples=100, precision=0.05, most_steps=8000)
 """For a toy of a small model, which needs a chain only if it has long tails or many modes."""
 _CHAIN_BLOCK = 2**15
 """Coordinates of all the walkers that move together: few enough for the processor's cache."""
 
 
-class ToyResults(NamedTuple):
+class MarginalLimits(NamedTuple):
     """By data set."""
 
     limit: Floats
@@ -72,21 +76,48 @@ class ToyResults(NamedTuple):
 
 @dataclass(frozen=True)
 class Marginaliser:
-    space: Space
+    space: Space = field(repr=False)
     prior: Prior
     cl: float
     precision: float
+    trusts_importance: bool = True
+
+    @classmethod
+    def of(cls, problem: Problem, prior: Prior) -> Self:
+        space = Space(problem.compiled, problem.best.parameters[0], problem.scale)
+        return cls(space, prior, problem.settings.cl, problem.settings.precision)
 
     @property
     def is_small(self) -> bool:
         return self.space.size <= MOST_FOR_IMPORTANCE
 
-    def limits(self, data: Floats, start: Floats, rng: np.random.Generator) -> ToyResults:
+    @np.errstate(invalid="ignore")  # The limits may be infinite.
+    def checked(self, problem: Problem, chain: Chain | None = None) -> Self:
+        """Gives up importance sampling unless it agrees with emcee on the observed data.
+
+        Its own checks cannot see a region that no draw reaches. An ABCD model with few events has
+        one, where the signal replaces the background and the transfer factors grow.
+        """
+        if not self.is_small:
+            return self
+        copies, best = np.tile(problem.data, (TRIALS, 1)), problem.best.parameters[0]
+        rng = generator(problem.settings.seed, "trials")
+        found = self.limits(copies, best, rng)
+        if chain:
+            limit, variance = chain.limit, chain.error**2
+        else:
+            limits = replace(self, trusts_importance=False).limits(copies, best, rng).limit
+            limit, variance = limits.mean(), limits.var(ddof=1) / TRIALS
+        noise = np.sqrt(variance + found.limit.var(ddof=1) / TRIALS)
+        agrees = abs(found.limit.mean() - limit) < max(3 * noise, self.precision / 2 * limit)
+        return replace(self, trusts_importance=bool(agrees and not found.retried.any()))
+
+    def limits(self, data: Floats, start: Floats, rng: np.random.Generator) -> MarginalLimits:
         """`start` is a point near which the data were drawn."""
         space, small = self.space, self.is_small
         first, second = (LONG, LONG) if small else (SHORT, PATIENT)
         unknown = np.full(len(data), np.nan)
-        found = ToyResults(unknown, unknown.copy(), np.zeros(len(data), bool))
+        found = MarginalLimits(unknown, unknown.copy(), np.zeros(len(data), bool))
         with np.errstate(all="ignore"):
             barrier = IMPORTANCE_BARRIER if small else CHAIN_BARRIER
             modes = find_modes(space, data, start, SCATTERED_STARTS, barrier, rng)
@@ -98,7 +129,7 @@ class Marginaliser:
                 rows = np.flatnonzero(counts == count)
                 own = modes.first(rows, count)
                 laplace = approximate(space, data[rows], own.points)
-                if small and count <= FEW_MODES:
+                if small and self.trusts_importance and count <= FEW_MODES:
                     values = self._by_importance(data[rows], own, laplace, rng)
                 else:
                     values = self._by_chains(data[rows], laplace, first, rng)
@@ -165,7 +196,7 @@ class Marginaliser:
             posterior, gaussians = Posterior.around(
                 space, data[rows], laplace.take(rows), self.prior, space.engine
             )
-            ensemble = Ensemble.start(posterior, gaussians, criteria.walkers, rng)
-            for row, chain in Sampler(self.cl, criteria).run(ensemble).items():
+            walkers = Walkers.start(posterior, gaussians, criteria.walkers, rng)
+            for row, chain in ChainRunner(self.cl, criteria).run(walkers).items():
                 values[:, rows[row]] = chain.limit, chain.error
         return values

@@ -4,6 +4,7 @@ emcee sees one flat list of walkers. Each move views it by data set and walker.
 """
 
 from abc import ABC, abstractmethod
+from itertools import combinations
 from typing import Any
 
 import emcee
@@ -22,6 +23,8 @@ ACCURATE, ACCURATE_SHARE = 0.7, 0.58
 """Leaps are tuned so that this share of the trajectories conserves energy to within that much.
 On a smooth posterior three in four are then accepted. Aiming at the acceptance itself would let a
 few walkers beside a wall shorten the leaps of all."""
+EXCHANGES, EXCHANGE_STEP = 3, 2.0
+"""The most pairs of factors tried in a step, and the spread of the logarithm that they exchange."""
 
 
 class Move(emcee.moves.Move, ABC):
@@ -167,6 +170,27 @@ class SingleParameterMove(Move):
             new[rows, :, places] += lengths * self.rng.standard_normal(energy.shape)
             new_energy = self.posterior.energy(new)
             moved |= self.metropolis(u, energy, new, new_energy, energy - new_energy)
+        return moved
+
+
+class ExchangeMove(Move):
+    """Multiplies one free factor by some number, and divides another by it.
+
+    Where the signal replaces the background of a region, only the product of two factors is
+    measured. That opens a long, thin funnel, which trajectories enter and leave too rarely.
+    """
+
+    def move(self, u: Floats, energy: Floats) -> Flags:
+        posterior, moved = self.posterior, np.zeros(energy.shape, bool)
+        pairs = np.array(list(combinations(np.flatnonzero(posterior.space.multiplied), 2)))
+        for pair in self.rng.permutation(pairs)[:EXCHANGES]:
+            new, x = u.copy(), posterior.values(u)
+            x[..., pair] *= self.rng.lognormal(0, EXCHANGE_STEP, (*energy.shape, 1)) ** [1, -1]
+            new[..., pair] = posterior.coordinates(x)[..., pair]
+            new_energy = posterior.energy(new)
+            # The exchange keeps volumes in x, so only the likelihood counts.
+            jacobians = posterior.log_jacobian(u) - posterior.log_jacobian(new)
+            moved |= self.metropolis(u, energy, new, new_energy, energy - new_energy + jacobians)
         return moved
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import h5netcdf
+import h5py
 import numpy as np
 
 from sdsearch.arrays import Floats
@@ -49,17 +49,20 @@ def _netcdf(samples: Floats, names: Sequence[str], digest: str) -> bytes:
     stream = io.BytesIO()
     thin = min(-(-samples.size // MOST_VALUES), max(len(samples) // 20, 1))
     samples = samples[::thin].astype(np.float32)
-    with h5netcdf.File(stream, "w") as file:
-        group = file.create_group("posterior")
-        group.attrs.update(
-            inference_library="emcee", sdsearch_version=__version__, workspace_digest=digest
-        )
-        group.dimensions = {"chain": samples.shape[1], "draw": len(samples)}
-        for dimension, size in (("chain", samples.shape[1]), ("draw", len(samples))):
-            group.create_variable(dimension, (dimension,), data=np.arange(size))
-        for index, name in enumerate(names):
+    with h5py.File(stream, "w", track_order=True) as file:
+        group = file.create_group("posterior", track_order=True)
+        attributes = {"sdsearch_version": __version__, "workspace_digest": digest}
+        group.attrs.update(inference_library="emcee", **attributes)
+        # A dimension of netCDF is a dimension scale of HDF5.
+        scales = []
+        for name, size in (("chain", samples.shape[1]), ("draw", len(samples))):
+            scales.append(group.create_dataset(name, data=np.arange(size)))
+            scales[-1].make_scale(name)
+        for name, values in zip(names, samples.T, strict=True):
             label = re.sub(r"[/\x00-\x1f]|^\.?$", "_", name)  # In HDF5 these would be paths.
-            while label in group.variables:
+            while label in group:
                 label += "_"
-            group.create_variable(label, ("chain", "draw"), data=samples[..., index].T)
+            variable = group.create_dataset(label, data=values)
+            for axis, scale in zip(variable.dims, scales, strict=True):
+                axis.attach_scale(scale)
     return stream.getvalue()

@@ -4,13 +4,13 @@ import time
 
 import numpy as np
 
-from sdsearch.bayesian.chain import Chain, Criteria, Sampler
-from sdsearch.bayesian.ensemble import Ensemble
+from sdsearch.bayesian.chain import Chain, ChainRunner, Criteria
 from sdsearch.bayesian.improper import has_run_away, unbounded_message, why_improper
 from sdsearch.bayesian.laplace import approximate
 from sdsearch.bayesian.marginal import CHAIN_BARRIER, Marginaliser
 from sdsearch.bayesian.modes import find_modes
 from sdsearch.bayesian.posterior import Posterior
+from sdsearch.bayesian.walkers import Walkers
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import generator
 from sdsearch.execution.progress import Progress, duration
@@ -38,15 +38,14 @@ def sample_observed(
         laplace = approximate(space, data, modes.points)
         likelihood = problem.engine.within(space.engine.bounds)
         posterior, laplace = Posterior.around(space, data, laplace, marginaliser.prior, likelihood)
-        walkers = int(np.clip(COORDINATES // space.size, FEWEST_WALKERS, MOST_WALKERS))
-        precision = problem.settings.precision
+        count = int(np.clip(COORDINATES // space.size, FEWEST_WALKERS, MOST_WALKERS))
+        walkers, precision = Walkers.start(posterior, laplace, count, rng), marginaliser.precision
         tail_samples = TAIL_SAMPLES * min(0.01 / precision, 1) ** 2
-        criteria = Criteria(walkers, BURN_IN, LENGTH, R_HAT, tail_samples, precision)
-        sampler = Sampler(marginaliser.cl, criteria, watch.announce, watch.count)
-        chains = sampler.run(Ensemble.start(posterior, laplace, walkers, rng))
+        criteria = Criteria(count, BURN_IN, LENGTH, R_HAT, tail_samples, precision)
+        chains = ChainRunner(marginaliser.cl, criteria, watch.announce, watch.count).run(walkers)
         if chains:
             return chains[0]
-        last = watch.ensemble
+        last = watch.walkers
         escaped = space.indices[has_run_away(space, last.posterior.values(last.u))[0]]
     if len(escaped):
         raise problem.error(unbounded_message(space, escaped[0]))
@@ -69,8 +68,8 @@ class _Watch:
                 "(sdsearch limits)."
             )
 
-    def announce(self, ensemble: Ensemble, steps: int, needed: float) -> None:
-        self.ensemble = ensemble
+    def announce(self, walkers: Walkers, steps: int, needed: float) -> None:
+        self.walkers = walkers
         if self._steps:
             self._afford((time.thread_time() - self._started) * (1 + needed / self._steps))
         self._progress.begin(self._problem.workspace.name, steps, "steps of emcee")

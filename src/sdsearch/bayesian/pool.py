@@ -8,7 +8,7 @@ from sdsearch.arrays import Floats
 from sdsearch.bayesian.marginal import CHAIN_BARRIER, SCATTERED_STARTS, Marginaliser
 from sdsearch.bayesian.modes import FEW_MODES, find_modes
 from sdsearch.bayesian.profile import reach
-from sdsearch.bayesian.toys import LIMIT, RoughLimits
+from sdsearch.bayesian.toys import RoughLimits
 from sdsearch.execution.runner import Request, Runner
 from sdsearch.quantiles import quantile_spread
 
@@ -42,7 +42,7 @@ def draw_pool(
         new = engine.sample(point, size - len(data), rng)
         parts = np.array_split(new, -(-len(new) // engine.chunk))
         jobs = [RoughLimits(f"rough {i}", part, starts, poi_range) for i, part in enumerate(parts)]
-        chunks = runner.run([Request(job, LIMIT, len(job.data)) for job in jobs])
+        chunks = runner.run([Request(job, 0.0, len(job.data)) for job in jobs])
         data = np.vstack([data, new])
         rough = np.concatenate([rough, *(chunk.values for chunk in chunks)])
         ordered = np.sort(rough)

@@ -57,10 +57,8 @@ class Posterior:
         bound = np.where(np.isfinite(low), low, high)
         posterior = cls(space, data, prior, likelihood, bent, bound, bend)
 
-        u, (bend, span) = x.copy(), posterior._bends(x)
+        u, (bend, span) = posterior.coordinates(x), posterior._bends(x)
         inside = (x[..., bent] - bound) / bend
-        u[..., bent] = inside + np.log(np.expm1(-inside) / np.expm1(inside - span))
-        u[..., -1] = prior.flatten(x[..., -1])
         slopes = np.ones_like(u)
         slopes[..., bent] = np.abs(bend) * np.expm1(-inside) * np.expm1(inside - span)
         slopes[..., bent] /= -np.expm1(-span)
@@ -90,6 +88,19 @@ class Posterior:
     def values(self, u: Floats) -> Floats:
         """The parameters x at these coordinates."""
         return self._transform(u)[0]
+
+    def coordinates(self, x: Floats) -> Floats:
+        """The inverse of `values`. It is NaN beyond a bound."""
+        u, (bend, span) = x.copy(), self._bends(x)
+        inside = (x[..., self.bent] - self.bound) / bend
+        u[..., self.bent] = inside + np.log(np.expm1(-inside) / np.expm1(inside - span))
+        u[..., -1] = self.prior.flatten(x[..., -1])
+        return u
+
+    def log_jacobian(self, u: Floats) -> Floats:
+        """ln |dx / du| of the nuisance parameters, up to a constant."""
+        _, lower, upper = self._transform(u)
+        return (u.take(self.bent, axis=-1) - lower - upper).sum(axis=-1)
 
     def energy(self, u: Floats) -> Floats:
         """The NLL less the logarithm of the Jacobian. It is infinite where the density is zero."""

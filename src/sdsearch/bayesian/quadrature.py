@@ -3,7 +3,6 @@
 from functools import cache
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from sdsearch.arrays import Floats
 from sdsearch.bayesian.priors import Prior
@@ -38,6 +37,10 @@ def poi_nodes(low: Floats, high: Floats, count: int) -> Floats:
 
 @cache
 def _spline(nodes: int) -> Floats:
-    """The matrix that interpolates from the nodes to the grid."""
-    grid = np.linspace(0, 1, CELLS * (nodes - 1) + 1)
-    return CubicSpline(np.linspace(0, 1, nodes), np.eye(nodes))(grid).T.copy()
+    """The matrix that interpolates from the nodes to the grid, by a not-a-knot cubic spline.
+
+    That is a cubic plus a multiple of max(x - knot, 0)**3 for each node but the outer two pairs.
+    """
+    x = np.linspace(-1, 1, CELLS * (nodes - 1) + 1)[:, None]
+    basis = np.hstack([x ** np.arange(4), (x - x[::CELLS][2:-2].T).clip(min=0) ** 3])
+    return np.linalg.solve(basis[::CELLS].T, basis.T)

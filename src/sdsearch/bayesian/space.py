@@ -46,13 +46,14 @@ class Space:
         self.size = len(self.indices)
         self.low, self.high = bounds[self.indices].T
         self.high[-1] = np.inf
-        self._held = np.where(self.engine.free, 0, bounds[:, 0])
+        self._places = np.zeros(len(free), int)
+        self._places[self.indices] = np.arange(self.size)
+        self._held = np.flatnonzero(~np.isin(np.arange(len(free)), self.indices))
 
     def points(self, x: Floats) -> Floats:
         """One row for each `x`, as the engine takes them."""
-        points = np.empty((x.size // self.size, len(self._held)))
-        points[:] = self._held
-        points[:, self.indices] = x.reshape(-1, self.size)
+        points = x.reshape(-1, self.size).take(self._places, axis=1)
+        points[:, self._held] = self.engine.bounds[self._held, 0]
         return points
 
     def nll(self, x: Floats, data: Floats) -> Floats:

@@ -17,43 +17,55 @@ WIDTH = 0.25
 """Of a stratum, in standard deviations of the pool."""
 EDGES = ndtr(np.arange(-2.5 + WIDTH / 2, 2.5, WIDTH))
 """The shares of the pool below the edges. Each quantile of the band is mid-stratum."""
-GUARD = 0.15
+GUARD = 0.1
 """The share of the toys that goes to all strata alike, in case the cheap value misleads."""
 REPLICAS = 300
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+"""Those of its multiples whose fractional parts lie in any one interval are evenly spread."""
 
 
 @dataclass(frozen=True)
 class Strata:
     members: list[Integers]
-    """The toys of each stratum. They are in the order drawn, so the first few are a fair sample."""
+    """The toys of each stratum, in the order of the cheap value."""
+    turns: list[Integers]
+    """When each of these is chosen. Every toy is equally likely to have each turn."""
 
     @classmethod
-    def by(cls, cheap: Floats) -> Self:
-        ranked = np.argsort(cheap, kind="stable")
-        return cls([np.sort(part) for part in np.split(ranked, (EDGES * len(cheap)).astype(int))])
+    def by(cls, cheap: Floats, rng: np.random.Generator) -> Self:
+        members = np.split(np.argsort(cheap, kind="stable"), (EDGES * len(cheap)).astype(int))
+        turns = []
+        for size in map(len, members):
+            ranks = np.argsort(np.argsort(np.arange(size) * GOLDEN_RATIO % 1))
+            turns.append((ranks + rng.integers(size)) % size)
+        return cls(members, turns)
 
     @property
     def sizes(self) -> Integers:
         return np.array([len(part) for part in self.members])
 
     def chosen(self, counts: Integers) -> Integers:
-        """The first `counts` toys of each stratum."""
-        return np.concatenate([part[:n] for part, n in zip(self.members, counts, strict=True)])
+        """`counts` toys spread evenly over each stratum. Higher counts keep them, and add more."""
+        each = zip(self.members, self.turns, counts, strict=True)
+        return np.concatenate([members[turns < count] for members, turns, count in each])
 
     def weights(self, counts: Integers) -> Floats:
-        """The share of the pool that each chosen toy stands for."""
-        return (self.sizes / counts / self.sizes.sum()).repeat(counts)
+        """How many toys of the pool each chosen one stands for."""
+        return (self.sizes / counts).repeat(counts)
 
     def replicas(self, counts: Integers, rng: np.random.Generator) -> Floats:
         """Rows of weights that scatter as they would if both phases were repeated.
 
-        This is Rubin's Bayesian bootstrap, once over the strata and once within each. For n toys,
-        a concentration of 1 - 2 / n gives their mean the variance s**2 / n.
+        For the pool, the number of toys that each stands for has a Poisson variance. For the
+        choice among them, weight passes at random between neighbours in a stratum. That gives a
+        sum over n toys the variance n / (n - 1) * sum((y[i + 1] - y[i])**2) / 2, the estimate from
+        successive differences, times the share of the stratum that was not chosen.
         """
-        shares = rng.standard_gamma(self.sizes, (REPLICAS, len(counts)))
-        within = rng.standard_gamma((1 - 2 / counts).repeat(counts), (REPLICAS, counts.sum()))
-        totals = np.add.reduceat(within, counts.cumsum() - counts, axis=1)
-        return within * (shares / totals).repeat(counts, axis=1)
+        stands_for = self.weights(counts)
+        variances = stands_for * (stands_for - 1) * (counts / (counts - 1) / 2).repeat(counts)
+        variances[counts.cumsum() - 1] = 0
+        passed = np.sqrt(variances) * rng.standard_normal((REPLICAS, len(variances)))
+        return rng.standard_gamma(stands_for, passed.shape) + np.roll(passed, 1, axis=1) - passed
 
     def allocation(self, counts: Integers, values: Floats, levels: Floats) -> Floats:
         """For each quantile, the best share of the toys for each stratum (Neyman's).
@@ -63,7 +75,7 @@ class Strata:
         the costly value are jointly Gaussian. A stratum's own toys must not decide whether it gets
         more, because stopping where no surprise has shown up yet would bias the result.
         """
-        shares, weights = self.sizes / self.sizes.sum(), self.weights(counts)
+        shares, weights = self.sizes / self.sizes.sum(), self.weights(counts) / self.sizes.sum()
         centres, order = ndtri(shares.cumsum() - shares / 2), np.argsort(values, kind="stable")
         scores = ndtri(weights[order].cumsum() - weights[order] / 2)
         scatter = np.sqrt(np.mean((scores - centres.repeat(counts)[order]) ** 2))
@@ -74,8 +86,19 @@ class Strata:
 
 
 def weighted_quantiles(values: Floats, weights: Floats, levels: Floats) -> Floats:
-    """By row of weights and level. A quantile is always a value that some toy gave."""
+    """By row of weights and level. A weight is the number of toys that a value stands for.
+
+    Each value takes the middle place among its toys, and the places between are interpolated. If
+    every toy stands only for itself, a quantile is therefore a value that some toy gave.
+    """
     order = np.argsort(values)
-    cumulative = np.atleast_2d(weights)[:, order].cumsum(axis=1)
-    places = [(cumulative < level * cumulative[:, -1:]).sum(axis=1) for level in levels]
-    return values[order][np.transpose(places)]
+    values, weights = values[order], np.atleast_2d(weights)[:, order]
+    places = weights.cumsum(axis=1) - weights / 2
+    wanted = levels * weights.sum(axis=1, keepdims=True)
+    passed = (places[:, None] < wanted[..., None]).sum(axis=2)
+    neighbours = np.clip([passed - 1, passed], 0, len(values) - 1)
+    (lower, upper), (start, end) = values[neighbours], places[np.c_[: len(places)], neighbours]
+    share = (wanted - start - 0.5) / np.maximum(end - start - 1, 1e-9)
+    with np.errstate(invalid="ignore"):  # The values may be infinite.
+        between = lower + share * (upper - lower)
+    return np.where((share <= 0) | (lower == upper), lower, np.where(share < 1, between, upper))

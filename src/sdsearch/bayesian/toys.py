@@ -8,33 +8,28 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.bayesian.marginal import Marginaliser
-from sdsearch.bayesian.priors import Prior
 from sdsearch.bayesian.profile import rough_limits
-from sdsearch.bayesian.space import Space
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import Chunk, array_digest
 from sdsearch.execution.runner import Runner, Session
 
-LIMIT, ERROR, SECONDS = 0.0, 1.0, 2.0
-"""The variants that a job gives for each toy. The CPU time only ever decides whether to go on."""
-
 
 def _integrate(
-    marginaliser: Marginaliser,
-    data: Floats,
-    start: Floats,
-    variants: Sequence[float],
-    rng: np.random.Generator,
+    marginaliser: Marginaliser, data: Floats, start: Floats, rng: np.random.Generator
 ) -> list[Chunk]:
     started = time.thread_time()
     limit, error, retried = marginaliser.limits(data, start, rng)
     seconds = np.full(len(data), (time.thread_time() - started) / len(data))
-    values = {LIMIT: limit, ERROR: error, SECONDS: seconds}
-    return [Chunk.of(values[variant], retried.sum()) for variant in variants]
+    return [Chunk.of(np.column_stack([limit, error, seconds]), retried.sum())]
+
+
+def unpack(*chunks: Chunk) -> Floats:
+    """Rows of the toys' limits, errors and CPU times. A time only ever decides whether to go on."""
+    return np.concatenate([chunk.values for chunk in chunks], dtype=float).reshape(-1, 3).T
 
 
 @dataclass(frozen=True)
-class ToyLimits:
+class DrawnLimits:
     """Draws toys at the conditional fit at `mu`, and integrates the posterior of each."""
 
     mu: float
@@ -49,7 +44,7 @@ class ToyLimits:
         self, context: Marginaliser, variants: Sequence[float], count: int, rng: np.random.Generator
     ) -> list[Chunk]:
         data = context.space.engine.sample(self.point, count, rng)
-        return _integrate(context, data, self.point, variants, rng)
+        return _integrate(context, data, self.point, rng)
 
 
 @dataclass(frozen=True)
@@ -67,7 +62,7 @@ class ChosenLimits:
     def __call__(
         self, context: Marginaliser, variants: Sequence[float], count: int, rng: np.random.Generator
     ) -> list[Chunk]:
-        return _integrate(context, self.data, self.point, variants, rng)
+        return _integrate(context, self.data, self.point, rng)
 
 
 @dataclass(frozen=True)
@@ -93,13 +88,7 @@ class RoughLimits:
         return [Chunk.of(limits)]
 
 
-def marginaliser_for(problem: Problem, prior: Prior) -> Marginaliser:
-    space = Space(problem.compiled, problem.best.parameters[0], problem.scale)
-    return Marginaliser(space, prior, problem.settings.cl, problem.settings.precision)
-
-
 def limits_runner(problem: Problem, session: Session, marginaliser: Marginaliser) -> Runner:
-    identity = repr((problem.key, marginaliser.prior, marginaliser.cl, marginaliser.precision))
-    chunk = max(problem.compiled.chunk // 64, 16)
+    identity, chunk = f"{problem.key} {marginaliser}", max(problem.compiled.chunk // 64, 16)
     name, seed = problem.workspace.name, problem.settings.seed
     return Runner(session, marginaliser, identity, name, seed, chunk)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from sdsearch.arrays import Floats
+from sdsearch.bayesian.marginal import Marginaliser
 from sdsearch.bayesian.priors import Prior
-from sdsearch.bayesian.toys import ToyLimits, limits_runner, marginaliser_for
+from sdsearch.bayesian.toys import DrawnLimits, limits_runner, unpack
 from sdsearch.engines.base import Engine
 from sdsearch.engines.problem import Problem
 from sdsearch.engines.provenance import header
@@ -131,12 +132,14 @@ def coverage_study(problem: Problem, session: Session, mus: Sequence[float]) -> 
             for mu, point in truths.items()
         ]
     )
-    bayes = limits_runner(problem, session, marginaliser_for(problem, Prior())).run(
-        [Request(ToyLimits(mu, point), 0.0, count) for mu, point in truths.items()]
+    marginaliser = Marginaliser.of(problem, Prior()).checked(problem)
+    bayes = limits_runner(problem, session, marginaliser).run(
+        [Request(DrawnLimits(mu, point), 0.0, count) for mu, point in truths.items()]
     )
     outcomes = [("cls", mu, chunk.values) for mu, chunk in zip(truths, cls, strict=True)]
     for mu, chunk in zip(truths, bayes, strict=True):
-        outcomes.append(("bayes", mu, np.where(np.isnan(chunk.values), np.nan, chunk.values >= mu)))
+        limits = unpack(chunk)[0]
+        outcomes.append(("bayes", mu, np.where(np.isnan(limits), np.nan, limits >= mu)))
     points, failures = [], 0
     for method, mu, covers in outcomes:
         failed = int(np.isnan(covers).sum())

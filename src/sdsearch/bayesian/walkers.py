@@ -14,6 +14,7 @@ from sdsearch.bayesian.laplace import Laplace
 from sdsearch.bayesian.metric import improved_root
 from sdsearch.bayesian.moves import (
     Cycle,
+    ExchangeMove,
     HamiltonianMove,
     ModeJump,
     Move,
@@ -38,7 +39,7 @@ SETTLING_STEPS = 4
 
 
 @dataclass
-class Ensemble:
+class Walkers:
     posterior: Posterior
     modes: Laplace
     rng: np.random.Generator
@@ -85,6 +86,11 @@ class Ensemble:
         return replace(self, posterior=posterior, modes=modes, **arrays)
 
     @property
+    def count(self) -> int:
+        """On each data set."""
+        return self.u.shape[1]
+
+    @property
     def has_run_away(self) -> Flags:
         """By data set."""
         return has_run_away(self.posterior.space, self.posterior.values(self.u)).sum(axis=1) > 0
@@ -102,6 +108,8 @@ class Ensemble:
         if self.slowness.max() > SLOW:
             slowest = np.argsort(-self.slowness, axis=1)[:, :SLOW_PARAMETERS]
             moves.append(SingleParameterMove(posterior, rng, slowest, self.widths))
+        if posterior.space.multiplied.sum() > 1:
+            moves.append(ExchangeMove(posterior, rng))
         if self.modes.centre.shape[1] > 1:
             moves.append(ModeJump(posterior, rng, self.modes))
         if histogram is not None:
@@ -120,8 +128,9 @@ class Ensemble:
 
     def open_histogram(self, samples: Floats, cl: float) -> PoiHistogram:
         """Ends burn-in: lays a histogram and a ridge over the POI values of these samples."""
-        edge, walkers = self.posterior.prior.edge, self.u.shape[1]
-        histogram = PoiHistogram.spanning(samples[..., -1], edge, cl, walkers)
+        histogram = PoiHistogram.spanning(
+            samples[..., -1], self.posterior.prior.edge, cl, self.count
+        )
         some = self.u[:, :RIDGE_SAMPLES]
         self.ridge = follow_ridge(self.posterior, some, self.root, histogram.edges(), FAR_CELLS)
         for _ in self.run(SETTLING_STEPS, deepcopy(histogram)):
