@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import click
+import numpy as np
 
 from sdsearch.api.scan import each
 from sdsearch.errors import SdsearchError
@@ -40,6 +41,7 @@ def _run(
     **options: Any,
 ) -> None:
     """Each result is stored as it arrives, so a later failure loses nothing."""
+    _spare_unused_imports()
     store, failed = ResultStore(output_dir), False
     results: list[Result] = []
     toys = None if no_store else output_dir
@@ -79,3 +81,13 @@ def _print(results: list[Result], as_json: bool) -> None:
                 tell(f"Note: {result.name}: {note}")
     else:
         show(results)
+
+
+def _spare_unused_imports() -> None:
+    """SciPy loads all that NumPy lists, and these two would double the time of its import.
+
+    They are only taken off the list, so `numpy.testing` still works.
+    """
+    for name in {"f2py", "testing"}.intersection(np.__all__):
+        np.__all__.remove(name)
+        getattr(np, "__numpy_submodules__", set()).discard(name)

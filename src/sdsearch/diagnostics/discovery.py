@@ -80,7 +80,8 @@ def discovery_problems(
 
 
 def _default_regions(workspace: Workspace) -> list[str]:
-    if found := [name for name in workspace.channel_order if workspace.roles[name] == "discovery"]:
+    roles = workspace.roles
+    if found := [name for name in workspace.channel_order if roles[name] == "discovery"]:
         return found
     raise UsageError(
         f"{workspace.label} has no region with the role discovery. Name each with --region. The "

@@ -120,7 +120,7 @@ def origin_of(path: Path, raw: Any, point: str | None) -> Origin | None:
             return Origin(manifest, built, (*entry.regions, *built.auxiliary), entry.mass)
         return Origin(manifest, entry, tuple(entry.regions), entry.mass)
     # A renamed copy must not have its validation regions fitted, or pseudo-data called data.
-    channels = names_in(list_at(raw, "channels"))
+    channels = set(names_in(list_at(raw, "channels")))
     for entry in manifest.workspaces.values():
         if all(region.name in channels for region in entry.regions):
             unknown = SignalPoint(signal_yield=0, signal={}, companions=[])

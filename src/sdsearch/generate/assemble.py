@@ -29,10 +29,10 @@ class Assembled(NamedTuple):
     companions: list[Companion]
 
 
-def assemble(config: Config, histograms: FilledPoint) -> Assembled:
-    builders = [_ChannelBuilder(config, c, histograms.point) for c in histograms.channels]
+def assemble(config: Config, filled: FilledPoint) -> Assembled:
+    builders = [_ChannelBuilder(config, c, filled.point) for c in filled.channels]
     channels = [builder.channel() for builder in builders]
-    observed = [rounded(channel.observed) for channel in histograms.channels]
+    observed = [rounded(channel.observed) for channel in filled.channels]
     for builder in builders:
         channels += builder.auxiliary
         observed += [channel["samples"][0]["data"] for channel in builder.auxiliary]

@@ -1,6 +1,5 @@
-"""Gathering the histograms of every process, variation and region into templates."""
+"""From the filled histograms to the templates and observed counts of each signal point."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -9,24 +8,16 @@ import numpy as np
 
 from sdsearch.arrays import Flags, Floats
 from sdsearch.errors import InputError
-from sdsearch.execution.progress import Progress
 from sdsearch.formats.workspace.spec import modifier
 from sdsearch.generate.binned import TEMPLATE_DIGITS, Binned, rounded
-from sdsearch.generate.fields import number_text
 from sdsearch.generate.flows import check_flows
-from sdsearch.generate.overlaps import Overlaps, is_withheld
+from sdsearch.generate.histograms import Histograms
 from sdsearch.generate.points import Point
-from sdsearch.generate.readers.events import Booking, FineEdges
-from sdsearch.generate.readers.reader import Bookings, Reader
-from sdsearch.generate.recipe import InputChange, Recipe, blaming, place
-from sdsearch.generate.regions import BinnedRegion, Regions
-from sdsearch.generate.schema import Observable, key_of
+from sdsearch.generate.recipe import InputChange, blaming, place
+from sdsearch.generate.regions import BinnedRegion
+from sdsearch.generate.schema import key_of
 from sdsearch.generate.variations import Adjuster, Adjustment, Template
 from sdsearch.manifest import SIGNAL
-
-MAX_SHARED_EDGES = 4096
-"""Past this, an input is binned for its own point alone, or memory would grow quadratically."""
-PLOT_EDGE_DIGITS = 5
 
 
 class FilledRegion(NamedTuple):
@@ -57,129 +48,33 @@ class FilledPoint:
 
 
 class Collector:
-    """First lists every histogram that is needed, so that each file is read once."""
+    """Makes the templates of each signal point. Points share those that are the same."""
 
-    def __init__(self, recipe: Recipe, progress: Progress) -> None:
-        self.recipe, self.config = recipe, recipe.config
-        self.reader = Reader(recipe, progress)
-        self.regions = Regions(recipe, self.reader)
-        self.plot_edges = _plot_edges(self.config.observable)
+    def __init__(self, histograms: Histograms) -> None:
+        self._histograms, self._regions = histograms, histograms.regions
+        self.recipe, self.config = histograms.recipe, histograms.recipe.config
         self.adjustments: list[Adjustment] = []
-        self.has_sampled_data = False
-        self._varies = cache(self._find_whether_it_varies)
-        self._fine_edges = cache(self._find_fine_edges)
-        self._template = cache(self._make_template)
+        self._made = cache(self._make_template)
         self._observed = cache(self._find_observed)
-        self._overlaps = Overlaps(recipe, self.regions)
-        bookings: Bookings = {}
-        for booking, subject in self._bookings():
-            bookings.setdefault(booking, subject)
-        self.reader.load(bookings | self._overlaps.bookings)
-        self._overlaps.check_fitted_regions(self.reader)
 
-    def histograms(self, point: Point) -> FilledPoint:
+    def filled(self, point: Point) -> FilledPoint:
         channels = []
-        for region in self.regions.at[point]:
+        for region in self._regions.at[point]:
             names = self.config.processes_in(region.name)
-            templates = {n: self._template(n, region, self._first(n, region, point)) for n in names}
-            varies = any(self._varies(name, region.name) for name in names if name != SIGNAL)
-            first = point if varies else self.regions.versions[region.name][region]
+            templates = {n: self._template(n, region, point) for n in names}
+            varies = any(
+                self._histograms.varies(name, region.name) for name in names if name != SIGNAL
+            )
+            first = point if varies else self._regions.versions[region.name][region]
             channels.append(FilledRegion(region, templates, *self._observed(region, first)))
         return FilledPoint(point, self._signal_yield(point, channels), channels)
 
-    def alike(self, name: str) -> list[str]:
-        """The regions that cut the same distribution as this one, at the first signal point."""
-        first = {region.name: region for region in self.regions.at[self.recipe.points[0]]}
-        return [other for other in first if first[other].selection == first[name].selection]
-
-    def nominal(self, process: str, region: str, point: Point) -> Binned:
-        return self.reader[self._booking(process, region, point)]
-
-    def data(self, region: str, point: Point) -> Binned | None:
-        """The user's data, or else data drawn from the backgrounds if they all have shapes."""
-        parts = [self.reader[booking] for booking in self._data_bookings(region, point)]
-        if not parts:
-            return None
-        self.has_sampled_data = not self.config.data
-        return replace(parts[0], sums=np.sum([part.sums for part in parts], axis=0))
-
-    def _bookings(self) -> Iterator[tuple[Booking, str]]:
-        for point, regions in self.regions.at.items():
-            for region in regions:
-                name = region.name
-                for process in self.config.processes_in(name):
-                    if self._first(process, region, point) is point:
-                        yield from self._bookings_of(process, name, point)
-                if not is_withheld(self.config, name):
-                    subject = place("data", name, point)
-                    yield from ((booking, subject) for booking in self._data_bookings(name, point))
-
-    def _bookings_of(
-        self, process: str, region: str, point: Point
-    ) -> Iterator[tuple[Booking, str]]:
-        for change in (None, *self.recipe.input_changes(process, region)):
-            subject = place(key_of(process, change.systematic if change else None), region, point)
-            with blaming(subject):
-                booking = self._booking(process, region, point, change)
-            yield booking, subject
-
-    def _booking(
-        self, process: str | None, region: str, point: Point, change: InputChange | None = None
-    ) -> Booking:
-        wanted = self.recipe.input(process, region, point, change)
-        if wanted.histogram:
-            return Booking(wanted)
-        edges = self._fine_edges(region, None)
-        if len(edges.axes[0]) > MAX_SHARED_EDGES and self._varies(process, region):
-            edges = self._fine_edges(region, point)
-        if not wanted.shape or process is None:
-            return Booking(wanted, edges)
-        labels = [process]
-        if process == SIGNAL and point.placeholders:
-            labels.append(point.name if point.mass is None else number_text(point.mass))
-        # Regions of another spectrum than the first hold other events, from their own streams.
-        spectra = {name: spectrum or name for name, spectrum in self.regions.spectra.items()}
-        if spectra[region] != next(iter(spectra.values())):
-            labels.append(spectra[region])
-        return Booking(wanted, edges, tuple(labels))
-
-    def _data_bookings(self, region: str, point: Point) -> list[Booking]:
-        if self.config.data:
-            booking = self._booking(None, region, point)
-            data = self._overlaps.without_sought_events(booking.input)
-            return [booking._replace(input=data, is_data=True)]
-        parts = [self._booking(name, region, point) for name in self.config.backgrounds_in(region)]
-        if not all(part.input.shape for part in parts):
-            return []
-        return [part._replace(is_data=True) for part in parts]
-
-    def _find_fine_edges(self, region: str, point: Point | None) -> FineEdges:
-        """Every edge of the regions that are alike, at one point or at all, and of their figure."""
-        names = self.alike(region)
-        if region != names[0]:
-            return self._fine_edges(names[0], point)
-        if point is None:
-            members = [version for name in names for version in self.regions.versions[name]]
-        else:
-            members = [member for member in self.regions.at[point] if member.name in names]
-        axes = [[b.edges for b in bins] for bins in zip(*(m.axes for m in members), strict=False)]
-        if len(axes) == 1:
-            axes[0].append(self.plot_edges)
-        return FineEdges(tuple(np.unique(np.concatenate(edges)) for edges in axes))
-
-    def _find_whether_it_varies(self, process: str | None, region: str) -> bool:
-        """Whether a process or any of its variations depends on the signal point."""
-        changes = [None, *(self.recipe.input_changes(process, region) if process else ())]
-        return process == SIGNAL or any(self.recipe.varies(process, region, c) for c in changes)
-
-    def _first(self, process: str, region: BinnedRegion, point: Point) -> Point:
-        """The first point at which a process has the template that it has at this one."""
-        varies = self._varies(process, region.name)
-        return point if varies else self.regions.versions[region.name][region]
+    def _template(self, process: str, region: BinnedRegion, point: Point) -> Template:
+        return self._made(process, region, self._histograms.first_point(process, region, point))
 
     def _make_template(self, process: str, region: BinnedRegion, point: Point) -> Template:
         with blaming(place(key_of(process), region.name, point)):
-            found = self.nominal(process, region.name, point)
+            found = self._histograms.of(process, region.name, point)
             values = self._yields(process, region, point)
             if not found.has_errors and self.config.processes[process].mc_errors != "none":
                 raise InputError(
@@ -191,7 +86,7 @@ class Collector:
             template = Template(values, _template_digits(found.errors(region.axes)))
         changes = self.recipe.changes(process, region.name)
         own_point = point.name if len(self.recipe.points) > 1 else None
-        if not (self._varies(process, region.name) or self.regions.varies(region.name)):
+        if not (self._histograms.varies(process, region.name) or self._regions.varies(region.name)):
             own_point = None
         for name, systematic in self.config.systematics.items():
             if systematic.modifier == "lumi" and process in systematic.samples:
@@ -213,7 +108,7 @@ class Collector:
     def _yields(
         self, process: str, region: BinnedRegion, point: Point, change: InputChange | None = None
     ) -> Floats:
-        found = self.reader[self._booking(process, region.name, point, change)]
+        found = self._histograms.of(process, region.name, point, change)
         values = _template_digits(_in_bins(found, region))
         if values.sum() < 0 and not self.config.processes[process].allow_negative:
             raise InputError(
@@ -224,15 +119,17 @@ class Collector:
 
     def _find_observed(self, region: BinnedRegion, point: Point) -> tuple[Floats, Flags]:
         names = self.config.backgrounds_in(region.name)
-        templates = [self._template(n, region, self._first(n, region, point)) for n in names]
+        templates = [self._template(n, region, point) for n in names]
         background = np.sum([template.values for template in templates], axis=0)
         with blaming(place("backgrounds", region.name, point)):
             check_flows(
-                region, "the background", [self.nominal(n, region.name, point) for n in names]
+                region,
+                "the background",
+                [self._histograms.of(n, region.name, point) for n in names],
             )
             _check_not_negative("their total", background, region)
-        hidden = self._overlaps.hidden_bins(region, self.reader)
-        found = None if hidden.all() else self.data(region.name, point)
+        hidden = self._histograms.hidden_bins(region)
+        found = None if hidden.all() else self._histograms.data(region.name, point)
         with blaming(place("data", region.name, point)):
             if found is None and not (self.config.blind or hidden.all()):
                 raise InputError("there are none. Add a [data] table, or build with --asimov.")
@@ -252,9 +149,11 @@ class Collector:
         total = sum(c.templates[SIGNAL].values.sum() for c in channels if c.region.is_fitted)
         for region, *_ in channels:
             with blaming(place(SIGNAL, region.name, point)):
-                check_flows(region, "the signal", [self.nominal(SIGNAL, region.name, point)], total)
+                check_flows(
+                    region, "the signal", [self._histograms.of(SIGNAL, region.name, point)], total
+                )
         if total <= 0:
-            fitted = " or ".join(r.name for r in self.regions.at[point] if r.is_fitted)
+            fitted = " or ".join(r.name for r in self._regions.at[point] if r.is_fitted)
             raise InputError(
                 f"{place(SIGNAL, fitted, point)}: it has no events. Check its input and the "
                 "regions' edges, or remove the point."
@@ -263,14 +162,6 @@ class Collector:
         if wanted.shape and not signal.per_region:
             total = wanted.expected * wanted.scale
         return rounded(total)[0]
-
-
-def _plot_edges(observable: Observable) -> tuple[float, ...]:
-    if not (span := observable.range):
-        return ()
-    spacing = np.geomspace if observable.plot_spacing == "log" else np.linspace
-    inner = rounded(spacing(*span, observable.plot_bins + 1)[1:-1], PLOT_EDGE_DIGITS)
-    return tuple(sorted({*span, *(edge for edge in inner if span[0] < edge < span[1])}))
 
 
 def _template_digits(values: Floats) -> Floats:

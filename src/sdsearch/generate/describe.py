@@ -5,7 +5,8 @@ from typing import Any
 
 from sdsearch.errors import InputError
 from sdsearch.generate.assemble import Assembled
-from sdsearch.generate.collect import Collector, FilledPoint
+from sdsearch.generate.collect import FilledPoint
+from sdsearch.generate.histograms import Histograms
 from sdsearch.generate.recipe import Recipe
 from sdsearch.generate.regions import BinnedRegion
 from sdsearch.generate.schema import AxisConfig, Config
@@ -31,20 +32,20 @@ def axis_of(recipe: Recipe, region: BinnedRegion) -> Axis:
     )
 
 
-def regions(collector: Collector, histograms: FilledPoint, assembled: Assembled) -> list[Region]:
+def regions(histograms: Histograms, filled: FilledPoint, assembled: Assembled) -> list[Region]:
     """One for each channel of a workspace."""
     found = {}
-    for region, _, _, hidden in histograms.channels:
-        axis, is_flattened = axis_of(collector.recipe, region), len(region.axes) > 1
+    for region, _, _, hidden in filled.channels:
+        axis, is_flattened = axis_of(histograms.recipe, region), len(region.axes) > 1
         found[region.name] = Region(
             name=region.name,
             role=region.table.role,
             edges=region.edges,
             overflow=bool(region.axes[0].overflow) and not is_flattened,
             underflow=bool(region.axes[0].underflow) and not is_flattened,
-            spectrum=collector.regions.spectra[region.name],
+            spectrum=histograms.regions.spectra[region.name],
             blind=bool(hidden.any()),
-            axis=None if axis == main_axis(collector.config) else axis,
+            axis=None if axis == main_axis(histograms.config) else axis,
             flattened=_flattened(region) if is_flattened else [],
         )
     return [*found.values()] + [
@@ -67,13 +68,13 @@ def _flattened(region: BinnedRegion) -> list[BinnedAxis]:
     ]
 
 
-def signal_point(histograms: FilledPoint, assembled: Assembled) -> dict[str, Any]:
+def signal_point(filled: FilledPoint, assembled: Assembled) -> dict[str, Any]:
     """The fields of a `SignalPoint`."""
     return {
-        "signal_yield": histograms.signal_yield,
+        "signal_yield": filled.signal_yield,
         "signal": signal_by_channel(assembled.spec),
-        "cross_section": histograms.point.cross_section,
-        "cross_section_uncertainty": histograms.point.cross_section_uncertainty,
+        "cross_section": filled.point.cross_section,
+        "cross_section_uncertainty": filled.point.cross_section_uncertainty,
         "companions": assembled.companions,
     }
 

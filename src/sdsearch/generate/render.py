@@ -8,6 +8,7 @@ from sdsearch.generate import describe
 from sdsearch.generate.assemble import Assembled, assemble
 from sdsearch.generate.binned import whole_if_possible
 from sdsearch.generate.collect import Collector, FilledPoint
+from sdsearch.generate.histograms import Histograms
 from sdsearch.generate.notes import notes
 from sdsearch.generate.output import BACKGROUND_FILE, PATCHSET_FILE
 from sdsearch.generate.recipe import Recipe
@@ -23,7 +24,8 @@ class Renderer:
 
     def __init__(self, recipe: Recipe, progress: Progress) -> None:
         self.recipe, self.config, self.progress = recipe, recipe.config, progress
-        self.collector = Collector(recipe, progress)
+        self.histograms = Histograms(recipe, progress)
+        self.collector = Collector(self.histograms)
         self.files: dict[str, bytes] = {}
         self.notes: list[str] = []
         self._entries: dict[str, ManifestEntry] = {}
@@ -31,18 +33,18 @@ class Renderer:
 
     def render(self) -> Manifest:
         config, collector, total = self.config, self.collector, len(self.recipe.points)
-        points = self.progress.over(self.recipe.points, "Building", total, "signal points")
-        filled = list(map(collector.histograms, points))
-        grid = self._add_grid(config.grid, filled) if config.grid and config.is_patchset else None
-        for histograms in [] if grid else filled:
-            self._add_workspace(histograms)
-        self.notes = notes(config, filled, collector.adjustments)
-        templates = stored_templates(collector, filled)
+        counted = self.progress.over(self.recipe.points, "Building", total, "signal points")
+        every = list(map(collector.filled, counted))
+        grid = self._add_grid(config.grid, every) if config.grid and config.is_patchset else None
+        for filled in [] if grid else every:
+            self._add_workspace(filled)
+        self.notes = notes(config, every, collector.adjustments)
+        templates = stored_templates(self.histograms, every)
         return Manifest(
             seed=config.seed,
             axis=describe.main_axis(config),
             blind=bool(config.blind),
-            sampled_data=collector.has_sampled_data,
+            sampled_data=self.histograms.has_sampled_data,
             presentation=describe.presentation(config),
             groups=describe.groups(config, self._modifiers),
             workspaces=self._entries,
@@ -50,8 +52,8 @@ class Renderer:
             templates_digest=self._add(TEMPLATES_FILE, templates.model_dump()),
         )
 
-    def _assemble(self, histograms: FilledPoint) -> Assembled:
-        assembled = assemble(self.config, histograms)
+    def _assemble(self, filled: FilledPoint) -> Assembled:
+        assembled = assemble(self.config, filled)
         self._modifiers |= {each["name"]: None for each in modifiers_in(assembled.spec["channels"])}
         return assembled
 
@@ -60,30 +62,30 @@ class Renderer:
         self.files[name] = to_json(content).encode()
         return text_digest(self.files[name])
 
-    def _add_workspace(self, histograms: FilledPoint) -> Assembled:
-        assembled, name = self._assemble(histograms), f"{histograms.point.name}.json"
+    def _add_workspace(self, filled: FilledPoint) -> Assembled:
+        assembled, name = self._assemble(filled), f"{filled.point.name}.json"
         self._entries[name] = ManifestEntry(
-            mass=histograms.point.mass,
-            regions=describe.regions(self.collector, histograms, assembled),
+            mass=filled.point.mass,
+            regions=describe.regions(self.histograms, filled, assembled),
             digest=self._add(name, assembled.spec),
-            **describe.signal_point(histograms, assembled),
+            **describe.signal_point(filled, assembled),
         )
         return assembled
 
-    def _add_grid(self, table: GridConfig, filled: list[FilledPoint]) -> Grid:
+    def _add_grid(self, table: GridConfig, every: list[FilledPoint]) -> Grid:
         """A background-only workspace, and a patchset with a patch for each point."""
-        background, patches, points = self._add_workspace(filled[0].without_signal()), [], {}
-        for histograms in filled:
-            point, full = histograms.point, self._assemble(histograms)
+        background, patches, points = self._add_workspace(every[0].without_signal()), [], {}
+        for filled in every:
+            point, full = filled.point, self._assemble(filled)
             values = list(map(whole_if_possible, point.coordinates.values()))
             size = point.cross_section, point.cross_section_uncertainty
             patches.append(new_patch(background.spec, full.spec, point.name, values, *size))
             added = full.auxiliary.keys() - background.auxiliary.keys()
-            regions = describe.regions(self.collector, histograms, full) if added else []
+            regions = describe.regions(self.histograms, filled, full) if added else []
             points[point.name] = GridPoint(
                 coordinates=point.coordinates,
                 auxiliary=[region for region in regions if region.name in added],
-                **describe.signal_point(histograms, full),
+                **describe.signal_point(filled, full),
             )
         axes = {
             name: Axis(label=c.label or name, unit=c.unit) for name, c in table.coordinates.items()

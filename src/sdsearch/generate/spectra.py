@@ -9,8 +9,9 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.generate.binned import Bins, rounded
-from sdsearch.generate.collect import Collector, FilledPoint, FilledRegion
+from sdsearch.generate.collect import FilledPoint, FilledRegion
 from sdsearch.generate.describe import axis_of
+from sdsearch.generate.histograms import Histograms
 from sdsearch.generate.inputs import Input
 from sdsearch.generate.points import Point
 from sdsearch.manifest import SIGNAL
@@ -27,32 +28,32 @@ class _Member(NamedTuple):
     channel: FilledRegion
 
 
-def stored_templates(collector: Collector, points: list[FilledPoint]) -> StoredTemplates:
+def stored_templates(histograms: Histograms, points: list[FilledPoint]) -> StoredTemplates:
     """Regions with the same inputs share a spectrum. Inputs that vary show their first point."""
-    recipe = collector.recipe
+    recipe = histograms.recipe
     groups: dict[Hashable, list[_Member]] = {}
-    for histograms in points:
-        for channel in histograms.channels:
-            region, point = channel.region, histograms.point
+    for filled in points:
+        for channel in filled.channels:
+            region, point = channel.region, filled.point
             names = recipe.config.backgrounds_in(region.name)
             inputs = tuple((n, recipe.input(n, region.name, point).selection()) for n in names)
             key = (region.selection, inputs, region if len(region.axes) > 1 else None)
-            if key in groups or histograms is points[0]:
+            if key in groups or filled is points[0]:
                 groups.setdefault(key, []).append(_Member(point, channel))
     is_blind = any(channel.hidden.any() for p in points for channel in p.channels)
-    spectra = [_spectrum(collector, members, is_blind) for members in groups.values()]
+    spectra = [_spectrum(histograms, members, is_blind) for members in groups.values()]
     return StoredTemplates(
-        blind=bool(recipe.config.blind), sampled_data=collector.has_sampled_data, spectra=spectra
+        blind=bool(recipe.config.blind), sampled_data=histograms.has_sampled_data, spectra=spectra
     )
 
 
-def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> Spectrum:
-    recipe = collector.recipe
+def _spectrum(histograms: Histograms, members: list[_Member], is_blind: bool) -> Spectrum:
+    recipe = histograms.recipe
     point, region = members[0].point, members[0].channel.region
-    alike = collector.alike(region.name)
+    alike = histograms.alike(region.name)
     members = [member for member in members if member.channel.region.name in alike]
     inputs = {n: recipe.input(n, region.name, point) for n in members[0].channel.templates}
-    axes = region.axes if len(region.axes) > 1 else (_bins(collector, members),)
+    axes = region.axes if len(region.axes) > 1 else (_bins(histograms, members),)
     # Signals are told apart by their masses, so those of a grid with several coordinates are not.
     signals = {
         member.point: member.channel.region.name
@@ -62,10 +63,10 @@ def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> S
     signal_values, signal_curves = [], []
     for own, name in signals.items():
         with suppress(InputError):  # a signal binned for its own mass alone is not drawn
-            values = collector.nominal(SIGNAL, name, own).yields(axes)
+            values = histograms.of(SIGNAL, name, own).yields(axes)
             signal_values.append(SignalValues(mass=own.mass, values=rounded(values, DIGITS)))
         if (wanted := recipe.input(SIGNAL, name, own)).shape:
-            curve = _curve(collector, wanted, None)
+            curve = _curve(histograms, wanted, None)
             signal_curves.append(SignalCurve(mass=own.mass, x=curve.x, y=curve.y))
     inputs.pop(SIGNAL, None)
     return Spectrum(
@@ -73,13 +74,13 @@ def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> S
         axis=axis_of(recipe, region),
         edges=region.edges if len(axes) > 1 else list(axes[0].edges),
         backgrounds={
-            name: rounded(collector.nominal(name, region.name, point).yields(axes), DIGITS)
+            name: rounded(histograms.of(name, region.name, point).yields(axes), DIGITS)
             for name in inputs
         },
         signals=signal_values,
-        data=_data(collector, members, axes, is_blind),
+        data=_data(histograms, members, axes, is_blind),
         background_curves={
-            name: _curve(collector, wanted, _subdivided(collector.plot_edges))
+            name: _curve(histograms, wanted, _subdivided(histograms.plot_edges))
             for name, wanted in inputs.items()
             if wanted.shape
         },
@@ -87,9 +88,9 @@ def _spectrum(collector: Collector, members: list[_Member], is_blind: bool) -> S
     )
 
 
-def _bins(collector: Collector, members: list[_Member]) -> Bins:
+def _bins(histograms: Histograms, members: list[_Member]) -> Bins:
     """The figure's own bins where every input can be binned freely, else the regions' bins."""
-    recipe = collector.recipe
+    recipe = histograms.recipe
     point, channel = members[0]
     name, column = channel.region.name, channel.region.table.column
     owners = [*channel.templates, None] if recipe.config.data else [*channel.templates]
@@ -99,7 +100,7 @@ def _bins(collector: Collector, members: list[_Member]) -> Bins:
         and not any(recipe.input(owner, name, point).histogram for owner in owners)
     )
     own = [member.channel.region.axes[0] for member in members]
-    edges = collector.plot_edges if is_free else ()
+    edges = histograms.plot_edges if is_free else ()
     edges = edges or tuple(sorted({edge for bins in own for edge in bins.edges}))
     return Bins(
         edges,
@@ -109,7 +110,7 @@ def _bins(collector: Collector, members: list[_Member]) -> Bins:
 
 
 def _data(
-    collector: Collector, members: list[_Member], axes: tuple[Bins, ...], is_blind: bool
+    histograms: Histograms, members: list[_Member], axes: tuple[Bins, ...], is_blind: bool
 ) -> list[float | None]:
     """A blind build shows only what lies wholly within bins whose data a workspace holds."""
     if len(axes) > 1:
@@ -124,7 +125,7 @@ def _data(
     if not shown.any():
         return [None] * len(shown)
     point, channel = next(member for member in members if not member.channel.hidden.all())
-    found = collector.data(channel.region.name, point)
+    found = histograms.data(channel.region.name, point)
     assert found is not None
     counts = rounded(found.yields(axes))
     return [count if show else None for count, show in zip(counts, shown, strict=True)]
@@ -135,9 +136,9 @@ def _subdivided(edges: tuple[float, ...]) -> Floats:
     return np.interp(positions, range(len(edges)), edges)
 
 
-def _curve(collector: Collector, wanted: Input, x: Floats | None) -> DensityCurve:
+def _curve(histograms: Histograms, wanted: Input, x: Floats | None) -> DensityCurve:
     """The density of a shape at `x`, or else over the range that holds its events."""
-    density = collector.reader.density(wanted)
+    density = histograms.reader.density(wanted)
     if x is None:
         low, high = np.interp([UNDRAWN_TAIL, 1 - UNDRAWN_TAIL], density.cdf, density.x)
         x = np.linspace(low, high, SIGNAL_CURVE_POINTS)
