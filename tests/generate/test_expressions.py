@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sdsearch.errors import InputError
-from sdsearch.generate.expressions import Evaluator, constant, parse_expression
+from sdsearch.generate.expressions import ExpressionEvaluator, constant, parse_expression
 
 NAN = np.nan
 COLUMNS = {
@@ -20,7 +20,7 @@ COLUMNS = {
 
 def value(text):
     return np.asarray(
-        Evaluator()(parse_expression(text, COLUMNS), COLUMNS.__getitem__), dtype=float
+        ExpressionEvaluator()(parse_expression(text, COLUMNS), COLUMNS.__getitem__), dtype=float
     )
 
 

@@ -111,7 +111,7 @@ class Expression:
     """The names that it reads. An element of a list is named as in jet_pt[0]."""
 
 
-class Evaluator:
+class ExpressionEvaluator:
     """One serves many expressions, since setting simpleeval up takes longer than most of them."""
 
     def __init__(self) -> None:
@@ -150,7 +150,7 @@ def constant(text: str, mass: float | None = None) -> float:
                 f"the formula {text!r:.60} names {name!r}. It may hold numbers, M if the config "
                 "has masses, and columns of the grid in braces."
             )
-    value = float(Evaluator()(expression, lambda name: mass))
+    value = float(ExpressionEvaluator()(expression, lambda name: mass))
     if not np.isfinite(value):
         raise InputError(f"the formula {text!r:.60} gives {value}. Correct it.")
     return value

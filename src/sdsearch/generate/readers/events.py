@@ -11,7 +11,13 @@ import numpy as np
 from sdsearch.arrays import Floats, Integers
 from sdsearch.errors import InputError
 from sdsearch.generate.binned import Binned
-from sdsearch.generate.expressions import Evaluator, Expression, all_of, any_of, parse_expression
+from sdsearch.generate.expressions import (
+    Expression,
+    ExpressionEvaluator,
+    all_of,
+    any_of,
+    parse_expression,
+)
 from sdsearch.generate.inputs import Input
 from sdsearch.generate.recipe import blaming
 
@@ -125,7 +131,7 @@ class _Piece:
         self.expressions, self.columns, self.start = expressions, columns, start
         self.events = len(next(iter(columns.values())))
 
-        self.evaluate = evaluate = Evaluator()
+        self.evaluate = evaluate = ExpressionEvaluator()
 
         @lru_cache(CACHED_CUTS)
         def passes(cut: str) -> Any:
