@@ -8,20 +8,16 @@ from sdsearch.arrays import Floats, Integers
 from sdsearch.bayesian.improper import why_improper
 from sdsearch.bayesian.marginal import Marginaliser
 from sdsearch.bayesian.pool import MOST_VALUES, draw_pool
-from sdsearch.bayesian.strata import Strata, weighted_quantiles
+from sdsearch.bayesian.strata import Strata
+from sdsearch.bayesian.toy_quantiles import IntegratedToys
 from sdsearch.bayesian.toys import ChosenLimits, DrawnLimits, limits_runner, unpack
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import generator
 from sdsearch.execution.progress import duration
 from sdsearch.execution.runner import Request, Session
-from sdsearch.quantiles import BAND_LEVELS, BAND_LOOSENESS, failures_matter, quantile_spread
+from sdsearch.quantiles import BAND_LEVELS, BAND_LOOSENESS
 
-INTEGRATION = 0.001
-"""The relative error that all toys share, from the nodes and the spline."""
-SHARED_NOISE = 0.1
-"""The share of the toys' own errors that is taken as common to all, because a short chain more
-often misses a long tail than overstays in it."""
 POOL_SHARE_SMALL, POOL_SHARE_LARGE = 0.7, 0.35
 """Of the allowed error, for the size of the pool. On a large model a toy's chain costs as much as
 a hundred rough limits, so a larger pool pays."""
@@ -34,32 +30,12 @@ errors that ask for more are noisy themselves, so a longer stride would often ov
 
 
 @dataclass(frozen=True)
-class IntegratedToys:
-    """The toys that were integrated."""
-
-    limits: Floats
-    """Not finite for those that have none."""
-    errors: Floats
-    weights: Floats
-    """How many of the drawn toys each stands for."""
-    retried: int
-
-    def quantiles(self, levels: Floats, failed: float, noise: Floats | float = 0) -> Floats:
-        """If every toy that failed had the limit `failed`, and `noise` were added to the rest."""
-        limits = np.where(np.isnan(self.limits), failed, self.limits + noise)
-        return weighted_quantiles(limits, self.weights, levels)[0]
-
-
-@dataclass(frozen=True)
 class ToyQuantiles:
     values: Floats
     """NaN where the toys do not settle the quantile. `notes` then says why."""
     errors: Floats
     toys: IntegratedToys
     notes: list[str]
-
-    def noting(self, note: str) -> "ToyQuantiles":
-        return replace(self, notes=[*self.notes, note])
 
 
 class ToysAtSignal:
@@ -84,21 +60,18 @@ class ToysAtSignal:
 
     def from_every_toy(self, count: int) -> ToyQuantiles:
         """Draws `count` toys and integrates them all."""
-        levels = self.levels
         (chunk,) = self._runner.run([Request(DrawnLimits(self.mu, self.point), 0.0, count)])
         limits, errors, _ = unpack(chunk)
-        toys = IntegratedToys(limits, errors, np.ones(count), chunk.retried)
-        ordered = np.sort(_capped(toys.limits))
-        spreads = [
-            quantile_spread(ordered, level, count) if len(ordered) else 0 for level in levels
-        ]
-        found = self._summary(toys, np.hypot(spreads, self._integration_errors(toys)))
+        toys = IntegratedToys(limits, errors, np.ones(count), chunk.retried, self.levels)
+        errors = np.hypot(toys.sampling_errors(), toys.integration_errors(self._rng))
+        found = self._summary(toys, errors)
         # With less than one toy expected beyond an edge, its quantile is only the extreme toy.
-        if (known := count * np.minimum(levels, 1 - levels) >= 1).all():
-            return found
-        found = replace(found, values=np.where(known, found.values, np.nan))
-        return found.noting("The toys are too few for the whole band.")
+        if (unknown := count * np.minimum(self.levels, 1 - self.levels) < 1).any():
+            found.values[unknown] = np.nan
+            found.notes.append("The toys are too few for the whole band.")
+        return found
 
+    @np.errstate(invalid="ignore")  # A quantile may be infinite.
     def to_precision(self, seconds: float) -> ToyQuantiles:
         """Orders a pool of toys by a rough limit, and integrates as few as the precision needs.
 
@@ -118,10 +91,11 @@ class ToysAtSignal:
             if len(new := chosen[np.isnan(times[chosen])]):
                 retried += self._integrate(pool.data, new, known)
             limits, errors = known[:2, chosen]
-            toys = IntegratedToys(limits, errors, strata.weights(counts), retried)
-            integration = self._integration_errors(toys)
-            sampling, values = self._sampling_errors(toys, strata.replicas(counts, self._rng))
-            allowed = (self._allowed * values) ** 2
+            toys = IntegratedToys(limits, errors, strata.weights(counts), retried, self.levels)
+            integration = toys.integration_errors(self._rng)
+            sampling = toys.sampling_errors(strata.replicas(counts, self._rng))
+            # Each variance over what is left for it. An infinite quantile needs no more toys.
+            allowed = (self._allowed * toys.quantiles()) ** 2
             excess = sampling**2 / np.fmax(allowed - integration**2, allowed / 2)
 
             shares = strata.allocation(counts, limits, self.levels)
@@ -136,7 +110,7 @@ class ToysAtSignal:
             counts = wanted
         found = self._summary(toys, np.hypot(sampling, integration), pool.data[chosen])
         if (found.errors > 1.2 * self._allowed * found.values).any():
-            return found.noting(
+            found.notes.append(
                 "The error of a quantile over toys is above --precision. That happens where it "
                 "lies on the step between two counts, or beside toys that have no limit."
             )
@@ -150,45 +124,12 @@ class ToysAtSignal:
         known[:, toys] = unpack(*chunks)
         return sum(chunk.retried for chunk in chunks)
 
-    def _sampling_errors(self, toys: IntegratedToys, replicas: Floats) -> tuple[Floats, Floats]:
-        """The errors from the choice of toys, and the quantiles.
-
-        A quantile among the toys with no limit is NaN here, because more toys cannot close it.
-        """
-        if not len(limits := _capped(toys.limits)):
-            return np.zeros(len(self.levels)), np.full(len(self.levels), np.nan)
-        weights = np.vstack([toys.weights, replicas])[:, ~np.isnan(toys.limits)]
-        values, *repeated = weighted_quantiles(limits, weights, self.levels)
-        # The replicas are lopsided where the limits bunch, and their standard deviation is then
-        # too small on one side. So the error is half of the longer side of their 2 sigma interval.
-        sides = np.quantile(repeated, BAND_LEVELS[[0, -1]], axis=0) - values
-        is_open = np.isinf(toys.limits).any() & (values == limits.max())
-        return np.abs(sides).max(axis=0) / 2, np.where(is_open, np.nan, values)
-
-    @np.errstate(invalid="ignore")
-    def _integration_errors(self, toys: IntegratedToys) -> Floats:
-        """What the errors of the toys' own limits do to each quantile."""
-        values, errors = toys.quantiles(self.levels, 0), np.nan_to_num(toys.errors)
-        # Noise in the limits widens their distribution. Adding it again shows by how much.
-        noises = errors * self._rng.standard_normal((16, len(errors)))
-        widened = np.mean([toys.quantiles(self.levels, 0, noise) for noise in noises], axis=0)
-        shared = max(INTEGRATION, SHARED_NOISE * np.mean(np.nan_to_num(errors / toys.limits)))
-        return np.hypot(widened - values, shared * values)
-
-    @np.errstate(invalid="ignore")
     def _summary(
         self, toys: IntegratedToys, errors: Floats, data: Floats | None = None
     ) -> ToyQuantiles:
-        """Adds to the errors what the failed toys may do, and leaves open what they would upset."""
-        values = low = toys.quantiles(self.levels, failed=0)
-        if (fine := ~np.isnan(toys.limits)).any():
-            (values,) = weighted_quantiles(toys.limits[fine], toys.weights[fine], self.levels)
-        shifts = np.maximum(toys.quantiles(self.levels, failed=np.inf) - values, values - low)
-        tolerated = np.maximum(errors, self._allowed * values)
-        settled = np.isfinite(shifts + errors)
-        settled &= [not failures_matter(*pair) for pair in zip(shifts, tolerated, strict=True)]
-        found = ToyQuantiles(np.where(settled, values, np.nan), np.hypot(errors, shifts), toys, [])
-        return found if settled.all() else found.noting(self._failure_note(toys.limits, data))
+        values, errors = toys.settled(errors, self._allowed)
+        notes = [self._failure_note(toys.limits, data)] if np.isnan(values).any() else []
+        return ToyQuantiles(values, errors, toys, notes)
 
     def _failure_note(self, limits: Floats, data: Floats | None) -> str:
         """Looks for the cause in the failed toys' `data`, or else in some fresh toys."""
@@ -199,12 +140,6 @@ class ToysAtSignal:
             if reason := why_improper(space, row, fit):
                 return f"{note} In such toys {reason}"
         return f"{note} Use --toys 0 for the observed limit alone."
-
-
-def _capped(limits: Floats) -> Floats:
-    """Without the failed toys, and with each infinite limit at the highest finite one."""
-    finite = limits[np.isfinite(limits)]
-    return limits[~np.isnan(limits)].clip(max=finite.max()) if len(finite) else finite
 
 
 def _afford(needed: float, seconds: float) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sdsearch.arrays import Floats, Integers
-from sdsearch.bayesian.tally import Moments, PoiHistogram
+from sdsearch.bayesian.histogram import PoiHistogram
+from sdsearch.bayesian.moments import Moments
 from sdsearch.bayesian.walkers import Walkers
 from sdsearch.results.bayes import ChainSummary
 
@@ -67,31 +68,37 @@ class ChainRunner:
     """The data sets that have converged."""
 
     def run(self, walkers: Walkers) -> dict[int, Chain]:
+        """After each stage of burn-in, the data sets that are ready go on to be sampled."""
         criteria, rows = self.criteria, np.arange(len(walkers.u))
-        steps, taken, slowest = FIRST_STAGE, 0, np.ones(1)
+        steps, taken, tau = FIRST_STAGE, 0, np.ones(1)
         while len(rows) and taken + steps <= criteria.most_steps:
-            self.announce(walkers, steps, steps + criteria.length * slowest.min())
-            moments, kept = Moments.about(walkers.u, walkers.energy), []
-            for step, _ in enumerate(walkers.run(steps)):
-                moments.add(walkers.u, walkers.energy)
-                if step >= steps // 3 and step % (steps // KEPT + 1) == 0:
-                    kept.append(walkers.u.copy())
-                self.on_step()
-            samples, slowest = np.concatenate(kept, axis=1), criteria.judged(moments).slowest()
-            alive = np.isfinite(slowest) & ~walkers.has_run_away
-            ready = alive & (steps >= criteria.burn_in * slowest) & (taken > 0)
+            self.announce(walkers, steps, steps + criteria.length * tau.min())
+            moments, samples = self._burn_in(walkers, steps)
+            tau = criteria.judged(moments).slowest()
+            alive = np.isfinite(tau) & ~walkers.has_run_away
+            ready = alive & (steps >= criteria.burn_in * tau) & (taken > 0)
             taken += steps
             if len(done := np.flatnonzero(ready)):
                 own = walkers.take(done)
                 histogram = own.open_histogram(samples[done], self.cl)
-                moments_ahead = Moments.about(own.u, own.energy)
-                run = _Run(rows[done], own, histogram, moments_ahead, np.zeros(len(done)))
-                self._sample(run, taken, slowest[done].min())
-            if len(rows := rows[left := np.flatnonzero(alive & ~ready)]):
-                walkers, slowest = walkers.take(left), slowest[left]
+                run = _Run(rows[done], own, histogram, own.moments(), np.zeros(len(done)))
+                self._sample(run, taken, tau[done].min())
+            left = np.flatnonzero(alive & ~ready)
+            if len(rows := rows[left]):
+                walkers, tau = walkers.take(left), tau[left]
                 walkers.learn(samples[left], moments.autocorrelation_times()[left, 1:])
             steps += steps // 2
         return self.chains
+
+    def _burn_in(self, walkers: Walkers, steps: int) -> tuple[Moments, Floats]:
+        """Runs one stage. Returns its moments, and samples from its last two thirds."""
+        moments, kept = walkers.moments(), []
+        for step, _ in enumerate(walkers.run(steps)):
+            moments.add(walkers.u, walkers.energy)
+            if step >= steps // 3 and step % (steps // KEPT + 1) == 0:
+                kept.append(walkers.u.copy())
+            self.on_step()
+        return moments, np.concatenate(kept, axis=1)
 
     def _sample(self, run: "_Run", burn_in: int, tau: float) -> None:
         """With the moves frozen, goes on until every criterion is met."""
@@ -114,6 +121,7 @@ class ChainRunner:
                 return
             run, taken = run.take(left), run.moments.steps
             needed = taken * (excess[left].min() - 1)
+            # The estimate is noisy, so aim a little beyond it, and judge again before too long.
             steps = int(np.clip(1.2 * needed, taken / 4, 2 * taken)) + 1
             if np.isnan(quantile[left]).any():  # A limit lies beyond its histogram.
                 samples = np.concatenate(run.kept, axis=1)

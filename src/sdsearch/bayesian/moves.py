@@ -4,16 +4,15 @@ emcee sees one flat list of walkers. Each move views it by data set and walker.
 """
 
 from abc import ABC, abstractmethod
-from itertools import combinations
 from typing import Any
 
 import emcee
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.bayesian.histogram import CELLS, PoiHistogram
 from sdsearch.bayesian.laplace import Laplace
 from sdsearch.bayesian.posterior import Posterior
-from sdsearch.bayesian.tally import CELLS, PoiHistogram
 
 LONGEST_LEAP, MOST_LEAPS = 0.8, 18
 FINE_STEP, FINE_LEAPS = 0.4, 8
@@ -23,7 +22,7 @@ ACCURATE, ACCURATE_SHARE = 0.7, 0.58
 """Leaps are tuned so that this share of the trajectories conserves energy to within that much.
 On a smooth posterior three in four are then accepted. Aiming at the acceptance itself would let a
 few walkers beside a wall shorten the leaps of all."""
-EXCHANGES, EXCHANGE_STEP = 3, 2.0
+EXCHANGES, EXCHANGE_STEP = 24, 2.0
 """The most pairs of factors tried in a step, and the spread of the logarithm that they exchange."""
 
 
@@ -182,8 +181,7 @@ class ExchangeMove(Move):
 
     def move(self, u: Floats, energy: Floats) -> Flags:
         posterior, moved = self.posterior, np.zeros(energy.shape, bool)
-        pairs = np.array(list(combinations(np.flatnonzero(posterior.space.multiplied), 2)))
-        for pair in self.rng.permutation(pairs)[:EXCHANGES]:
+        for pair in self.rng.permutation(posterior.space.products)[:EXCHANGES]:
             new, x = u.copy(), posterior.values(u)
             x[..., pair] *= self.rng.lognormal(0, EXCHANGE_STEP, (*energy.shape, 1)) ** [1, -1]
             new[..., pair] = posterior.coordinates(x)[..., pair]

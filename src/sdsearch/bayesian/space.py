@@ -13,11 +13,7 @@ the polynomial part of an interpolation, inside which a yield can turn round."""
 
 
 class Space:
-    """The sampled parameters of a model: the free nuisance parameters, and last the POI.
-
-    In this package `x` holds values of these along its last axis, while a `point` has every
-    parameter of the model. Arrays have the data set as their first axis.
-    """
+    """The sampled parameters of a model: the free nuisance parameters, and last the POI."""
 
     def __init__(self, engine: CompiledEngine, best_fit: Floats, poi_scale: float) -> None:
         model, free = engine.model, engine.free
@@ -63,9 +59,14 @@ class Space:
         gradient = self.engine.evaluate(self.points(x), data, "gradient").gradient
         return gradient.take(self.indices, axis=1).reshape(x.shape)
 
-    @cached_property
+    @property
     def multiplied(self) -> Flags:
         """Which of `x` are free factors whose effect another free factor scales, as in ABCD."""
+        return np.isin(np.arange(self.size), self.products)
+
+    @cached_property
+    def products(self) -> Integers:
+        """The pairs of such factors that meet in some bin, as places in `x`."""
         factors = self.indices[self.unconstrained[self.indices]]
         doubled = self._reference.copy()
         doubled[factors] *= 2
@@ -74,7 +75,7 @@ class Space:
             for point in (self._reference, doubled)
         ]
         changed = np.abs(slopes[1] - slopes[0]) > 1e-6 * np.abs(slopes[0]).max(1, keepdims=True)
-        return np.isin(self.indices, factors[changed.any(axis=1)])
+        return self._places[factors[np.argwhere(np.triu(changed @ changed.T.astype(float), 1))]]
 
     @cached_property
     def turning_trials(self) -> tuple[Integers, Floats]:

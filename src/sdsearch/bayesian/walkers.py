@@ -9,9 +9,11 @@ import emcee
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.bayesian.histogram import FAR_CELLS, PoiHistogram
 from sdsearch.bayesian.improper import has_run_away
 from sdsearch.bayesian.laplace import Laplace
 from sdsearch.bayesian.metric import improved_root
+from sdsearch.bayesian.moments import Moments
 from sdsearch.bayesian.moves import (
     Cycle,
     ExchangeMove,
@@ -23,7 +25,6 @@ from sdsearch.bayesian.moves import (
 )
 from sdsearch.bayesian.posterior import Posterior
 from sdsearch.bayesian.ridge import follow_ridge
-from sdsearch.bayesian.tally import FAR_CELLS, PoiHistogram
 
 PATH, LONGEST_PATH = 1.4, 4.0
 """The length of a trajectory in standard deviations of the widest parameter, and at most in those
@@ -95,6 +96,10 @@ class Walkers:
         """By data set."""
         return has_run_away(self.posterior.space, self.posterior.values(self.u)).sum(axis=1) > 0
 
+    def moments(self) -> Moments:
+        """Empty ones, to which the next steps can be added."""
+        return Moments.about(self.u, self.energy)
+
     def run(self, steps: int, histogram: PoiHistogram | None = None) -> Iterator[Flags]:
         """Lets emcee take steps. After each, yields whose Hamiltonian step was accepted.
 
@@ -108,7 +113,7 @@ class Walkers:
         if self.slowness.max() > SLOW:
             slowest = np.argsort(-self.slowness, axis=1)[:, :SLOW_PARAMETERS]
             moves.append(SingleParameterMove(posterior, rng, slowest, self.widths))
-        if posterior.space.multiplied.sum() > 1:
+        if len(posterior.space.products):
             moves.append(ExchangeMove(posterior, rng))
         if self.modes.centre.shape[1] > 1:
             moves.append(ModeJump(posterior, rng, self.modes))
