@@ -74,7 +74,7 @@ def load_all(
         sum(isinstance(each, str) and each == STDIN for each in (*sources, *patches, patchset)) > 1,
         "Standard input (-) can be read only once.",
     )
-    reader = _Reader(selection, purpose, patches, masses)
+    reader = _Reader(replace(selection, mass=masses, patches=patches, patchset=patchset), purpose)
     named = named_sources(sources, masses)
     if patchset is None:
         items = (_attempt(each.name, partial(reader.read, each), purpose) for each in named)
@@ -125,20 +125,16 @@ def _patch_list(items: Sequence[Any]) -> Sequence[Any]:
 class _Reader:
     """Tells the formats apart, and refuses the options that a format has no use for."""
 
-    def __init__(
-        self, chosen: Selection, purpose: Purpose, patches: Sequence[Any], masses: Sequence[float]
-    ) -> None:
-        self.purpose, self.workspaces = (
-            purpose,
-            WorkspaceReader(purpose, chosen.measurement, patches),
-        )
+    def __init__(self, chosen: Selection, purpose: Purpose) -> None:
+        self.purpose = purpose
+        self.workspaces = WorkspaceReader(purpose, chosen.measurement, chosen.patches)
         self.keywords = {word: str(value) for word, value in chosen.keyword_values.items()}
         self.for_workspaces = {
             "--patch": chosen.patches,
             "--patchset": chosen.patchset,
             "--measurement": chosen.measurement,
         }
-        self.for_cards = {"--mass": masses, "--keyword-value": self.keywords}
+        self.for_cards = {"--mass": chosen.mass, "--keyword-value": self.keywords}
 
     def open(self, source: Any) -> Workspace | Document | File:
         """A model that is built already, a parsed pyhf workspace, or the text of a datacard."""

@@ -62,9 +62,8 @@ class Collector:
         for region in self._regions.at[point]:
             names = self.config.processes_in(region.name)
             templates = {n: self._template(n, region, point) for n in names}
-            varies = any(
-                self._histograms.varies(name, region.name) for name in names if name != SIGNAL
-            )
+            backgrounds = self.config.backgrounds_in(region.name)
+            varies = any(self._histograms.varies(name, region.name) for name in backgrounds)
             first = point if varies else self._regions.versions[region.name][region]
             channels.append(FilledRegion(region, templates, *self._observed(region, first)))
         return FilledPoint(point, self._signal_yield(point, channels), channels)
