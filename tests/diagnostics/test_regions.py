@@ -10,6 +10,7 @@ from scipy.stats import poisson
 
 import sdsearch
 from sdsearch.diagnostics.yields import count_significance
+from sdsearch.present.tables.build import tables_of
 from sdsearch.results.diagnostics import Events
 
 
@@ -168,3 +169,24 @@ def test_a_blind_build_without_its_manifest_is_not_called_observed():
     (region,) = sdsearch.discovery(model, regions="SR", fit_regions="CR", calctype="asymptotics")
     assert (region.events, region.provenance.observations) == (None, "built-blind")
     assert background_fit(model).provenance.observations == "built-blind"
+
+
+@pytest.mark.parametrize("poi", ["lumi", "beta_A"])
+@pytest.mark.parametrize(
+    "options", [{"background_only": True}, {"asimov": True}, {"inject": 2.0}, {}], ids=str
+)
+def test_another_poi_leaves_the_signal_as_it_is(poi, options):
+    usual, other = (sdsearch.fit(EXAMPLE, toys=0, poi=name, **options) for name in (None, poi))
+    assert (other.poi, other.signal_factor, usual.signal_factor) == (poi, "mu", "")
+    ours, theirs = other.channels["SR"], usual.channels["SR"]
+    assert (ours.data, ours.signal_samples) == (theirs.data, ["signal"])
+    assert ours.postfit.background == pytest.approx(theirs.postfit.background, rel=1e-4)
+    assert ours.postfit.total == pytest.approx(theirs.postfit.total, rel=1e-4)
+    assert "the signal has mu at" in repr(tables_of([other]))
+
+
+def test_a_blind_fit_takes_another_factor_for_the_signal_once_the_files_own_is_held():
+    samples = [sample(name, 2.0, modifier(name, "normfactor")) for name in ("mu", "k")]
+    spec = workspace({"c": [*samples, sample("b", 5.0)]}, {"c": 6})
+    result = sdsearch.fit(spec, poi="k", fix={"mu": 0}, inject=3)
+    assert (result.channels["c"].data, result.channels["c"].signal_samples) == ([11.0], ["k"])

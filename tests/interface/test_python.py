@@ -1,4 +1,5 @@
 import doctest
+import functools
 import inspect
 import pydoc
 import re
@@ -234,3 +235,15 @@ def test_only_the_bounds_that_the_user_gave_a_pyhf_model_are_stated():
         [-np.inf, np.inf],
         [-2, np.inf],
     ]
+
+
+def test_a_single_bin_wins_over_its_family_in_either_order():
+    spec = workspace({"c": [sample("b", [2.0, 4.0], modifier("f", "shapefactor"))]}, {"c": [1, 1]})
+    for values in ({"f": 1.0, "f[1]": 1.5}, {"f[1]": 1.5, "f": 1.0}):
+        assert sdsearch.load(spec).yields(values)["c"].tolist() == [2, 6]
+
+
+def test_each_takes_a_function_of_the_model_alone_or_a_partial():
+    assert list(sdsearch.each(lambda model: model.poi, [SPEC, BACKGROUND])) == ["mu", None]
+    (result,) = sdsearch.each(functools.partial(sdsearch.fit, toys=0), [BACKGROUND])
+    assert result == sdsearch.fit(BACKGROUND, toys=0)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -60,6 +61,8 @@ def each(
         sources: One source or a list of them. The default is every built mass.
     """
     refuse_if(not callable(analysis), "each takes a function first, such as sdsearch.limits.")
+    if isinstance(analysis, partial) and hasattr(analysis.func, "options") and not analysis.args:
+        options, analysis = analysis.keywords | options, analysis.func
     if kind := getattr(analysis, "options", None):
         refuse_if(
             not issubclass(kind, Analysis) or not issubclass(kind, OneSource),
@@ -69,7 +72,11 @@ def each(
     else:  # The user's own function may have other keywords too.
         shared = options.keys() & declarations(AnyOptions).keys()
         chosen = AnyOptions.of({name: options[name] for name in shared}, "each")
-    workspaces = load_all(with_data(sources, options.get("data")), chosen, chosen.purpose)
+    # What the user's own function asks of a model is unknown, so it need not have a POI.
+    purpose = chosen.purpose if kind else replace(chosen.purpose, need_poi=False)
+    workspaces = load_all(
+        with_data(sources, options.get("data")), chosen, purpose, whole_grid=not kind
+    )
     remaining = {name: options[name] for name in options.keys() - SELECTION - {"data"}}
     elsewhere = chosen.scheduler, chosen.session, options.get("shard")
     may_spread = bool(kind) and chosen.settings.engine == "compiled" and not any(elsewhere)
@@ -95,9 +102,10 @@ def _outcomes(
     they fill the cores with one copy of the model and the toys, and no process is started.
     """
     waiting = iter(workspaces)
+    resources = {"session": session} if hasattr(analysis, "options") else {}
     for done, workspace in enumerate(waiting, 1):
         before = time.thread_time(), time.process_time()
-        outcome = _attempt(analysis, {**options, "session": session}, workspace)
+        outcome = _attempt(analysis, {**options, **resources}, workspace)
         serial, total = time.thread_time() - before[0], time.process_time() - before[1]
         yield outcome
         left = workspaces.count - done

@@ -36,7 +36,7 @@ PROFILE_REACH, PROFILE_POINTS = 3.5, 15
 def best_minimum(plan: FitPlan) -> Minimum:
     """The fit from the nominal point and, with a free signal, from no signal and a visible one."""
     problem, starts = plan.problem, [plan.problem.model.nominal]
-    if plan.signal is not None and plan.poi is not None:
+    if problem.poi == plan.signal and not problem.model.parameters.fixed[problem.poi]:
         starts += list(problem.at(starts[0], [problem.settings.inject, problem.scale]))
     return lowest_fit(CompiledEngine(problem.model), problem.data, np.array(starts), problem.label)
 
@@ -55,7 +55,8 @@ def _result(plan: FitPlan, fit: BestFit, session: Session, groups: Groups | None
     sides = outermost_sides(fit, others)
     companions = problem.workspace.companions
     kinds = meant_kinds(whole, companions)
-    members = group_members(whole, kinds, fit.free, groups, problem.label, plan.signal)
+    ungrouped = None if plan.signal_factor else plan.signal  # It has an impact on another POI.
+    members = group_members(whole, kinds, fit.free, groups, problem.label, ungrouped)
     impacts, by_group = ByName[Impact](), ByName[GroupImpact]()
     profile, ranked = Profile(mu=[], profile=[], projection=[]), fit
     if poi is not None:
@@ -89,6 +90,7 @@ def _result(plan: FitPlan, fit: BestFit, session: Session, groups: Groups | None
         group_impacts=by_group,
         channels=ByName(channels),
         prefit_poi=whole.nominal[whole.names.index(common["poi"])] if common["poi"] else None,
+        signal_factor=plan.signal_factor,
         profile=profile,
         goodness_of_fit=goodness,
     )
@@ -100,7 +102,7 @@ def _for_ranking(plan: FitPlan, fit: BestFit, poi: int) -> BestFit:
     So a blind ranking lets the POI go below that bound.
     """
     bounds = fit.engine.bounds.copy()
-    if not plan.problem.settings.asimov or plan.signal is None or np.isinf(bounds[poi, 0]):
+    if not plan.problem.settings.asimov or plan.signal != poi or np.isinf(bounds[poi, 0]):
         return fit
     bounds[poi, 0] = -np.inf
     released = replace(fit.minimum, engine=fit.engine.within(bounds))

@@ -34,6 +34,13 @@ def fit_notes(
 ) -> Iterator[str]:
     """`ranked` is the fit behind the impacts."""
     names, settings = np.array(fit.model.names), plan.problem.settings
+    if plan.signal_factor:
+        yield (
+            f"The signal strength is still the file's POI, {plan.signal_factor!r}. Any sample that "
+            f"only {plan.poi_name!r} scales counts as background."
+        )
+    elif settings.asimov and plan.signal is not None and plan.problem.workspace.replaced_poi:
+        yield f"The Asimov data take {plan.poi_name!r} for the signal, at {settings.inject:g}."
     if settings.asimov and settings.control_regions:
         yield (
             "This is a fit to Asimov data in all regions, so its errors include what the signal "

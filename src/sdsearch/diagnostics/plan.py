@@ -24,13 +24,19 @@ class FitPlan:
     """The same parameters with every channel, for the yields."""
     poi_name: str
     signal: int | None
-    """The free factor on the signal samples, even if this fit holds it."""
+    """The free factor on the signal samples, even if this fit holds it. It need not be the POI."""
     counts: dict[str, Floats]
     """The data that may be shown, by channel."""
     fit_regions: tuple[str, ...] = ()
     """The channels of a background-only fit. Any other fit has none."""
     blind: bool = False
     """Whether such a fit was asked to hide the counts of the signal regions."""
+
+    @property
+    def signal_factor(self) -> str:
+        """The name of the signal's factor if it is not the POI, and else empty."""
+        name = "" if self.signal is None else self.whole.names[self.signal]
+        return "" if name == self.poi_name else name
 
     @property
     def poi(self) -> int | None:
@@ -45,15 +51,19 @@ class FitPlan:
 
 def whole_fit(workspace: Workspace, settings: Settings) -> FitPlan:
     """The fit of every channel that belongs in the likelihood."""
-    whole, signal = workspace.full_model.holding(settings.fix), _signal(workspace, settings)
-    # Asimov data put the POI at `inject`, whose default of zero only suits a signal strength.
-    poi = workspace.named_poi if signal is not None or settings.inject else ""
+    whole, poi = workspace.full_model.holding(settings.fix), _signal_poi(workspace)
+    if settings.asimov and poi in settings.fix and _is_free_factor(workspace, workspace.poi):
+        poi = workspace.poi  # With the file's signal held, this is the signal, as in a limit.
+    signal = _signal(workspace, settings, poi)
+    # Asimov data put the problem's POI at `inject`, whose default of zero only suits a signal.
+    if signal is None:
+        poi = workspace.poi if settings.inject else None
     refuse_if(
         settings.inject and workspace.poi is None,
         f"{workspace.label} has no POI, so --inject has no signal to add. Choose one with --poi.",
     )
     model = whole.restricted(workspace.model.bins)
-    problem = Problem(replace(workspace, model=model, named_poi=poi), settings)
+    problem = Problem(replace(workspace, model=model, named_poi=poi or ""), settings)
     counts = {} if settings.asimov else _observed(workspace)
     counts |= {name: problem.data[span] for name, span in problem.model.bins.items()}
     return FitPlan(problem, whole, workspace.poi or "", signal, counts)
@@ -63,7 +73,8 @@ def background_fit(
     workspace: Workspace, settings: Settings, regions: Sequence[str], blind: bool = False
 ) -> FitPlan:
     """The fit of these regions alone, or else of the control regions, with no signal."""
-    whole, signal = workspace.full_model.holding(settings.fix), _signal(workspace, settings)
+    whole = workspace.full_model.holding(settings.fix)
+    signal = _signal(workspace, settings, _signal_poi(workspace))
     regions = fit_regions(workspace, regions)
     model = without_signal(workspace, settings)
     model = model.restricted([*regions, *auxiliary_channels(model)])
@@ -79,9 +90,10 @@ def background_fit(
 
 def without_signal(workspace: Workspace, settings: Settings) -> Model:
     """All channels, with the signal strength held at zero."""
-    model, poi = workspace.full_model.holding(settings.fix), workspace.poi
-    if poi is None or model.parameters.kinds[index := model.names.index(poi)] != Kind.FREE_FACTOR:
+    model, poi = workspace.full_model.holding(settings.fix), _signal_poi(workspace)
+    if poi is None or not _is_free_factor(workspace, poi):
         return model
+    index = model.names.index(poi)
     if poi not in settings.fix and not model.parameters.fixed[index]:
         return model.holding({poi: 0})
     if (value := model.parameters.start[index]) and poi not in settings.fix:
@@ -134,14 +146,30 @@ def observations_in(workspace: Workspace, channels: Collection[str]) -> Observat
     return "sampled" if workspace.sampled_data else "observed"
 
 
-def _signal(workspace: Workspace, settings: Settings) -> int | None:
-    """The POI, unless it is a nuisance parameter or a placeholder that the file fixes."""
-    if workspace.poi is None:
+def _is_free_factor(workspace: Workspace, name: str | None) -> bool:
+    parameters = workspace.full_model.parameters
+    return name is not None and parameters.kinds[parameters.names.index(name)] == Kind.FREE_FACTOR
+
+
+def _signal_poi(workspace: Workspace) -> str | None:
+    """The POI that may be the signal strength. Choosing another POI does not change the signal."""
+    own, parameters = workspace.replaced_poi, workspace.full_model.parameters
+    if (
+        own
+        and _is_free_factor(workspace, own)
+        and not parameters.fixed[parameters.names.index(own)]
+    ):
+        return own
+    return workspace.poi
+
+
+def _signal(workspace: Workspace, settings: Settings, poi: str | None) -> int | None:
+    """The index of `poi`, unless it is a nuisance parameter or a fixed placeholder."""
+    if poi is None or not _is_free_factor(workspace, poi):
         return None
     parameters = workspace.full_model.parameters
-    index = parameters.names.index(workspace.poi)
-    is_placeholder = parameters.fixed[index] and settings.fix.get(workspace.poi) != 0
-    return index if parameters.kinds[index] == Kind.FREE_FACTOR and not is_placeholder else None
+    index = parameters.names.index(poi)
+    return None if parameters.fixed[index] and settings.fix.get(poi) != 0 else index
 
 
 def _observed(workspace: Workspace) -> dict[str, Floats]:

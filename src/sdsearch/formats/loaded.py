@@ -31,6 +31,8 @@ class Workspace:
     """The channels of `full_model` in the order of the file."""
     named_poi: str
     """The POI that the file or the caller names. There may be no such parameter."""
+    replaced_poi: str | None = None
+    """The file's own POI, if the caller named another."""
     digest: str
     measurement: str = ""
     spec: dict[str, Any] | None = None

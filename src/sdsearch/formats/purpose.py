@@ -79,6 +79,7 @@ def _with_poi(workspace: Workspace, poi: str) -> Workspace:
         workspace,
         name=f"{workspace.name}+{printable(poi)}",
         named_poi=poi,
+        replaced_poi=workspace.replaced_poi or workspace.poi,
         spec=spec,
         digest=sha256(repr((workspace.digest, poi)).encode()),
     )

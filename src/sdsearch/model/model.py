@@ -95,7 +95,8 @@ class Model:
     def point(self, values: Values | None = None) -> Floats:
         """The point with these values, and every other parameter at its start."""
         point = self.parameters.start.copy()
-        for name, value in (values or {}).items():
+        # A family comes first, so that the value of one of its bins wins in either order.
+        for name, value in sorted((values or {}).items(), key=lambda item: item[0] in self.names):
             point[self.indices(name)] = value
         return point
 

@@ -108,7 +108,7 @@ class ChannelYields(Record):
     label: str | None = None
     edges: list[float] | None = None
     signal_samples: list[str] = []
-    """The samples that the POI multiplies."""
+    """The samples that the signal strength multiplies."""
     systematics: ByName[Uncertainty] = ByName()
     """Largest first. The per-bin parameters of one name count as one source."""
     groups: ByName[Uncertainty] = ByName()
@@ -156,6 +156,8 @@ class FitResult(Result):
     channels: ByName[ChannelYields]
     prefit_poi: float | None = None
     """The POI's value in the pre-fit yields."""
+    signal_factor: str = ""
+    """The parameter that scales the signal samples, if that is not the POI."""
     profile: Profile
     goodness_of_fit: GoodnessOfFit | None
 

@@ -44,9 +44,12 @@ def plain(text: str, most: int = 60) -> str:
     return text.replace("$", r"\$")
 
 
-def poi_label(results: Sequence[Result]) -> str:
-    name = wording.poi(results)
+def parameter_label(name: str) -> str:
     return "μ" if name == "mu" else plain(name, 30)
+
+
+def poi_label(results: Sequence[Result]) -> str:
+    return parameter_label(wording.poi(results))
 
 
 def label_of(name: str, presentation: Presentation, most: int = 28) -> str:

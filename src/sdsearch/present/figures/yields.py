@@ -248,10 +248,12 @@ def _has_fitted_signal(result: FitResult, postfit: bool) -> bool:
 
 
 def _signal_label(result: FitResult, fitted: bool) -> str:
-    poi = style.poi_label([result])
+    name = result.signal_factor or result.poi
+    label = style.parameter_label(name)
     if fitted:
-        return f"With signal, {poi} = {result.parameters[result.poi].value:z.3g}".replace("-", "−")
-    return "Nominal signal" if result.background_only else f"Signal, {poi} = {result.prefit_poi:g}"
+        return f"With signal, {label} = {result.parameters[name].value:z.3g}".replace("-", "−")
+    is_nominal = result.background_only or result.signal_factor
+    return "Nominal signal" if is_nominal else f"Signal, {label} = {result.prefit_poi:g}"
 
 
 def _draw_ratio(axes: Axes, result: FitResult, row: _Row, edges: np.ndarray, postfit: bool) -> None:

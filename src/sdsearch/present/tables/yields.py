@@ -53,8 +53,11 @@ def _notes(result: FitResult, regions: Sequence[ChannelYields]) -> list[str]:
     if not any(region.postfit.summed for region in regions):
         notes.append("Totals include the signal: before the fit, at the start value of the POI.")
     elif any(region.signal_samples for region in regions):
-        at = "its nominal value" if result.background_only else f"{result.prefit_poi or 0:g}"
-        notes.append(f"Before the fit, the signal has {result.poi} at {at}.")
+        is_nominal = result.background_only or result.signal_factor
+        at = "its nominal value" if is_nominal else f"{result.prefit_poi or 0:g}"
+        notes.append(
+            f"Before the fit, the signal has {result.signal_factor or result.poi} at {at}."
+        )
     if predicted := [region.name for region in regions if not region.fitted]:
         notes.append(f"Predicted, and not fitted: {some_of(predicted, 12)}.")
     return notes
