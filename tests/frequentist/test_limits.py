@@ -203,7 +203,7 @@ def test_an_empty_bin_adds_nothing_and_a_negative_rate_earns_nothing():
 def test_non_integer_data_act_as_the_count_below_and_say_so():
     result = sdsearch.limits(counting(1.6, 1.6))
     assert_limits(result, exact_limit(1.6, 1), exact_band(1.6))
-    assert "--asimov" in result.notes[0]
+    assert "asimov=True" in result.notes[0]
     assert not sdsearch.limits(counting(1.6, 1e-8), precision=0.05).notes
 
 

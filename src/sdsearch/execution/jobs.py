@@ -78,19 +78,22 @@ def array_digest(*arrays: NDArray[np.float64]) -> str:
     return sha256(b"".join(array.tobytes() for array in arrays))[:32]
 
 
-def chunk_sizes(largest: int) -> Iterator[int]:
-    """Small at first, for short runs, and doubling up to `largest`."""
-    size = max(largest // 8, min(largest, 8))
+def chunk_sizes(largest: int, finest: int | None = None) -> Iterator[int]:
+    """Small at first, for short runs, and doubling up to `largest`.
+
+    With `finest`, they begin at that size and grow half as fast, so that a run can stop closer to
+    the count that it needs.
+    """
+    size = finest or max(largest // 8, min(largest, 8))
     while True:
-        yield size
-        yield size
+        yield from [size] * (4 if finest else 2)
         size = min(2 * size, largest)
 
 
-def split(count: int, largest: int, *, whole: bool = False) -> list[int]:
+def split(count: int, largest: int, finest: int | None = None, *, whole: bool = False) -> list[int]:
     """The chunks of `count` toys. With `whole`, the last one is filled up."""
     sizes = []
-    for size in chunk_sizes(largest):
+    for size in chunk_sizes(largest, finest):
         if count <= 0:
             break
         sizes.append(size if whole else min(size, count))

@@ -84,6 +84,8 @@ class Runner:
     """The largest chunk."""
     serial: bool = False
     """Whether threads of one process would only get in each other's way."""
+    finest: int | None = None
+    """The first chunk, if not the usual one. See `chunk_sizes`."""
 
     def __post_init__(self) -> None:
         self._known: dict[str, Chunk] = {}
@@ -94,7 +96,7 @@ class Runner:
 
     def round_up(self, count: float) -> int:
         """A count that ends with a whole chunk, so that a longer run can reuse every toy."""
-        return sum(split(int(np.ceil(count)), self.chunk, whole=True))
+        return sum(split(int(np.ceil(count)), self.chunk, self.finest, whole=True))
 
     def run(self, requests: Sequence[Request]) -> list[Chunk]:
         """The values of each request, joined in the order of its chunks."""
@@ -103,7 +105,7 @@ class Runner:
         for request in requests:
             names.append([])
             job = request.job
-            for index, count in enumerate(split(request.count, self.chunk)):
+            for index, count in enumerate(split(request.count, self.chunk, self.finest)):
                 place = (job.stream, job.key, index, count)
                 text = repr((code_digest(), self.identity, self.seed, request.variant, place))
                 names[-1].append(name := sha256(text.encode())[:32])

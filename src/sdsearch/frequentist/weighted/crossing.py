@@ -27,6 +27,8 @@ STEEP = 0.8
 BENDING = 0.06
 """Across a bracket of relative width w, a straight line in z misses a limit by up to this * w**2.
 That is the bend of CLs = exp(-s), for no observed event, which is the strongest of a count."""
+LINEAR = 0.25
+"""Up to this relative error, CLs and its logarithm scatter alike."""
 MOST_FORECASTS, MOST_STUDIES, MOST_ROUNDS = 3, 12, 60
 IMPOSSIBLE = 10.0
 """Stands for z at a POI value that the data rule out altogether."""
@@ -61,7 +63,7 @@ class CurveSearch:
             jump := jump_of_fit(problem, found.bracket[1], LOOK_AHEAD * found.limit.mu)
         ):
             _, (beyond,) = yield from precise_tails(
-                self._sampler, self._question, jump.above, lambda values: np.full(1, 0.1), "CLs"
+                self._sampler, self._question, jump.above, self._to_tell_the_side, "CLs"
             )
             if linearised(np.log(beyond.value)) > self._level:
                 break
@@ -71,6 +73,10 @@ class CurveSearch:
                 break
             found = later
         return found
+
+    def _to_tell_the_side(self, cls: Floats) -> Floats:
+        """The relative error at which CLs is three errors from the level, or else known to 10 %."""
+        return np.clip(np.abs(np.log(cls / (1 - self._problem.settings.cl))) / 3, 0.1, LINEAR)
 
     def _search(self, guess: float, highest: float, label: str) -> Steps[Found | None]:
         for attempt in range(MOST_STUDIES):
@@ -140,8 +146,8 @@ class CurveSearch:
         planned = USUAL_PRECISION * LOOSENESS[[self._curve]] * self._steepness(centre)
         ends = self._possible(mus) or [pilot.mu]
         study = self._sampler.study(pilot, ends, planned / z_per_log(self._level), name)
-        recentred = False
-        for _ in range(MOST_ROUNDS):
+        what = f"the {CURVES[self._curve]} limit"
+        for round_ in range(MOST_ROUNDS):
             if not (possible := self._possible(mus)):
                 return 0.9 * mus[0]
             toys = yield from study.measure(possible)
@@ -152,36 +158,38 @@ class CurveSearch:
                 own.effective_pool(TESTED) < LEAST_OVERLAP for own in toys
             ):
                 return float(np.clip(limit.mu, centre / 2, 2 * centre))
-            nearest = tails[min(possible, key=lambda mu: abs(mu - limit.mu))]
-            # However loose the precision, ln CLs has to be known well enough to be linear.
-            excess = max(limit.error / (self._precision * limit.mu), nearest.error / 0.25)
-            beyond = [mu for mu in tails if mu >= high and curve.may_cross(mu, mu, 0)]
-            shortfall = max(
-                [
-                    study.shortfall(nearest, excess),
-                    *(study.shortfall(tails[mu], 0) for mu in beyond),
-                ]
-            )
-            inside = low <= limit.mu <= high
-            off_centre = abs(2 * limit.mu - low - high) > 0.4 * (high - low)
-            if not recentred and len(mus) == 2 and (not inside or (off_centre and shortfall > 1)):
-                mus, recentred = self._bracket(limit.mu), True  # Cheap, while the toys are few.
-            elif not inside:
+            shortfall = self._shortfall(study, curve, limit)
+            room = min(limit.mu - low, high - limit.mu)
+            may_leave = shortfall > 2 and room < min(1.5 * limit.error, 0.3 * (high - low))
+            if len(mus) == 2 and room < -limit.error and not round_:
+                mus = self._bracket(limit.mu)
+            elif len(mus) == 2 and may_leave:  # Moving is cheap, while the toys are still few.
+                mus = self._bracket(limit.mu)
+                study.grow(shortfall, what)
+            elif room < 0:
                 edge = high if limit.mu > high else low
                 further = self._bracket(limit.mu)[limit.mu > high]
                 mus = sorted({further, *(mus if len(mus) > 2 else [edge])})
-                continue
-            elif shortfall <= 1 and (more := self._more_values(study, curve, limit)):
-                mus = sorted({*mus, *more})
-                continue
-            elif shortfall <= 1:
-                return Found(limit, study, (low, high))
-            else:  # More toys are about to be fitted, and values far below the limit need none.
+            elif shortfall > 1:  # Values far below the limit need no more toys.
                 lowest = int(np.searchsorted(mus, min(low, limit.mu - 4 * limit.error), "right"))
                 mus = mus[max(lowest - 1, 0) :]
-            if shortfall > 1:
-                study.grow(shortfall, f"the {CURVES[self._curve]} limit")
+                study.grow(shortfall, what)
+            elif more := self._more_values(study, curve, limit):
+                mus = sorted({*mus, *more})
+            else:
+                return Found(limit, study, (low, high))
         raise PoorWeights
+
+    def _shortfall(self, study: Study, curve: "_Curve", limit: Limit) -> float:
+        """By what factor the toys are too few, at the limit and where the curve may cross again."""
+        tails, high = curve.tails, curve.bracket()[1]
+        nearest = tails[min(tails, key=lambda mu: abs(mu - limit.mu))]
+        # However loose the precision, ln CLs has to be known well enough to be linear.
+        excess = max(limit.error / (self._precision * limit.mu), nearest.error / LINEAR)
+        beyond = [mu for mu in tails if mu >= high and curve.may_cross(mu, mu, 0)]
+        return max(
+            [study.shortfall(nearest, excess), *(study.shortfall(tails[m], 0) for m in beyond)]
+        )
 
     def _more_values(self, study: Study, curve: "_Curve", limit: Limit) -> set[float]:
         """POI values that have to be tested before the curve may be interpolated."""
@@ -248,7 +256,8 @@ class _Curve:
             return low + (self._level - below) / slope
         # Outside the tested values, neither noise nor a jump may set the slope.
         usual = self._steepness / high
-        slope = np.clip(slope, usual / 4, 2 * usual) if high - low > 20 * NARROW * high else usual
+        is_jump = high - low < 20 * NARROW * high or slope < -usual / 8
+        slope = usual if is_jump else np.clip(slope, usual / 4, 2 * usual)
         end, there = (high, above) if above < self._level else (low, below)
         return max(end + (self._level - there) / slope, end / 4)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from sdsearch.arrays import Floats, Integers
 from sdsearch.engines.compiled import CompiledEngine
@@ -21,23 +21,24 @@ from sdsearch.execution.jobs import array_digest, generator
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot
 from sdsearch.frequentist.weighted.predictor import Predictor
-from sdsearch.frequentist.weighted.proposal import Components, Mixture
-from sdsearch.frequentist.weighted.question import sides
+from sdsearch.frequentist.weighted.proposal import Mixture
+from sdsearch.frequentist.weighted.question import TESTED, sides
 
 USUAL_PRECISION = 0.01
 """Designs are made for this, whatever is asked, so that more precision only adds toys."""
 LEAST_SCATTER = 0.05
 """Added to the predictor's residuals, as the pilot locates a threshold only this well."""
+OUTLIER_SHARE = 0.05
+"""How far the tail of the predictor's errors follows the pilot's outliers. See `_surprise`."""
 NEAR_EDGES = np.array([-3.2, -2, -1.15, -0.5, 0, 0.5, 1.15, 2, 3.2])
 """The edges of the strata around a threshold, in units of the predictor's scatter."""
 FAR_WIDTH = 0.7
 """The width of the other strata, in the root of the statistic."""
-TOYS_PER_STRATUM, LEAST_PER_STRATUM = 12, 4
-"""How many toys a first round fits in a stratum, on average and at the least."""
-LEAST_TOYS = 256
+FIRST_TOYS, LEAST_PER_STRATUM = 256, 3
+"""How many toys a first round fits: in all, and at the least in each stratum."""
 DISTINCT_SHARE, COPIES_PER_FIT = 0.4, 32.0
 """If at most 40 % of the pilot's pool differ, a pool of 32 toys costs about as much as one fit."""
-CANCELLATION_GUARD = 0.25
+CANCELLATION_GUARD = 0.2
 """A toy's effects on CLs+b and on CLb may cancel, but it is trusted to keep this share of them."""
 MOST_POOL_PER_FIT = 64
 POOL_ERROR = 0.5
@@ -64,6 +65,8 @@ class Design:
     """By threshold and hypothesis: what a unit of weight does to the result, over its tolerance."""
     surprise: Floats
     """The chance that a prediction errs by more than each of `_DISTANCES`, in one direction."""
+    fit_cost: float
+    """Roughly the nanoseconds of one fit."""
     rate: float = 1.0
     floors: Floats | None = None
     """The least probability of being fitted, by stratum."""
@@ -72,8 +75,14 @@ class Design:
     """The pool has so few different toys that all are fitted, each once for all its copies."""
 
     @property
-    def first_count(self) -> int:
-        return max(TOYS_PER_STRATUM * (len(self.edges) + 1), LEAST_TOYS)
+    def drawing_cost(self) -> float:
+        """Roughly the nanoseconds of one toy of the pool."""
+        return DRAWING_COST * (self.hypotheses.shape[1] + WEIGHING_COST)
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds of one fitted toy, with its share of the pool."""
+        return self.pool_per_fit * self.drawing_cost + self.fit_cost
 
     @cached_property
     def key(self) -> str:
@@ -103,17 +112,14 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
     hypotheses = each.mean(axis=0)
     toys = pilot.toys(hypotheses)
     tails = pilot.forecast(toys)
-    centres = np.array([_centre_of_tail(pilot, toys, tail) for tail in tails])
     mixture = Mixture.of(
         question.family,
-        (0.15 if pilot.is_far else 0.35, np.vstack([each[:, 0], hypotheses[1:]])),
-        (0.35, pilot.tilts),
-        (0.3, Components(centres, np.tile(pilot.tilts.stretches[-1], (len(tails), 1)))),
+        (0.15 if pilot.is_far else 0.25, np.vstack([each[:, 0], hypotheses[1:]])),
+        (0.6 if pilot.is_far else 0.35, pilot.tilts),
+        (0.25 if pilot.is_far else 0.4, _nearest_points(pilot, hypotheses[TESTED], tails)),
     )
     scatters = np.hypot(pilot.residuals, LEAST_SCATTER)
     scatter = float(np.sqrt(np.mean(scatters**2)))
-    if pilot.is_far:  # Against so small a tail, one outlier would make every toy worth fitting.
-        scatters = scatters.clip(max=2 * scatter)
     boundaries = np.outer([tail.q**0.5 for tail in tails], sides(question.statistic))
     design = Design(
         mixture,
@@ -122,13 +128,26 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
         _edges(pilot.predicted, boundaries.ravel(), scatter),
         boundaries,
         np.array([_factors(tail, toys) for tail in tails]) / tolerances[:, None],
-        # A normal distribution as wide as each residual, so that an outlier leaves a long tail.
-        ndtr(-_DISTANCES[:, None] / scatters).mean(axis=1),
+        _surprise(scatters, scatter, is_far=pilot.is_far),
+        _fit_cost(question.problem),
     )
     if len(distinct_rows(pilot.pool)[0]) < DISTINCT_SHARE * len(pilot.pool):
         return replace(design, edges=np.empty(0), pool_per_fit=COPIES_PER_FIT, fits_all=True)
     pool_error = np.linalg.norm([tail.error for tail in tails] / tolerances)
     return _with_rates(design, pilot, float(pool_error))
+
+
+def _surprise(scatters: Floats, scatter: float, *, is_far: bool) -> Floats:
+    """The chance that a prediction errs by more than each of `_DISTANCES`, in one direction.
+
+    Residuals mostly follow a Laplace distribution. A normal one as wide as each residual is mixed
+    in, so that an outlier among the pilot's toys leaves a long tail.
+    """
+    if is_far:  # Against so small a probability, a long tail would make every toy worth fitting.
+        return ndtr(-_DISTANCES[:, None] / scatters.clip(max=2 * scatter)).mean(axis=1)
+    laplace = np.exp(-_DISTANCES / scatters.mean()) / 2
+    normals = ndtr(-_DISTANCES[:, None] / scatters).mean(axis=1)
+    return (1 - OUTLIER_SHARE) * laplace + OUTLIER_SHARE * normals
 
 
 def _factors(tail: WeightedTail, toys: WeightedToys) -> Floats:
@@ -144,19 +163,21 @@ def distinct_rows(data: Floats) -> tuple[Integers, Integers]:
     return order[first], np.diff(first, append=len(data))
 
 
-def _centre_of_tail(pilot: Pilot, toys: WeightedToys, tail: WeightedTail) -> Floats:
-    """The mean of the toys that make up a tail, which is the best place to draw them.
+def _nearest_points(pilot: Pilot, tested: Floats, tails: Sequence[WeightedTail]) -> Floats:
+    """The mean data at which the steepest rise of the statistic leads into each tail.
 
-    This is one step of the cross-entropy method (Rubinstein, Eur. J. Oper. Res. 99 (1997) 89). It
-    finds a tail that bends away from the tilt. With many data the mean is noisy, so it is shrunk
-    towards that of the pool, in the manner of James and Stein.
+    Where systematics are large, that way differs from the tilt between the hypotheses, and the
+    toys along it have the largest weights. A tail of probability Phi(-Z) begins Z sigma away.
     """
-    weights = np.abs(_factors(tail, toys)) @ toys.calibrated * (toys.q >= tail.q) + 1e-300
-    weights /= weights.sum()
-    base = pilot.tilts.means.mean(axis=0)
-    shift = weights @ pilot.pool - base
-    length = ((shift / pilot.question.family.deviations(base)) ** 2).sum()
-    return base + shift * max(1 - len(base) * (weights @ weights) / max(length, 1e-30), 0)
+    question, gradient = pilot.question, pilot.predictor.directions[:, 0]
+    sigmas = -ndtri([min(tail.tails[TESTED], 0.5) for tail in tails])
+    return np.array(
+        [
+            question.family.tilted(tested, side * gradient, z**2 / 2)
+            for z in sigmas.tolist()
+            for side in sides(question.statistic)
+        ]
+    )
 
 
 def _edges(predicted: Floats, boundaries: Floats, scatter: float) -> Floats:
@@ -175,8 +196,11 @@ def _fit_cost(problem: Problem) -> float:
     """Roughly the nanoseconds of one fitted toy. It is no timing, as that would vary by the run."""
     engine = problem.toy_engine
     assert isinstance(engine, CompiledEngine)
-    searches = engine.is_cheap and engine.search != NO_SEARCH
-    return EVALUATIONS_PER_TOY * float(engine.cost) * (SEARCH_COST if searches else 1)
+    search = engine.search
+    fits = 1 + len(search.jumps) + len(search.conditional_jumps)
+    if engine.is_cheap and search != NO_SEARCH:
+        fits = SEARCH_COST
+    return EVALUATIONS_PER_TOY * float(engine.cost) * fits
 
 
 def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
@@ -189,11 +213,10 @@ def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
     pool = design.mixture.draw(size // 2, generator(problem.settings.seed, "rates"))
     weights = np.exp(design.mixture.log_weights(pool, design.hypotheses))
     predicted = design.predictor(pool)
-    cost_ratio = DRAWING_COST * (len(problem.data) + WEIGHING_COST) / _fit_cost(problem)
     importance = design.importance(predicted, weights)
-    best = np.sqrt(cost_ratio / size) / max(pool_error, 1e-30)
+    best = np.sqrt(design.drawing_cost / design.fit_cost / size) / max(pool_error, 1e-30)
     enough = size * (pool_error / POOL_ERROR) ** 2
-    most_per_fit = float(np.clip(enough / design.first_count, 4, MOST_POOL_PER_FIT))
+    most_per_fit = float(np.clip(enough / FIRST_TOYS, 4, MOST_POOL_PER_FIT))
     rate = max(best, 1 / (most_per_fit * max(float(importance.mean()), 1e-30)))
     strata = np.searchsorted(design.edges, predicted)
     sizes = np.bincount(strata, minlength=len(design.edges) + 1) / len(pool)
@@ -201,6 +224,6 @@ def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
     for _ in range(3):  # The floors depend on the size of the pool, and add to its fitted share.
         fitted = float(design.choose(predicted, weights)[1].mean())
         fitted = max(fitted, 1 / most_per_fit)
-        floors = LEAST_PER_STRATUM * fitted / (design.first_count * sizes.clip(1e-30))
+        floors = LEAST_PER_STRATUM * fitted / (FIRST_TOYS * sizes.clip(1e-30))
         design = replace(design, floors=floors.clip(max=1), pool_per_fit=1 / fitted)
     return design

@@ -235,5 +235,18 @@ class WeightedToys:
         term = _Term(-rise / level_error, quantile.hypothesis, below)
         near = (edges[1:] > -STEP_REACH) & (edges[:-1] < STEP_REACH)
         size = float(np.abs(np.diff(logs[near])).max(initial=0))
+        if len(tied) == 1:
+            rank = _typical_neighbour(q, chances, rank)
         is_final = level_error**2 < quantile.level * (1 - quantile.level) / STEP_TOYS
         return float(q[rank]), term, Step(max(float(scatter), size / STEP_PULL), size, is_final)
+
+
+def _typical_neighbour(q: Floats, chances: Floats, rank: int) -> int:
+    """The toy nearest to `rank` whose statistic is typical of those that may be the quantile.
+
+    Far out in the tail, CLs is noisy and passes every value. So a few toys from there lie among
+    those at the quantile. They have the same CLs, but their errors are not the quantile's.
+    """
+    low, high = np.quantile(q, [0.2, 0.8], weights=chances, method="inverted_cdf")
+    typical = np.flatnonzero((low <= q) & (q <= high))
+    return int(typical[np.abs(typical - rank).argmin()])

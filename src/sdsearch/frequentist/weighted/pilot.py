@@ -17,7 +17,7 @@ from sdsearch.frequentist.weighted.question import Question
 from sdsearch.frequentist.weighted.roots import fitted_roots
 from sdsearch.frequentist.weighted.steps import Steps
 
-PILOT_TOYS, FAR_PILOT_TOYS = 192, 1024
+PILOT_TOYS, FAR_PILOT_TOYS = 128, 1024
 """A far tail takes many toys to measure, so it repays a better predictor."""
 UNFITTED_TOYS, UNFITTED_NUMBERS = 4096, 2**22
 """The size of the pool on which the predictor is tried out, and the most numbers that it holds."""

@@ -11,15 +11,20 @@ from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Runner, Session
 from sdsearch.frequentist.toys import ToyCounts, out_of_toys, refuse_failures, runner_for
-from sdsearch.frequentist.weighted.design import Design, distinct_rows, plan
+from sdsearch.frequentist.weighted.design import FIRST_TOYS, Design, distinct_rows, plan
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot, PoorWeights, run_pilot
 from sdsearch.frequentist.weighted.question import Question
 from sdsearch.frequentist.weighted.steps import Steps
 from sdsearch.quantiles import failures_matter
 
-GROWTH = 6
-"""The count grows by at most this in a round, as early estimates of what is needed are rough."""
+FINEST_CHUNK = 128
+"""Smaller chunks would spend much of their time outside the kernels, unless fits are very slow."""
+GROWTH, GROWTH_POWER = 5, 0.75
+"""If the toys seem too few by a factor f, their count grows by f**0.75, and by at most 5. A large
+error often comes from one toy with a large weight, and then it falls faster than 1 / sqrt(N)."""
+AFFORDABLE = 3e7
+"""Up to so many nanoseconds, a study adds toys that it could do without."""
 LEAST_EFFECTIVE = 100
 """An error is trusted once the pool's tail is worth this many toys of equal weight."""
 LEAST_STEP = 0.02
@@ -123,8 +128,8 @@ class Sampler:
     def __init__(self, problem: Problem, session: Session) -> None:
         runner = runner_for(problem, session)
         # A study needs far fewer toys than plain sampling does, so it adds them in smaller steps.
-        chunk = max(int(np.clip(runner.chunk // 2, 16, 1024)), runner.chunk // 8)
-        self.runner: Runner = replace(runner, chunk=chunk)
+        finest = int(np.clip(2 * runner.chunk, 16, max(FINEST_CHUNK, runner.chunk // 64)))
+        self.runner: Runner = replace(runner, chunk=max(runner.chunk // 2, finest), finest=finest)
         self._pilot_toys, self._studies = 0, list[Study]()
 
     def pilot(self, question: Question, mu: float, name: str) -> Steps[Pilot]:
@@ -153,10 +158,14 @@ class Study:
         self._runner, self.question, self._design, self._name = runner, pilot.question, design, name
         self.pilot = pilot
         self._start = self.question.problem.generating_point(pilot.mu)
-        self.count = self.first_count = runner.round_up(design.first_count)
+        self.count = runner.round_up(FIRST_TOYS)
         """About how many toys are fitted at each POI value."""
         self.measured: dict[float, tuple[WeightedToys, int]] = {}
         """The latest toys at each POI value, and how many of them were retried."""
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.count * self._design.cost < AFFORDABLE
 
     def measure(self, mus: Sequence[float]) -> Steps[list[WeightedToys]]:
         question, design = self.question, self._design
@@ -180,10 +189,9 @@ class Study:
         """
         factor = 0.0 if tail.on_step else excess**2
         smooth_variance = max(tail.error**2 - tail.step.error**2, 0)
-        is_cheap = self._design.fits_all or self.count < PATIENCE / 2
         is_step = tail.step.size > max(2 * smooth_variance**0.5, LEAST_STEP)
-        if is_cheap and is_step and not tail.step.is_final:
-            factor = max(factor, 3)  # A few more toys may tell which side of the step is right.
+        if self.is_cheap and is_step and not tail.step.is_final:
+            factor = max(factor, 4)  # A few more toys may tell which side of the step is right.
         if tail.effective_toys < LEAST_EFFECTIVE and not is_rough:
             factor = max(factor, 1.2 * LEAST_EFFECTIVE / max(tail.effective_toys, 1))
         is_worse = self.count * smooth_variance > 2 * tail.plain_variance > 0
@@ -201,5 +209,6 @@ class Study:
         problem = self.question.problem
         if self.count >= problem.settings.max_toys:
             raise out_of_toys(problem, what)
-        wanted = self._runner.round_up(self.count * min(1.1 * shortfall, GROWTH))
+        growth = 1.1 * shortfall if self.is_cheap else 1.05 * shortfall**GROWTH_POWER
+        wanted = self._runner.round_up(self.count * min(growth, GROWTH))
         self.count = min(wanted, problem.settings.max_toys)
