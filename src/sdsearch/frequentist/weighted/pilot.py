@@ -21,7 +21,7 @@ PILOT_TOYS, FAR_PILOT_TOYS = 128, 1024
 """A far tail takes many toys to measure, so it repays a better predictor."""
 UNFITTED_TOYS, UNFITTED_NUMBERS = 4096, 2**22
 """The size of the pool on which the predictor is tried out, and the most numbers that it holds."""
-TILTED_SHARE = 0.6
+TILTED_SHARE, FAR_TILTED_SHARE = 0.6, 0.85
 """The share of toys that is drawn near the thresholds. The hypotheses themselves have the rest."""
 LEAST_OVERLAP = 0.02
 """A pool does not serve a hypothesis under which it is worth less than this share of its toys."""
@@ -109,11 +109,8 @@ def run_pilot(question: Question, mu: float, name: str) -> Steps[Pilot]:
     if far := (yield from adapted(question, mu, tilts.means[0], name)):
         tilts, size = Components.joined(tilts, far), FAR_PILOT_TOYS
         fitted = size + ROUNDS * TOYS_PER_ROUND
-    mixture = Mixture.of(
-        question.family,
-        (1 - TILTED_SHARE, question.hypotheses(mu)),
-        (TILTED_SHARE, tilts),
-    )
+    share = FAR_TILTED_SHARE if far else TILTED_SHARE
+    mixture = Mixture.of(question.family, (1 - share, question.hypotheses(mu)), (share, tilts))
     job = _Training(
         f"{name} pilot", size, mixture, problem.generating_point(mu), question.direction(mu)
     )

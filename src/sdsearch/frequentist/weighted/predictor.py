@@ -14,8 +14,8 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.frequentist.weighted.roots import Roots, mean_curvatures
 
-SUBSPACE = 16
-"""The most directions that the quadratic term has."""
+TOYS_PER_DIRECTION, MOST_DIRECTIONS = 8, 48
+"""The quadratic term has one direction for every 8 toys that it is trained on, and at most 48."""
 _TERMS = 8
 
 
@@ -36,7 +36,8 @@ class Predictor:
     def trained(cls, roots: Roots, deviations: Floats, ratio: Floats) -> "Predictor":
         """`deviations` are the scales of the data, and `ratio` the slope of ln(L1 / L0)."""
         centre, slopes = roots.data.mean(axis=0), roots.gradients * deviations
-        subspace = np.linalg.svd(slopes, full_matrices=False)[2][:SUBSPACE].T
+        width = min(len(slopes) // TOYS_PER_DIRECTION, MOST_DIRECTIONS)
+        subspace = np.linalg.svd(slopes, full_matrices=False)[2][:width].T
         directions = np.column_stack([slopes.mean(axis=0), ratio * deviations, subspace])
         directions /= (np.linalg.norm(directions, axis=0) + 1e-30) * deviations[:, None]
         inner = (roots.data - centre) @ directions[:, 2:]
