@@ -5,15 +5,18 @@ from scipy.special import ndtr
 from sdsearch.engines.problem import Problem
 from sdsearch.engines.provenance import header
 from sdsearch.execution.runner import Session
+from sdsearch.frequentist.curves import z_per_log
 from sdsearch.frequentist.pvalues import PValues, with_p_values
-from sdsearch.frequentist.tails import Probability, Tolerance
-from sdsearch.frequentist.toys import ToyCounts, tie_threshold, toy_notes
+from sdsearch.frequentist.tails import Probability, Tolerance, significance
+from sdsearch.frequentist.toys import ToyCounts, is_weighted, tie_threshold, toy_cost, toy_notes
 from sdsearch.results.frequentist import P0Result, PValue
 from sdsearch.settings import Settings
 
 SMALLEST = 1e-300
 LARGEST_Q0 = 35.0**2
 """Beyond this, p0 is too small for double precision, and no toys are drawn."""
+PATIENCE, ROUGHEST = 10, 0.05
+"""After fits worth about 10 CPU-seconds, p0 may stop short of its precision, but not above 5 %."""
 
 
 def observed_q0(problem: Problem) -> float:
@@ -32,9 +35,28 @@ def p0_tolerance(settings: Settings) -> Tolerance:
     return lambda p: 0.3 if settings.asimov and p > 0.45 else settings.precision * p
 
 
+def _rough(asked: Tolerance) -> Tolerance:
+    """The error in p0 that makes the asked relative error an absolute one of the significance."""
+
+    def tolerance(p: float) -> float:
+        per_sigma = 1 / float(z_per_log(significance(p)))
+        return max(asked(p), min(asked(p) * per_sigma, ROUGHEST * p))
+
+    return tolerance
+
+
 def toy_p0(problem: Problem, session: Session) -> tuple[Probability, ToyCounts]:
+    """p0 to the asked precision or, where that would take long, the significance to it."""
+    asked, weighted = p0_tolerance(problem.settings), is_weighted(problem.settings)
+
     def calculation(p_values: PValues) -> tuple[Probability, ToyCounts]:
-        return p_values.measure({0.0: p0_tolerance(problem.settings)})[0.0], p_values.counts()
+        result = p_values.measure({0.0: _rough(asked) if weighted else asked})[0.0]
+        if weighted and result.error:
+            seconds = 1e-9 * p_values.counts()["toys"] * toy_cost(problem)
+            reachable = result.error / result.p * (seconds / PATIENCE) ** 0.5
+            if reachable < result.error / result.p:
+                result = p_values.measure({0.0: lambda p: max(asked(p), reachable * p)})[0.0]
+        return result, p_values.counts()
 
     return with_p_values(problem, session, "q0", calculation)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.engines.base import Engine, Statistic, Statistics
+from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.engines.problem import Problem
 from sdsearch.errors import NoResultError
 from sdsearch.execution.jobs import Chunk
@@ -43,6 +44,13 @@ def is_weighted(settings: Settings) -> bool:
     """A fixed count means plain toys, and so does pyhf's engine, which draws its own."""
     fixed = settings.toys is not None or settings.toys_b is not None
     return settings.sampling == "weighted" and settings.engine == "compiled" and not fixed
+
+
+def toy_cost(problem: Problem) -> float:
+    """Roughly the nanoseconds of one fitted toy. It is no timing, as that would vary by the run."""
+    engine = problem.toy_engine
+    assert isinstance(engine, CompiledEngine)
+    return float(engine.toy_cost)
 
 
 def rounded_poi(mu: float) -> float:

@@ -14,10 +14,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from sdsearch.arrays import Floats, Integers
-from sdsearch.engines.compiled import CompiledEngine
-from sdsearch.engines.minima import NO_SEARCH
-from sdsearch.engines.problem import Problem
+from sdsearch.engines.sampling import distinct_rows
 from sdsearch.execution.jobs import array_digest, generator
+from sdsearch.frequentist.toys import toy_cost
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot
 from sdsearch.frequentist.weighted.predictor import Predictor
@@ -43,11 +42,8 @@ CANCELLATION_GUARD = 0.2
 MOST_POOL_PER_FIT = 64
 POOL_ERROR = 0.5
 """No first pool is larger than it takes for its own error to be this share of the tolerance."""
-DRAWING_COST, EVALUATIONS_PER_TOY = 12, 30
-"""The nanoseconds that one datum of a pool takes, and the evaluations of one fitted toy."""
-WEIGHING_COST, SEARCH_COST = 15, 50
-"""Weighing a toy costs as much as drawing 15 data. Searching a small model's toy for other minima
-costs as much as 50 plain fits."""
+DRAWING_COST, WEIGHING_COST = 12, 180
+"""The nanoseconds that it takes to draw one datum of a pool, and to weigh one toy."""
 _DISTANCES = np.concatenate([[0], np.geomspace(0.01, 20, 63)])
 
 
@@ -77,7 +73,7 @@ class Design:
     @property
     def drawing_cost(self) -> float:
         """Roughly the nanoseconds of one toy of the pool."""
-        return DRAWING_COST * (self.hypotheses.shape[1] + WEIGHING_COST)
+        return DRAWING_COST * self.hypotheses.shape[1] + WEIGHING_COST
 
     @property
     def cost(self) -> float:
@@ -129,7 +125,7 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
         boundaries,
         np.array([_factors(tail, toys) for tail in tails]) / tolerances[:, None],
         _surprise(scatters, scatter, is_far=pilot.is_far),
-        _fit_cost(question.problem),
+        toy_cost(question.problem),
     )
     if len(distinct_rows(pilot.pool)[0]) < DISTINCT_SHARE * len(pilot.pool):
         return replace(design, edges=np.empty(0), pool_per_fit=COPIES_PER_FIT, fits_all=True)
@@ -153,14 +149,6 @@ def _surprise(scatters: Floats, scatter: float, *, is_far: bool) -> Floats:
 def _factors(tail: WeightedTail, toys: WeightedToys) -> Floats:
     """A forecast tail that is all but empty is no guide, so each hypothesis counts alike then."""
     return tail.factors if tail.effective_toys >= 1 else np.ones(len(toys.weights))
-
-
-def distinct_rows(data: Floats) -> tuple[Integers, Integers]:
-    """The place of each different row, and how many copies of it there are."""
-    keys = data @ np.random.default_rng(0).random(data.shape[1])
-    order = np.argsort(keys)
-    first = np.flatnonzero(np.diff(keys[order], prepend=-np.inf))
-    return order[first], np.diff(first, append=len(data))
 
 
 def _nearest_points(pilot: Pilot, tested: Floats, tails: Sequence[WeightedTail]) -> Floats:
@@ -190,17 +178,6 @@ def _edges(predicted: Floats, boundaries: Floats, scatter: float) -> Floats:
         if not edges or edge - edges[-1] > 0.3 * scatter:
             edges.append(edge)
     return np.array(edges)
-
-
-def _fit_cost(problem: Problem) -> float:
-    """Roughly the nanoseconds of one fitted toy. It is no timing, as that would vary by the run."""
-    engine = problem.toy_engine
-    assert isinstance(engine, CompiledEngine)
-    search = engine.search
-    fits = 1 + len(search.jumps) + len(search.conditional_jumps)
-    if engine.is_cheap and search != NO_SEARCH:
-        fits = SEARCH_COST
-    return EVALUATIONS_PER_TOY * float(engine.cost) * fits
 
 
 def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import exprel, ndtr
 
 from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.engines.base import Statistic
@@ -23,6 +23,8 @@ from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Quantile,
 from sdsearch.quantiles import BAND_LEVELS, STEP_TOYS
 
 SMALLEST = 1e-300
+LEAST_LEVEL_ERROR = 1e-6
+"""Weights are stored in single precision."""
 STEP_REACH, STEP_PULL = 3.0, 5.0
 """A step within 3 errors of a quantile's level may be on its other side. However unlikely that is,
 the quoted error is at least a fifth of the step."""
@@ -92,8 +94,13 @@ class WeightedToys:
     """w, by hypothesis and toy."""
     pool_weights: Floats
     """The sum of w over the whole pool, by hypothesis and stratum."""
-    is_complete: bool = False
-    """Every toy of the pool is a copy of a fitted one, whose pi is 1 over the number of copies."""
+    expected_copies: Floats | None = None
+    """If the toys are complete: how many copies of each one its pool holds on average."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Every toy of the pool is a copy of a fitted one, whose pi is 1 over the copies."""
+        return self.expected_copies is not None
 
     @cached_property
     def q(self) -> Floats:
@@ -132,10 +139,9 @@ class WeightedToys:
 
     def tail(self, threshold: float | Quantile) -> WeightedTail:
         """The result for a tail that begins at this value of the statistic, or at this quantile."""
-        terms, step = [], Step()
+        terms, step = list[_Term](), Step()
         if isinstance(threshold, Quantile):
-            threshold, term, step = self._quantile(threshold)
-            terms.append(term)
+            threshold, terms, step = self._quantile(threshold)
         inside = self.q >= tie_threshold(threshold)
         tails = (self.calibrated @ inside).clip(SMALLEST, 1)
         value = tails[TESTED]
@@ -204,7 +210,7 @@ class WeightedToys:
         weights = self.calibrated[BACKGROUND]
         return np.quantile(self._results, BAND_LEVELS, weights=weights, method="inverted_cdf")
 
-    def _quantile(self, quantile: Quantile) -> tuple[float, _Term, Step]:
+    def _quantile(self, quantile: Quantile) -> tuple[float, list[_Term], Step]:
         """The statistic of the toy at a quantile, and what locating that toy adds to the error.
 
         The probability below the toy is itself a tail with an error. Over that error, the logarithm
@@ -215,7 +221,7 @@ class WeightedToys:
             self.statistic == "two-sided"
         )  # Each end of an interval falls as the root rises.
         order = np.lexsort((-self.q, np.nan_to_num(self.roots) if two_sided else self._results))
-        weights, q = self.calibrated[quantile.hypothesis, order], self.q[order]
+        weights, q = self._level_weights(quantile.hypothesis)[order], self.q[order]
         # A toy without ties stands for the levels that are nearest to the one at which it ends.
         differs = np.abs(np.diff(q, prepend=np.inf, append=np.inf)) > -tie_threshold(0)
         half = np.where(differs[1:] & differs[:-1] & (not self.is_complete), weights / 2, 0)
@@ -226,19 +232,39 @@ class WeightedToys:
         cut = min((tied[0], tied[-1] + 1), key=lambda n: abs(weights[:n].sum() - quantile.level))
         below = np.zeros(len(q), bool)
         below[order[:cut]] = True
-        level_error = max(self._error([_Term(1, quantile.hypothesis, below)]), 1e-9)
+        level_error = max(self._level_error(quantile.hypothesis, below), LEAST_LEVEL_ERROR)
         edges = (np.append(-np.inf, ends) - quantile.level) / level_error
         chances, logs = np.diff(ndtr(edges)), np.log(self._results[order])
         logs -= chances @ logs
         rise = -np.diff(np.exp(-(edges**2) / 2)) @ logs / np.sqrt(2 * np.pi)
-        scatter = np.sqrt(max(chances @ logs**2 - rise**2, 0))
-        term = _Term(-rise / level_error, quantile.hypothesis, below)
+        terms = [] if self.is_complete else [_Term(-rise / level_error, quantile.hypothesis, below)]
+        scatter = np.sqrt(max(chances @ logs**2 - len(terms) * rise**2, 0))
         near = (edges[1:] > -STEP_REACH) & (edges[:-1] < STEP_REACH)
         size = float(np.abs(np.diff(logs[near])).max(initial=0))
         if len(tied) == 1:
             rank = _typical_neighbour(q, chances, rank)
         is_final = level_error**2 < quantile.level * (1 - quantile.level) / STEP_TOYS
-        return float(q[rank]), term, Step(max(float(scatter), size / STEP_PULL), size, is_final)
+        return float(q[rank]), terms, Step(max(float(scatter), size / STEP_PULL), size, is_final)
+
+    def _level_weights(self, hypothesis: int) -> Floats:
+        """The weights by which a quantile is located.
+
+        Which side of a step it lies on can hang on a tiny probability. If a pool holds lambda
+        copies of a toy on average, and at least one, it is expected to hold lambda / (1 - e**-lambda).
+        Using that in place of the actual copies removes nearly all noise (Horvitz and Thompson,
+        J. Am. Stat. Assoc. 47 (1952) 663).
+        """
+        if (copies := self.expected_copies) is None:
+            return self.calibrated[hypothesis]
+        weights = self.weights[hypothesis] / exprel(-copies) + SMALLEST
+        return weights / weights.sum()
+
+    def _level_error(self, hypothesis: int, below: Flags) -> float:
+        """The error of the sum of `_level_weights` over the toys `below` a quantile."""
+        if (copies := self.expected_copies) is None:
+            return self._error([_Term(1, hypothesis, below)])
+        weights = self._level_weights(hypothesis)
+        return float(np.sqrt(np.exp(-copies) @ (weights * (below - weights @ below)) ** 2))
 
 
 def _typical_neighbour(q: Floats, chances: Floats, rank: int) -> int:

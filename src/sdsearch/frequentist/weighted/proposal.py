@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from sdsearch.arrays import Floats
 from sdsearch.model.model import Model
@@ -137,6 +138,12 @@ class Mixture:
         for means, stretch, part in zip(*self.components, parts, strict=True):
             Family(self.family.widths * stretch).draw(means, rng, part)
         return data
+
+    def probabilities(self, counts: Floats) -> Floats:
+        """The probability of each row, if all its data are Poisson counts."""
+        means = self.components.means
+        logs = counts @ np.log(np.maximum(means, EMPTY)).T - means.sum(axis=1)
+        return np.exp(logs - gammaln(counts + 1).sum(axis=1, keepdims=True)) @ self.shares
 
     def log_weights(self, data: Floats, hypotheses: Floats) -> Floats:
         """By hypothesis and toy."""

@@ -8,10 +8,11 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.engines.base import Engine, Statistic
 from sdsearch.engines.problem import Problem
+from sdsearch.engines.sampling import distinct_rows
 from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Runner, Session
 from sdsearch.frequentist.toys import ToyCounts, out_of_toys, refuse_failures, runner_for
-from sdsearch.frequentist.weighted.design import FIRST_TOYS, Design, distinct_rows, plan
+from sdsearch.frequentist.weighted.design import FIRST_TOYS, Design, plan
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot, PoorWeights, run_pilot
 from sdsearch.frequentist.weighted.question import Question
@@ -33,7 +34,7 @@ PATIENCE = 2**14
 """From this many fitted toys on, weights have to do at least as well as plain toys would."""
 _BLOCK = 2**17
 """A pool is drawn this many numbers at a time, which keeps it in the processor's cache."""
-_STRATUM, _INCLUSION, _SIGNED, _PREDICTED, _LOG_WEIGHTS = range(5)
+_STRATUM, _INCLUSION, _SIGNED, _PREDICTED, _EXPECTED_COPIES, _LOG_WEIGHTS = range(6)
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,9 @@ class _FittedPool:
     """The job that draws a pool, and fits the toys that the design chooses.
 
     It gives a row for each of these toys: its stratum, its probability of being fitted, its
-    statistic with the sign of its root, its prediction, and its log weights. A row for each stratum
-    follows, with a probability of zero and the logarithms of the pool's summed weights.
+    statistic with the sign of its root, its prediction, how many copies of it such a pool holds on
+    average, and its log weights. A row for each stratum follows, with a probability of zero and the
+    logarithms of the pool's summed weights.
     """
 
     stream: str
@@ -67,15 +69,17 @@ class _FittedPool:
         mus = list(self.hypotheses) if self.is_pair else variants
         means = np.vstack([self.design.hypotheses, *(self.hypotheses[mu] for mu in mus)])
         data, columns, pool_weights = self._draw(means, count, rng)
-        predicted = self.design.predictor(data)
+        predicted, expected = self.design.predictor(data), np.zeros(len(data))
+        if self.design.fits_all:
+            expected = count * self.design.pool_per_fit * self.design.mixture.probabilities(data)
         results = context.statistics(self.statistic, mus, data, self.start, chained=self.is_pair)
         size, strata, chunks = len(self.design.hypotheses), np.arange(pool_weights.shape[1]), {}
         for place, (mu, result) in enumerate(zip(mus, results, strict=True), 1):
             own = slice(place * size, (place + 1) * size)
             signed = np.copysign(result.values, mu - result.mu_hat)
-            fitted = np.vstack([columns[:2], signed, predicted, columns[2:][own]])
+            fitted = np.vstack([columns[:2], signed, predicted, expected, columns[2:][own]])
             logs = np.log(pool_weights[own] + 1e-300)
-            totals = np.vstack([strata, np.zeros((3, len(strata))), logs])
+            totals = np.vstack([strata, np.zeros((4, len(strata))), logs])
             chunks[mu] = Chunk.of(np.hstack([fitted, totals]).T, result.retried)
         return [chunks[mu] for mu in variants]
 
@@ -85,8 +89,8 @@ class _FittedPool:
         pool, block = round(count * design.pool_per_fit), max(_BLOCK // means.shape[1], 64)
         if design.fits_all:
             data = design.mixture.draw(pool, rng)
-            rows, copies = distinct_rows(data)
-            logs = design.mixture.log_weights(data[rows], means)
+            rows, which = distinct_rows(data)
+            copies, logs = np.bincount(which), design.mixture.log_weights(data[rows], means)
             return (
                 data[rows],
                 np.vstack([0 * copies, 1 / copies, logs]),
@@ -118,7 +122,7 @@ def _toys_of(chunk: Chunk, statistic: Statistic, design: Design) -> WeightedToys
         fitted[_INCLUSION],
         np.exp(fitted[_LOG_WEIGHTS:]),
         np.array([np.bincount(strata, np.exp(logs)) for logs in totals[_LOG_WEIGHTS:]]),
-        design.fits_all,
+        fitted[_EXPECTED_COPIES] if design.fits_all else None,
     )
 
 
@@ -190,7 +194,7 @@ class Study:
         factor = 0.0 if tail.on_step else excess**2
         smooth_variance = max(tail.error**2 - tail.step.error**2, 0)
         is_step = tail.step.size > max(2 * smooth_variance**0.5, LEAST_STEP)
-        if self.is_cheap and is_step and not tail.step.is_final:
+        if self.is_cheap and is_step:
             factor = max(factor, 4)  # A few more toys may tell which side of the step is right.
         if tail.effective_toys < LEAST_EFFECTIVE and not is_rough:
             factor = max(factor, 1.2 * LEAST_EFFECTIVE / max(tail.effective_toys, 1))
