@@ -16,7 +16,7 @@ from enumeration import Constrained
 from scipy.stats import norm, poisson
 
 import sdsearch
-from sdsearch.frequentist.weighted import predictor, proposal, study
+from sdsearch.frequentist.weighted import pools, predictor, proposal
 from sdsearch.frequentist.weighted.proposal import Components, Family, Mixture
 
 
@@ -98,13 +98,13 @@ def test_a_far_tail_that_one_sided_systematics_widen_agrees_with_plain_toys():
 
 
 def test_more_precision_reuses_the_stored_toys(tmp_path, monkeypatch):
-    drawn, draw = [], study._FittedPool._draw
+    drawn, draw = [], pools.SampledPool._draw
 
     def counting_draws(self, means, count, rng):
         drawn.append(count)
         return draw(self, means, count, rng)
 
-    monkeypatch.setattr(study._FittedPool, "_draw", counting_draws)
+    monkeypatch.setattr(pools.SampledPool, "_draw", counting_draws)
 
     def run(precision, **options):
         drawn.clear()

@@ -42,7 +42,7 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class ToyLimits:
+class SixLimits:
     limits: list[Limit | str]
     """For each curve, its limit or the reason why there is none."""
     scan: list[ScanPoint]

@@ -54,8 +54,7 @@ def toy_p0(problem: Problem, session: Session) -> tuple[Probability, ToyCounts]:
         if weighted and result.error:
             seconds = 1e-9 * p_values.counts()["toys"] * toy_cost(problem)
             reachable = result.error / result.p * (seconds / PATIENCE) ** 0.5
-            if reachable < result.error / result.p:
-                result = p_values.measure({0.0: lambda p: max(asked(p), reachable * p)})[0.0]
+            result = p_values.measure({0.0: lambda p: max(asked(p), reachable * p)})[0.0]
         return result, p_values.counts()
 
     return with_p_values(problem, session, "q0", calculation)

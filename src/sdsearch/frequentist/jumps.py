@@ -48,7 +48,7 @@ class Margins:
 
 
 @dataclass(frozen=True)
-class Jump:
+class Discontinuity:
     below: float
     above: float
     """POI values that are expected to lie on its two sides."""
@@ -56,7 +56,9 @@ class Jump:
     """The most by which ln CLs leaves a straight line."""
 
 
-def jump_of_toys(low: Margins, high: Margins, span: tuple[float, float] = (0, 1)) -> Jump | None:
+def jump_of_toys(
+    low: Margins, high: Margins, span: tuple[float, float] = (0, 1)
+) -> Discontinuity | None:
     """The largest jump within `span`, where 0 is the POI value of `low` and 1 that of `high`.
 
     Both hold the same toys. Each toy's margin is smooth in the POI even where CLs is not, so a
@@ -81,13 +83,13 @@ def jump_of_toys(low: Margins, high: Margins, span: tuple[float, float] = (0, 1)
     place = departures.argmax()
     if min(abs(first[order[place]]), abs(second[order[place]])) < TIED:
         # A quantile has moved from one run of ties to another, and straight lines cannot say where.
-        return Jump(low.mu + width / 3, high.mu - width / 3, size)
+        return Discontinuity(low.mu + width / 3, high.mu - width / 3, size)
     mu = low.mu + width * (span[0] + (span[1] - span[0]) * places[place])
     reach = max(width / 20, 0.4 * NARROW * mu)
-    return Jump(mu - reach, mu + reach, size)
+    return Discontinuity(mu - reach, mu + reach, size)
 
 
-def jump_of_fit(problem: Problem, low: float, high: float) -> Jump | None:
+def jump_of_fit(problem: Problem, low: float, high: float) -> Discontinuity | None:
     """Where the conditional fit to the data changes its minimum, found by bisection."""
     if high <= low or not (is_possible(problem, low) and is_possible(problem, high)):
         return None
@@ -108,7 +110,7 @@ def jump_of_fit(problem: Problem, low: float, high: float) -> Jump | None:
         if np.linalg.norm(first - second) < 0.5 * np.linalg.norm(first + second):
             return None
         if high - low < NARROW * high:
-            return Jump(low, high, np.inf)
+            return Discontinuity(low, high, np.inf)
         is_below = np.linalg.norm(first) > np.linalg.norm(second)
         low, high = (low, middle) if is_below else (middle, high)
         least = FIT_JUMP

@@ -9,7 +9,7 @@ from sdsearch.engines.problem import Problem
 from sdsearch.engines.provenance import band_in_events, header, in_events
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.asymptotic import Asymptotics
-from sdsearch.frequentist.curves import CURVES, OPEN, Limit, ToyLimits
+from sdsearch.frequentist.curves import CURVES, OPEN, Limit, SixLimits
 from sdsearch.frequentist.plain.cls import plain_limits
 from sdsearch.frequentist.toys import NO_TOYS, is_weighted, outside_scan, toy_notes
 from sdsearch.frequentist.weighted.cls import weighted_limits
@@ -37,7 +37,7 @@ def upper_limits(problem: Problem, session: Session, scan: Scan = None) -> Limit
     else:
         values = zip(CURVES, [formulae.observed, *formulae.expected], strict=True)
         limits = [OPEN.format(name) if mu is None else Limit(mu, 0.0) for name, mu in values]
-        found = ToyLimits(limits, asymptotics.points(grid), NO_TOYS)
+        found = SixLimits(limits, asymptotics.points(grid), NO_TOYS)
     observed, *band = found.limits
     if isinstance(observed, str):
         raise problem.error(observed)
@@ -70,7 +70,7 @@ def _grid(scan: Scan, formulae: Limits) -> list[float]:
 
 def _with_toys(
     problem: Problem, session: Session, formulae: Limits, scan: Scan, grid: list[float]
-) -> ToyLimits:
+) -> SixLimits:
     tested, may_grow = None if scan is None else grid, scan is None or isinstance(scan, int)
     if is_weighted(problem.settings):
         with suppress(PoorWeights):

@@ -27,7 +27,7 @@ from sdsearch.frequentist.toys import (
 from sdsearch.frequentist.weighted.pilot import PoorWeights
 from sdsearch.frequentist.weighted.question import Question
 from sdsearch.frequentist.weighted.steps import Steps, run_together
-from sdsearch.frequentist.weighted.study import Sampler, Study
+from sdsearch.frequentist.weighted.study import Studies, Study
 from sdsearch.frequentist.weighted.tails import begin_study, sharpen
 from sdsearch.quantiles import STEP_TOYS, failures_matter, quantile_rank, quantile_spread
 
@@ -84,24 +84,27 @@ class _Weighted(PValues):
         self, problem: Problem, statistic: Statistic, level: float | None, session: Session
     ) -> None:
         super().__init__(problem, statistic, level)
-        self._sampler, self._question = Sampler(problem, session), Question.of(problem, statistic)
-        self._studies: dict[float, Study] = {}
+        self._studies, self._question = (
+            Studies(problem, session),
+            Question.of(problem, statistic),
+        )
+        self._at: dict[float, Study] = {}
 
     def _with_toys(self, wanted: Mapping[float, Tolerance]) -> dict[float, Probability]:
         steps = [self._measure(mu, tolerance) for mu, tolerance in wanted.items()]
-        return dict(zip(wanted, run_together(self._sampler.runner, steps), strict=True))
+        return dict(zip(wanted, run_together(self._studies.runner, steps), strict=True))
 
     def _measure(self, mu: float, tolerance: Tolerance) -> Steps[Probability]:
         def relative(values: Floats) -> Floats:
             return tolerance(float(values[0])) / values
 
-        if mu not in self._studies:
-            self._studies[mu] = yield from begin_study(self._sampler, self._question, mu, relative)
-        (tail,) = yield from sharpen(self._studies[mu], mu, relative, "the p-value")
+        if mu not in self._at:
+            self._at[mu] = yield from begin_study(self._studies, self._question, mu, relative)
+        (tail,) = yield from sharpen(self._at[mu], mu, relative, "the p-value")
         return Probability(tail.value, tail.value * tail.error, tail.q, on_step=tail.on_step)
 
     def counts(self) -> ToyCounts:
-        return self._sampler.counts()
+        return self._studies.counts()
 
 
 class _Plain(PValues):

@@ -7,7 +7,7 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.runner import Session
-from sdsearch.frequentist.curves import CURVES, OPEN, Limit, ToyLimits
+from sdsearch.frequentist.curves import CURVES, OPEN, Limit, SixLimits
 from sdsearch.frequentist.plain.ensembles import Ensembles
 from sdsearch.frequentist.plain.search import Search
 from sdsearch.frequentist.tails import Probability
@@ -26,7 +26,7 @@ def plain_limits(
     grid: Sequence[float] | None,
     *,
     extend: bool,
-) -> ToyLimits:
+) -> SixLimits:
     """With `extend`, a `grid` grows until it holds every limit."""
     ensembles = Ensembles(problem, session)
     search = Search(ensembles, asymptotic)
@@ -41,7 +41,7 @@ def plain_limits(
         for name, crossing, above in zip(CURVES, crossings, stays_above, strict=True)
     ]
     scan = [point.scan_point() for point in ensembles.estimates]
-    return ToyLimits(limits, scan, ensembles.totals())
+    return SixLimits(limits, scan, ensembles.totals())
 
 
 def plain_cls(

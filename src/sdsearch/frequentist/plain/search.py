@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH
-from sdsearch.frequentist.jumps import LOOK_AHEAD, NARROW, Jump, jump_of_fit, jump_of_toys
+from sdsearch.frequentist.jumps import LOOK_AHEAD, NARROW, Discontinuity, jump_of_fit, jump_of_toys
 from sdsearch.frequentist.plain.crossing import Crossing, is_resolved
 from sdsearch.frequentist.plain.ensembles import Counts, Ensembles, Estimate
 from sdsearch.frequentist.tails import GROWTH
@@ -121,7 +121,7 @@ class Search:
             return True
         return False
 
-    def _jumps(self, points: list[Estimate], curve: int) -> dict[int, Jump]:
+    def _jumps(self, points: list[Estimate], curve: int) -> dict[int, Discontinuity]:
         """By the place of the tested value below each. Only those near the level are sought."""
         found = {}
         for place, (low, high) in enumerate(pairwise(points)):
@@ -141,7 +141,9 @@ class Search:
                     found[place] = jump
         return found
 
-    def _locate(self, points: list[Estimate], crossing: Crossing, jumps: dict[int, Jump]) -> bool:
+    def _locate(
+        self, points: list[Estimate], crossing: Crossing, jumps: dict[int, Discontinuity]
+    ) -> bool:
         """Ask for values beside each jump that could be, or could undo, the last crossing."""
         curve, before = crossing.curve, len(self._wanted)
 

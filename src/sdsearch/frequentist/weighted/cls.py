@@ -8,13 +8,15 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.runner import Session
-from sdsearch.frequentist.curves import CURVES, MEDIAN, OPEN, Limit, ToyLimits
+from sdsearch.frequentist.curves import CURVES, MEDIAN, OPEN, Limit, SixLimits
+from sdsearch.frequentist.jumps import LOOK_AHEAD
 from sdsearch.frequentist.toys import ToyCounts, impossible_point, is_possible
+from sdsearch.frequentist.weighted.branches import Branches
 from sdsearch.frequentist.weighted.crossing import CurveSearch, Found
 from sdsearch.frequentist.weighted.question import Question
 from sdsearch.frequentist.weighted.scan import scan_point
 from sdsearch.frequentist.weighted.steps import Steps, run_together
-from sdsearch.frequentist.weighted.study import Sampler
+from sdsearch.frequentist.weighted.study import Studies
 from sdsearch.frequentist.weighted.tails import Tolerance, begin_study, precise_tails
 from sdsearch.results.base import Limits
 from sdsearch.results.frequentist import ScanPoint
@@ -24,13 +26,15 @@ ALL = range(len(CURVES))
 
 def weighted_limits(
     problem: Problem, session: Session, asymptotic: Limits, grid: Sequence[float] | None
-) -> ToyLimits:
+) -> SixLimits:
     """A `grid` is only shown: each limit is bracketed by POI values of its own."""
-    sampler, guesses = Sampler(problem, session), [asymptotic.observed, *asymptotic.expected]
+    studies, guesses = Studies(problem, session), [asymptotic.observed, *asymptotic.expected]
     is_median = problem.settings.asimov and not problem.settings.inject
     curves = ALL[is_median:]
-    searches = [CurveSearch(sampler, problem, curve).run(guesses[curve]) for curve in curves]
-    found = dict(zip(curves, run_together(sampler.runner, searches), strict=True))
+    branches = Branches(problem)
+    branches.jumps(min(filter(None, guesses)), LOOK_AHEAD * max(filter(None, guesses)))
+    searches = [CurveSearch(studies, branches, curve).run(guesses[curve]) for curve in curves]
+    found = dict(zip(curves, run_together(studies.runner, searches), strict=True))
     limits = _in_order(_with_ties_shared({c: own for c, own in found.items() if own}))
     if is_median and MEDIAN in limits:
         limits[0] = limits[MEDIAN]
@@ -43,11 +47,11 @@ def weighted_limits(
         ]
     else:
         everything = Question.of(problem, "qtilde", ALL)
-        scan = run_together(sampler.runner, [_rough_point(sampler, everything, mu) for mu in grid])
-    return ToyLimits(
+        scan = run_together(studies.runner, [_rough_point(studies, everything, mu) for mu in grid])
+    return SixLimits(
         [limits.get(curve, OPEN.format(CURVES[curve])) for curve in ALL],
         sorted(scan, key=lambda point: point.mu),
-        sampler.counts(),
+        studies.counts(),
     )
 
 
@@ -55,11 +59,11 @@ def weighted_cls(
     problem: Problem, session: Session, mu: float, tolerance: Tolerance
 ) -> tuple[ScanPoint, Floats, ToyCounts]:
     """Also gives the error of each of the six values."""
-    sampler, question = Sampler(problem, session), Question.of(problem, "qtilde", ALL)
-    steps = precise_tails(sampler, question, mu, tolerance, "CLs")
-    ((study, tails),) = run_together(sampler.runner, [steps])
+    studies, question = Studies(problem, session), Question.of(problem, "qtilde", ALL)
+    steps = precise_tails(studies, question, mu, tolerance, "CLs")
+    ((study, tails),) = run_together(studies.runner, [steps])
     errors = np.array([tail.value * tail.error for tail in tails])
-    return scan_point(study, mu, dict(enumerate(tails))), errors, sampler.counts()
+    return scan_point(study, mu, dict(enumerate(tails))), errors, studies.counts()
 
 
 def _with_ties_shared(found: dict[int, Found]) -> dict[int, Limit]:
@@ -115,10 +119,10 @@ def _in_order(limits: dict[int, Limit]) -> dict[int, Limit]:
     }
 
 
-def _rough_point(sampler: Sampler, question: Question, mu: float) -> Steps[ScanPoint]:
+def _rough_point(studies: Studies, question: Question, mu: float) -> Steps[ScanPoint]:
     if not is_possible(question.problem, mu):
         return impossible_point(mu)
-    study = yield from begin_study(sampler, question, mu, np.ones_like)
+    study = yield from begin_study(studies, question, mu, np.ones_like)
     yield from study.measure([mu])
     return scan_point(study, mu, dict(enumerate(study.tails(mu))))
 

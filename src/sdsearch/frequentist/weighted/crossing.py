@@ -1,22 +1,22 @@
 """Where one curve of CLs falls through its level, from weighted toys."""
 
-from dataclasses import dataclass
-from itertools import pairwise
+import math
+from dataclasses import dataclass, replace
+from itertools import count, pairwise
 
 import numpy as np
+from scipy.special import ndtr
 
-from sdsearch.arrays import Floats
-from sdsearch.engines.problem import Problem
 from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH, Limit, linearised, z_per_log
-from sdsearch.frequentist.jumps import LOOK_AHEAD, NARROW, Margins, jump_of_fit, jump_of_toys
+from sdsearch.frequentist.jumps import LOOK_AHEAD, NARROW, Discontinuity, Margins, jump_of_toys
 from sdsearch.frequentist.toys import is_possible, rounded_poi
+from sdsearch.frequentist.weighted.branches import Branches
+from sdsearch.frequentist.weighted.curve import IMPOSSIBLE, Curve
 from sdsearch.frequentist.weighted.design import USUAL_PRECISION
-from sdsearch.frequentist.weighted.estimator import STEP_PULL, WeightedTail
 from sdsearch.frequentist.weighted.pilot import LEAST_OVERLAP, Pilot, PoorWeights
 from sdsearch.frequentist.weighted.question import TESTED, Question
 from sdsearch.frequentist.weighted.steps import Steps
-from sdsearch.frequentist.weighted.study import Sampler, Study
-from sdsearch.frequentist.weighted.tails import precise_tails
+from sdsearch.frequentist.weighted.study import Studies, Study
 
 BRACKET = 0.26
 """The width in z of the bracket around a limit. It is 13 % of the POI where z grows as the POI."""
@@ -29,11 +29,10 @@ BENDING = 0.06
 That is the bend of CLs = exp(-s), for no observed event, which is the strongest of a count."""
 LINEAR = 0.25
 """Up to this relative error, CLs and its logarithm scatter alike."""
+CLEAR = 3.0
+"""A crossing that lies this many errors beyond the end of its branch needs no more toys."""
+_LOOK_AHEAD = np.array([1 - NARROW, LOOK_AHEAD])
 MOST_FORECASTS, MOST_STUDIES, MOST_ROUNDS = 3, 12, 60
-IMPOSSIBLE = 10.0
-"""Stands for z at a POI value that the data rule out altogether."""
-_SHIFTS = np.linspace(-3, 3, 13)
-_SHIFT_CHANCES = np.exp(-(_SHIFTS**2) / 2) / np.exp(-(_SHIFTS**2) / 2).sum()
 
 
 @dataclass(frozen=True)
@@ -46,41 +45,45 @@ class Found:
 class CurveSearch:
     """A pilot says roughly where the limit is, and a study brackets it ever more precisely."""
 
-    def __init__(self, sampler: Sampler, problem: Problem, curve: int) -> None:
-        self._sampler, self._problem, self._curve = sampler, problem, curve
+    def __init__(self, studies: Studies, branches: Branches, curve: int) -> None:
+        problem = branches.problem
+        self._studies, self._problem, self._curve = studies, problem, curve
         self._question = Question.of(problem, "qtilde", [curve])
         self._level = float(linearised(np.log1p(-problem.settings.cl)))
         self._precision = problem.settings.precision * LOOSENESS[curve]
+        self._branches, self._numbers = branches, count()
 
     def run(self, asymptotic: float | None) -> Steps[Found | None]:
-        """None if the curve never crosses."""
+        """The last crossing, or None if the curve never crosses.
+
+        On a later branch CLs may be higher again. So the branches that begin a little beyond the
+        limit are searched too, and the last one first.
+        """
         if asymptotic is None:
             return None
-        problem, label = self._problem, CURVES[self._curve]
-        found = yield from self._search(asymptotic, REACH * asymptotic, label)
-        # Beyond that crossing the fit to the data may move to a minimum in which CLs is higher.
-        while found and (
-            jump := jump_of_fit(problem, found.bracket[1], LOOK_AHEAD * found.limit.mu)
-        ):
-            _, (beyond,) = yield from precise_tails(
-                self._sampler, self._question, jump.above, self._to_tell_the_side, "CLs"
-            )
-            if linearised(np.log(beyond.value)) > self._level:
-                break
-            guess = self._bracket(jump.above)[1]
-            later = yield from self._search(guess, REACH * asymptotic, f"{label} from {guess}")
-            if later and later.limit.mu < jump.above:
-                break
-            found = later
-        return found
+        found, start, highest = None, asymptotic, REACH * asymptotic
+        beyond: dict[Discontinuity, Limit | None] = {}
+        while True:
+            ahead = self._branches.jumps(*(found.limit.mu if found else start) * _LOOK_AHEAD)
+            jump = next((jump for jump in reversed(ahead) if jump not in beyond), None)
+            if found and not jump:
+                return _with_doubts(found, beyond)
+            if jump:
+                beyond[jump] = None
+            if not (outcome := (yield from self._search(jump.above if jump else start, highest))):
+                return None
+            limit, (low, high) = outcome.limit, outcome.bracket
+            if limit.mu < low and (edge := self._branches.ending_at(low)):
+                beyond[edge], start = limit, start if jump else edge.below
+            elif limit.mu > high and (edge := self._branches.ending_at(high)):
+                found = replace(outcome, limit=_at_jump(edge, limit))
+            else:
+                found = outcome
 
-    def _to_tell_the_side(self, cls: Floats) -> Floats:
-        """The relative error at which CLs is three errors from the level, or else known to 10 %."""
-        return np.clip(np.abs(np.log(cls / (1 - self._problem.settings.cl))) / 3, 0.1, LINEAR)
-
-    def _search(self, guess: float, highest: float, label: str) -> Steps[Found | None]:
+    def _search(self, guess: float, highest: float) -> Steps[Found | None]:
+        """The crossing on the branch of `guess`. If it lies beyond, it is extrapolated."""
         for attempt in range(MOST_STUDIES):
-            name = f"{label} {attempt}"
+            name = f"{CURVES[self._curve]} {next(self._numbers)}"
             # Forecasts only aim the first study. After that, fitted toys say where to look.
             aimed = None if attempt else (yield from self._aim(guess, name))
             while not (aimed or is_possible(self._problem, guess)):
@@ -89,7 +92,7 @@ class CurveSearch:
             outcome = yield from self._refine(pilot, centre, name)
             if isinstance(outcome, Found):
                 return outcome
-            if (guess := outcome) > highest:
+            if (guess := self._branches.towards(centre, outcome)) > highest:
                 return None
         raise PoorWeights
 
@@ -98,7 +101,7 @@ class CurveSearch:
         return [mu for mu in mus if is_possible(self._problem, mu)]
 
     def _pilot(self, mu: float, name: str) -> Steps[Pilot]:
-        return self._sampler.pilot(self._question, mu, name)
+        return self._studies.pilot(self._question, mu, name)
 
     def _aim(self, guess: float, name: str) -> Steps[tuple[Pilot, float] | None]:
         """A pilot near the limit and its forecast of that limit, if forecasts settle."""
@@ -106,7 +109,7 @@ class CurveSearch:
             if not is_possible(self._problem, guess):
                 return None
             pilot = yield from self._pilot(guess, f"{name} aim {attempt}")
-            guess = self._forecast_limit(pilot)
+            guess = self._branches.towards(guess, self._forecast_limit(pilot))
             if self._distance(guess, pilot.mu) < PILOT_REACH:
                 return pilot, guess
         return None
@@ -121,8 +124,7 @@ class CurveSearch:
         return abs(np.log(first / second)) * self._steepness(max(first, second))
 
     def _bracket(self, mu: float) -> list[float]:
-        half = min(BRACKET / self._steepness(mu), BRACKET / 2) / 2
-        return [rounded_poi(mu * np.exp(side * half)) for side in (-1, 1)]
+        return self._branches.bracket(mu, min(BRACKET / self._steepness(mu), BRACKET / 2))
 
     def _forecast_limit(self, pilot: Pilot) -> float:
         def z(mu: float) -> float:
@@ -145,53 +147,53 @@ class CurveSearch:
         mus = self._bracket(centre)
         planned = USUAL_PRECISION * LOOSENESS[[self._curve]] * self._steepness(centre)
         ends = self._possible(mus) or [pilot.mu]
-        study = self._sampler.study(pilot, ends, planned / z_per_log(self._level), name)
+        study = self._studies.study(pilot, ends, planned / z_per_log(self._level), name)
         what = f"the {CURVES[self._curve]} limit"
         for round_ in range(MOST_ROUNDS):
             if not (possible := self._possible(mus)):
                 return 0.9 * mus[0]
             toys = yield from study.measure(possible)
             tails = {mu: study.tails(mu)[0] for mu in possible}
-            curve = _Curve(mus, tails, self._level, self._steepness(centre))
+            curve = Curve(mus, tails, self._level, self._steepness(centre))
             limit, (low, high) = curve.limit(), curve.bracket()
-            if self._distance(limit.mu, centre) > 1.5 * PILOT_REACH or any(
-                own.effective_pool(TESTED) < LEAST_OVERLAP for own in toys
-            ):
+            edge, room = (high if limit.mu > high else low), min(limit.mu - low, high - limit.mu)
+            is_blocked = room < 0 and self._branches.ending_at(edge)
+            strayed = not is_blocked and self._distance(limit.mu, centre) > 1.5 * PILOT_REACH
+            if strayed or any(own.effective_pool(TESTED) < LEAST_OVERLAP for own in toys):
                 return float(np.clip(limit.mu, centre / 2, 2 * centre))
-            shortfall = self._shortfall(study, curve, limit)
-            room = min(limit.mu - low, high - limit.mu)
+            allowed = max(self._precision * limit.mu, -room / CLEAR if is_blocked else 0)
+            shortfall = self._shortfall(study, curve, limit, allowed)
             may_leave = shortfall > 2 and room < min(1.5 * limit.error, 0.3 * (high - low))
-            if len(mus) == 2 and room < -limit.error and not round_:
-                mus = self._bracket(limit.mu)
+            if len(mus) == 2 and room < -limit.error and not (round_ or is_blocked):
+                mus = self._bracket(self._branches.towards(edge, limit.mu))
             elif len(mus) == 2 and may_leave:  # Moving is cheap, while the toys are still few.
-                mus = self._bracket(limit.mu)
+                mus = self._bracket(self._branches.towards(low, limit.mu))
                 study.grow(shortfall, what)
-            elif room < 0:
-                edge = high if limit.mu > high else low
-                further = self._bracket(limit.mu)[limit.mu > high]
+            elif room < 0 and not is_blocked:
+                further = self._bracket(self._branches.towards(edge, limit.mu))[limit.mu > high]
                 mus = sorted({further, *(mus if len(mus) > 2 else [edge])})
             elif shortfall > 1:  # Values far below the limit need no more toys.
                 lowest = int(np.searchsorted(mus, min(low, limit.mu - 4 * limit.error), "right"))
-                mus = mus[max(lowest - 1, 0) :]
+                mus = mus[int(np.clip(lowest - 1, 0, len(mus) - 2)) :]
                 study.grow(shortfall, what)
-            elif more := self._more_values(study, curve, limit):
+            elif not is_blocked and (more := self._more_values(study, curve, limit)):
                 mus = sorted({*mus, *more})
             else:
                 return Found(limit, study, (low, high))
         raise PoorWeights
 
-    def _shortfall(self, study: Study, curve: "_Curve", limit: Limit) -> float:
+    def _shortfall(self, study: Study, curve: Curve, limit: Limit, allowed: float) -> float:
         """By what factor the toys are too few, at the limit and where the curve may cross again."""
         tails, high = curve.tails, curve.bracket()[1]
         nearest = tails[min(tails, key=lambda mu: abs(mu - limit.mu))]
         # However loose the precision, ln CLs has to be known well enough to be linear.
-        excess = max(limit.error / (self._precision * limit.mu), nearest.error / LINEAR)
-        beyond = [mu for mu in tails if mu >= high and curve.may_cross(mu, mu, 0)]
-        return max(
-            [study.shortfall(nearest, excess), *(study.shortfall(tails[m], 0) for m in beyond)]
-        )
+        excess = max(limit.error / allowed, nearest.error / LINEAR)
+        if study.is_cheap and curve.may_leap:  # A few more toys may tell where it belongs.
+            excess = max(excess, 2)
+        later = [tails[mu] for mu in tails if mu >= high and curve.may_cross(mu, mu, 0)]
+        return max([study.shortfall(nearest, excess), *(study.shortfall(t, 0) for t in later)])
 
-    def _more_values(self, study: Study, curve: "_Curve", limit: Limit) -> set[float]:
+    def _more_values(self, study: Study, curve: Curve, limit: Limit) -> set[float]:
         """POI values that have to be tested before the curve may be interpolated."""
         bracket, wanted = curve.bracket(), set[float]()
 
@@ -207,8 +209,6 @@ class CurveSearch:
             if high not in curve.tails:
                 continue
             jump = jump_of_toys(margins(low), margins(high))
-            if is_bracket and not jump:
-                jump = jump_of_fit(self._problem, low, high)
             if jump and high > bracket[0] and curve.may_cross(low, high, jump.size):
                 wanted |= {mu for mu in (jump.below, jump.above) if low < mu < high} or {middle}
             bend = BENDING * ((high - low) / high) ** 2 * self._steepness(high) / self._level
@@ -223,60 +223,24 @@ class CurveSearch:
         return {rounded_poi(mu) for mu in wanted} - set(curve.mus)
 
 
-class _Curve:
-    """Straight lines in z through the tested POI values, which all have the same toys."""
+def _at_jump(jump: Discontinuity, extrapolated: Limit) -> Limit:
+    """The limit of a curve that is still above its level where its branch ends."""
+    middle, width = (jump.below + jump.above) / 2, jump.above - jump.below
+    chance = _chance_of_passing(extrapolated, jump.below)
+    return Limit(middle, math.sqrt(width**2 / 12 + chance * extrapolated.error**2))
 
-    def __init__(
-        self, mus: list[float], tails: dict[float, WeightedTail], level: float, steepness: float
-    ) -> None:
-        self.mus, self.tails, self._level, self._steepness = mus, tails, level, steepness
-        self.z = dict.fromkeys(mus, IMPOSSIBLE)
-        self._errors, self._steps = dict.fromkeys(mus, 0.0), dict.fromkeys(mus, 0.0)
-        for mu, tail in tails.items():
-            self.z[mu] = min(float(linearised(np.log(tail.value))), IMPOSSIBLE)
-            self._errors[mu] = tail.error * float(z_per_log(self.z[mu]))
-            self._steps[mu] = tail.step.size * float(z_per_log(self.z[mu]))
 
-    def bracket(self) -> tuple[float, float]:
-        """The tested values around the last crossing, or the two that are nearest to it."""
-        place = self._place(np.array(list(self.z.values())))
-        return self.mus[place], self.mus[place + 1]
+def _with_doubts(found: Found, beyond: dict[Discontinuity, Limit | None]) -> Found:
+    """Add to the error that a later branch, which seems excluded throughout, may not quite be."""
+    limit = found.limit
+    variance = sum(
+        _chance_of_passing(other, jump.above) * ((jump.above - limit.mu) ** 2 + other.error**2)
+        for jump, other in beyond.items()
+        if other and jump.above > limit.mu
+    )
+    return replace(found, limit=replace(limit, error=math.sqrt(limit.error**2 + variance)))
 
-    def _place(self, z: Floats) -> int:
-        allowed = np.flatnonzero(z < self._level)
-        return min(int(allowed[-1]), len(z) - 2) if len(allowed) else 0
 
-    def _root(self, shifts: Floats | float = 0.0) -> float:
-        """The last crossing, with each z moved by its shift."""
-        z = np.array(list(self.z.values())) + shifts
-        place = self._place(z)
-        (low, high), (below, above) = self.mus[place : place + 2], z[place : place + 2]
-        slope = (above - below) / (high - low)
-        if below <= self._level <= above:
-            return low + (self._level - below) / slope
-        # Outside the tested values, neither noise nor a jump may set the slope.
-        usual = self._steepness / high
-        is_jump = high - low < 20 * NARROW * high or slope < -usual / 8
-        slope = usual if is_jump else np.clip(slope, usual / 4, 2 * usual)
-        end, there = (high, above) if above < self._level else (low, below)
-        return max(end + (self._level - there) / slope, end / 4)
-
-    def limit(self) -> Limit:
-        """Its error is how far the crossing moves as the curve moves within its own errors.
-
-        On a smooth curve that is the error of z over the slope, and at a jump it is next to none.
-        """
-        mu, (low, high) = self._root(), self.bracket()
-        errors, steps = (np.array(list(own.values())) for own in (self._errors, self._steps))
-        moves = np.array([self._root(shift * errors) for shift in _SHIFTS]) - mu
-        variance = _SHIFT_CHANCES @ moves**2 + (high - low < NARROW * high) * (high - low) ** 2 / 12
-        # On the other side of a step, the curve may cross somewhere else altogether.
-        flipped = max(abs(self._root(side * steps) - mu) for side in (-1, 1))
-        variance = max(variance, (flipped / STEP_PULL) ** 2)
-        on_step = any(self.tails[end].on_step for end in (low, high) if end in self.tails)
-        return Limit(float(mu), float(np.sqrt(variance)), on_step)
-
-    def may_cross(self, low: float, high: float, size: float) -> bool:
-        """Whether a jump of this size in ln CLs could reach the level between two tested values."""
-        lowest = min(self.z[mu] - max(3 * self._errors[mu], self._steps[mu]) for mu in (low, high))
-        return bool(lowest - size * z_per_log(self._level) < self._level)
+def _chance_of_passing(limit: Limit, mu: float) -> float:
+    """That the true limit lies on the other side of `mu`."""
+    return float(ndtr(-abs(limit.mu - mu) / max(limit.error, 1e-30)))

@@ -187,7 +187,7 @@ def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
     a pool from the design's own mixture.
     """
     problem, size = pilot.question.problem, len(pilot.pool)
-    pool = design.mixture.draw(size // 2, generator(problem.settings.seed, "rates"))
+    pool = design.mixture.sketch(size // 2, generator(problem.settings.seed, "rates"))
     weights = np.exp(design.mixture.log_weights(pool, design.hypotheses))
     predicted = design.predictor(pool)
     importance = design.importance(predicted, weights)

@@ -249,10 +249,10 @@ class WeightedToys:
     def _level_weights(self, hypothesis: int) -> Floats:
         """The weights by which a quantile is located.
 
-        Which side of a step it lies on can hang on a tiny probability. If a pool holds lambda
-        copies of a toy on average, and at least one, it is expected to hold lambda / (1 - e**-lambda).
-        Using that in place of the actual copies removes nearly all noise (Horvitz and Thompson,
-        J. Am. Stat. Assoc. 47 (1952) 663).
+        Which side of a step it lies on can hang on a tiny probability. A pool that holds n copies
+        of a toy on average, and has at least one, is expected to have n / (1 - exp(-n)). Using that
+        in place of the actual copies removes nearly all noise (Horvitz and Thompson, J. Am. Stat.
+        Assoc. 47 (1952) 663).
         """
         if (copies := self.expected_copies) is None:
             return self.calibrated[hypothesis]
@@ -273,6 +273,9 @@ def _typical_neighbour(q: Floats, chances: Floats, rank: int) -> int:
     Far out in the tail, CLs is noisy and passes every value. So a few toys from there lie among
     those at the quantile. They have the same CLs, but their errors are not the quantile's.
     """
-    low, high = np.quantile(q, [0.2, 0.8], weights=chances, method="inverted_cdf")
+    likely = np.flatnonzero(chances > 1e-4 * chances.max())
+    likely = likely[np.argsort(q[likely])]
+    shares = chances[likely].cumsum()
+    low, high = q[likely[np.searchsorted(shares, shares[-1] * np.array([0.2, 0.8]))]]
     typical = np.flatnonzero((low <= q) & (q <= high))
     return int(typical[np.abs(typical - rank).argmin()])

@@ -120,7 +120,7 @@ def run_pilot(question: Question, mu: float, name: str) -> Steps[Pilot]:
     predictor, residuals = Predictor.unpacked(chunk.values.astype(float))
     rng = generator(problem.settings.seed, f"{name} plan")
     size = int(np.clip(UNFITTED_NUMBERS // len(problem.data), 512, UNFITTED_TOYS))
-    predicted = predictor(pool := mixture.draw(size, rng))
+    predicted = predictor(pool := mixture.sketch(size, rng))
     simulated = predicted + rng.choice(residuals, size)
     pilot = Pilot(
         question, mu, predictor, residuals, fitted, tilts, mixture, pool, predicted, simulated

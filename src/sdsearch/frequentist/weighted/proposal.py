@@ -10,10 +10,11 @@ where KL is the Kullback-Leibler divergence. So a likelihood ratio is one dot pr
 """
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from sdsearch.arrays import Floats
 from sdsearch.model.model import Model
@@ -90,7 +91,10 @@ class Family:
 
     def draw(self, means: Floats, rng: np.random.Generator, out: Floats) -> None:
         """Fill the rows of `out` with toys."""
-        rng.standard_normal(out=out)
+        self.shape(means, rng, rng.standard_normal(out=out))
+
+    def shape(self, means: Floats, rng: np.random.Generator, out: Floats) -> None:
+        """Turn rows of standard normal numbers into toys."""
         out *= self.widths
         out += means
         counts = np.flatnonzero(self.widths == 0)
@@ -133,17 +137,23 @@ class Mixture:
         return cls(family, Components.joined(*parts), shares / shares.sum())
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        data = np.empty((count, len(self.family.widths)))
-        parts = np.split(data, rng.multinomial(count, self.shares).cumsum()[:-1])
+        return self._shaped(rng.standard_normal((count, len(self.family.widths))), rng)
+
+    def sketch(self, count: int, rng: np.random.Generator) -> Floats:
+        """Toys for plans only. They are cheaper, as all sketches share their normal numbers."""
+        return self._shaped(_shared_normals(count, len(self.family.widths)).copy(), rng)
+
+    def _shaped(self, data: Floats, rng: np.random.Generator) -> Floats:
+        parts = np.split(data, rng.multinomial(len(data), self.shares).cumsum()[:-1])
         for means, stretch, part in zip(*self.components, parts, strict=True):
-            Family(self.family.widths * stretch).draw(means, rng, part)
+            Family(self.family.widths * stretch).shape(means, rng, part)
         return data
 
-    def probabilities(self, counts: Floats) -> Floats:
-        """The probability of each row, if all its data are Poisson counts."""
+    def log_probabilities(self, counts: Floats) -> Floats:
+        """Of each row, if all its data are Poisson counts."""
         means = self.components.means
-        logs = counts @ np.log(np.maximum(means, EMPTY)).T - means.sum(axis=1)
-        return np.exp(logs - gammaln(counts + 1).sum(axis=1, keepdims=True)) @ self.shares
+        logs = xlogy(counts[:, None], means) - means - gammaln(counts[:, None] + 1)
+        return np.logaddexp.reduce(logs.sum(axis=2) + np.log(self.shares), axis=1)
 
     def log_weights(self, data: Floats, hypotheses: Floats) -> Floats:
         """By hypothesis and toy."""
@@ -160,3 +170,8 @@ class Mixture:
             wanted += np.log([two_sided.weights(data, row) + EMPTY for row in hypotheses])
         largest = own.max(axis=0)
         return wanted - largest - np.log(self.shares @ np.exp(own - largest))
+
+
+@lru_cache(2)
+def _shared_normals(rows: int, columns: int) -> Floats:
+    return np.random.default_rng(0).standard_normal((rows, columns))

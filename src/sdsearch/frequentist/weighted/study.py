@@ -1,20 +1,18 @@
 """Draws and fits the toys of one design, at as many POI values and as precisely as asked."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from sdsearch.arrays import Floats
-from sdsearch.engines.base import Engine, Statistic
 from sdsearch.engines.problem import Problem
-from sdsearch.engines.sampling import distinct_rows
-from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Runner, Session
 from sdsearch.frequentist.toys import ToyCounts, out_of_toys, refuse_failures, runner_for
 from sdsearch.frequentist.weighted.design import FIRST_TOYS, Design, plan
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot, PoorWeights, run_pilot
+from sdsearch.frequentist.weighted.pools import CompletePool, SampledPool
 from sdsearch.frequentist.weighted.question import Question
 from sdsearch.frequentist.weighted.steps import Steps
 from sdsearch.quantiles import failures_matter
@@ -32,101 +30,9 @@ LEAST_STEP = 0.02
 """A smaller jump in the logarithm of a result is left to its error."""
 PATIENCE = 2**14
 """From this many fitted toys on, weights have to do at least as well as plain toys would."""
-_BLOCK = 2**17
-"""A pool is drawn this many numbers at a time, which keeps it in the processor's cache."""
-_STRATUM, _INCLUSION, _SIGNED, _PREDICTED, _EXPECTED_COPIES, _LOG_WEIGHTS = range(6)
 
 
-@dataclass(frozen=True)
-class _FittedPool:
-    """The job that draws a pool, and fits the toys that the design chooses.
-
-    It gives a row for each of these toys: its stratum, its probability of being fitted, its
-    statistic with the sign of its root, its prediction, how many copies of it such a pool holds on
-    average, and its log weights. A row for each stratum follows, with a probability of zero and the
-    logarithms of the pool's summed weights.
-    """
-
-    stream: str
-    statistic: Statistic
-    design: Design = field(repr=False)
-    hypotheses: Mapping[float, Floats] = field(repr=False)
-    """The mean data of each hypothesis, by tested POI value."""
-    start: Floats = field(repr=False)
-
-    @property
-    def is_pair(self) -> bool:
-        """The two ends of a bracket are always fitted together, the second from the first."""
-        return len(self.hypotheses) == 2
-
-    @property
-    def key(self) -> str:
-        return f"{self.design.key} {list(self.hypotheses) * self.is_pair}"
-
-    def __call__(
-        self, context: Engine, variants: Sequence[float], count: int, rng: np.random.Generator
-    ) -> list[Chunk]:
-        mus = list(self.hypotheses) if self.is_pair else variants
-        means = np.vstack([self.design.hypotheses, *(self.hypotheses[mu] for mu in mus)])
-        data, columns, pool_weights = self._draw(means, count, rng)
-        predicted, expected = self.design.predictor(data), np.zeros(len(data))
-        if self.design.fits_all:
-            expected = count * self.design.pool_per_fit * self.design.mixture.probabilities(data)
-        results = context.statistics(self.statistic, mus, data, self.start, chained=self.is_pair)
-        size, strata, chunks = len(self.design.hypotheses), np.arange(pool_weights.shape[1]), {}
-        for place, (mu, result) in enumerate(zip(mus, results, strict=True), 1):
-            own = slice(place * size, (place + 1) * size)
-            signed = np.copysign(result.values, mu - result.mu_hat)
-            fitted = np.vstack([columns[:2], signed, predicted, expected, columns[2:][own]])
-            logs = np.log(pool_weights[own] + 1e-300)
-            totals = np.vstack([strata, np.zeros((4, len(strata))), logs])
-            chunks[mu] = Chunk.of(np.hstack([fitted, totals]).T, result.retried)
-        return [chunks[mu] for mu in variants]
-
-    def _draw(self, means: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, ...]:
-        """The chosen toys, their strata, probabilities and log weights, and the pool's weights."""
-        design, size = self.design, len(self.design.edges) + 1
-        pool, block = round(count * design.pool_per_fit), max(_BLOCK // means.shape[1], 64)
-        if design.fits_all:
-            data = design.mixture.draw(pool, rng)
-            rows, which = distinct_rows(data)
-            copies, logs = np.bincount(which), design.mixture.log_weights(data[rows], means)
-            return (
-                data[rows],
-                np.vstack([0 * copies, 1 / copies, logs]),
-                np.exp(logs) @ copies[:, None],
-            )
-        kept, columns, pool_weights = [], [], np.zeros((len(means), size))
-        for first in range(0, pool, block):
-            data = design.mixture.draw(min(block, pool - first), rng)
-            weights = np.exp(logs := design.mixture.log_weights(data, means))
-            strata, inclusion = design.choose(
-                design.predictor(data), weights[: len(design.hypotheses)]
-            )
-            chosen = rng.random(len(data)) < inclusion
-            pool_weights += [np.bincount(strata, row, size) for row in weights]
-            kept.append(data[chosen])
-            columns.append(np.vstack([strata[chosen], inclusion[chosen], logs[:, chosen]]))
-        return np.vstack(kept), np.hstack(columns), pool_weights
-
-
-def _toys_of(chunk: Chunk, statistic: Statistic, design: Design) -> WeightedToys:
-    table = chunk.values.reshape(-1, _LOG_WEIGHTS + len(design.hypotheses)).T.astype(float)
-    fitted, totals = table[:, table[_INCLUSION] > 0], table[:, table[_INCLUSION] == 0]
-    strata = totals[_STRATUM].astype(np.intp)
-    return WeightedToys(
-        statistic,
-        np.sign(fitted[_SIGNED]) * np.sqrt(np.abs(fitted[_SIGNED])),
-        fitted[_PREDICTED],
-        fitted[_STRATUM].astype(np.intp),
-        fitted[_INCLUSION],
-        np.exp(fitted[_LOG_WEIGHTS:]),
-        np.array([np.bincount(strata, np.exp(logs)) for logs in totals[_LOG_WEIGHTS:]]),
-        fitted[_EXPECTED_COPIES] if design.fits_all else None,
-    )
-
-
-class Sampler:
+class Studies:
     """Starts the pilots and studies of one calculation, and counts their toys."""
 
     def __init__(self, problem: Problem, session: Session) -> None:
@@ -174,10 +80,11 @@ class Study:
     def measure(self, mus: Sequence[float]) -> Steps[list[WeightedToys]]:
         question, design = self.question, self._design
         hypotheses = {mu: question.hypotheses(mu) for mu in mus}
-        job = _FittedPool(self._name, question.statistic, design, hypotheses, self._start)
+        kind = CompletePool if design.fits_all else SampledPool
+        job = kind(self._name, question.statistic, design, hypotheses, self._start)
         chunks = yield [Request(job, mu, self.count) for mu in mus]
         for mu, chunk in zip(mus, chunks, strict=True):
-            self.measured[mu] = _toys_of(chunk, question.statistic, design), chunk.retried
+            self.measured[mu] = job.toys(chunk), chunk.retried
         return [self.measured[mu][0] for mu in mus]
 
     def tails(self, mu: float) -> list[WeightedTail]:

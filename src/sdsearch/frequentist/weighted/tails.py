@@ -9,7 +9,7 @@ from sdsearch.frequentist.weighted.design import USUAL_PRECISION
 from sdsearch.frequentist.weighted.estimator import WeightedTail
 from sdsearch.frequentist.weighted.question import Question
 from sdsearch.frequentist.weighted.steps import Steps
-from sdsearch.frequentist.weighted.study import Sampler, Study
+from sdsearch.frequentist.weighted.study import Studies, Study
 
 Tolerance = Callable[[Floats], Floats]
 """The relative error allowed for each result, given roughly what the results are."""
@@ -18,14 +18,14 @@ ROUGH = 10
 
 
 def begin_study(
-    sampler: Sampler, question: Question, mu: float, tolerance: Tolerance
+    studies: Studies, question: Question, mu: float, tolerance: Tolerance
 ) -> Steps[Study]:
     name = f"{question.statistic} at {mu!r}"
-    pilot = yield from sampler.pilot(question, mu, name)
+    pilot = yield from studies.pilot(question, mu, name)
     forecast = pilot.forecast(pilot.toys(question.hypotheses(mu)))
     allowed = tolerance(np.array([tail.value for tail in forecast]))
     # Planned for the usual precision, so that a run that asks for more fits the same toys.
-    return sampler.study(pilot, [mu], USUAL_PRECISION * (allowed / allowed.min()).round(2), name)
+    return studies.study(pilot, [mu], USUAL_PRECISION * (allowed / allowed.min()).round(2), name)
 
 
 def sharpen(study: Study, mu: float, tolerance: Tolerance, what: str) -> Steps[list[WeightedTail]]:
@@ -44,7 +44,7 @@ def sharpen(study: Study, mu: float, tolerance: Tolerance, what: str) -> Steps[l
 
 
 def precise_tails(
-    sampler: Sampler, question: Question, mu: float, tolerance: Tolerance, what: str
+    studies: Studies, question: Question, mu: float, tolerance: Tolerance, what: str
 ) -> Steps[tuple[Study, list[WeightedTail]]]:
-    study = yield from begin_study(sampler, question, mu, tolerance)
+    study = yield from begin_study(studies, question, mu, tolerance)
     return study, (yield from sharpen(study, mu, tolerance, what))
