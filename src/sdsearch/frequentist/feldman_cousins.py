@@ -21,6 +21,10 @@ from sdsearch.results.frequentist import IntervalResult
 
 SURE = 2.5
 """A POI value is surely accepted, or rejected, if its p-value is so many errors from the level."""
+CONFIRMED = 3.5
+"""Among many values, one may seem sure by chance. So the two that bracket an end need this much."""
+EXACT = 1e-9
+"""Stands for the error of a p-value that has none, so that it can be divided by."""
 LEAST_IN_TAIL = 1.2 * SURE**2
 """With fewer toys expected at the level, not even an empty tail would surely reject a value."""
 STEPS = 12
@@ -104,7 +108,7 @@ class _Construction:
         tested, variance = self._tested[mu], self._level * (1 - self._level)
         if tested.error is None:  # The bound of an empty tail is 3 over the number of toys.
             return (variance * tested.p / 3) ** 0.5
-        return max(tested.error * (variance / max(tested.p * (1 - tested.p), 1e-300)) ** 0.5, 1e-9)
+        return max(tested.error * (variance / max(tested.p * (1 - tested.p), 1e-300)) ** 0.5, EXACT)
 
     def _reach(self, side: int) -> float:
         """A POI value well outside the interval, or the POI's bound."""
@@ -132,7 +136,7 @@ class _Construction:
         tested = sorted((mu for mu in self._tested if side * (mu - best) > 0), reverse=side < 0)
         mus = np.array([best, *tested])
         shares = np.array([1.0, *map(self._p_value, tested)])
-        errors = np.array([1e-9, *map(self._error_at_level, tested)])
+        errors = np.array([EXACT, *map(self._error_at_level, tested)])
         pulls = (shares - level) / errors
         inner, outer = np.flatnonzero(pulls > SURE)[-1], np.flatnonzero(pulls > -SURE)[-1] + 1
         if (outer == len(mus) and mus[-1] != self._lowest) or (len(mus) == 1 and side > 0):
@@ -150,9 +154,10 @@ class _Construction:
         coarse |= (gaps > tolerance) & np.isin(places, [inner, outer - 1])
         for place in np.flatnonzero(coarse):
             self._add(mus[place : place + 2].mean())
-        if not coarse.any() and error > tolerance and not self._settings.toys:
-            unsure = np.flatnonzero((np.abs(pulls) <= SURE) & (np.arange(len(mus)) > inner))
-            self._sharpen(mus[unsure].tolist())
+        if not (coarse.any() or self._settings.toys):
+            unsure = (np.abs(pulls) <= SURE) & (np.arange(len(mus)) > inner)
+            doubted = (np.abs(pulls) <= CONFIRMED) & np.isin(np.arange(len(mus)), [inner, outer])
+            self._sharpen(mus[unsure if error > tolerance else doubted].tolist())
         return end, float(error)
 
     def _sharpen(self, mus: list[float]) -> None:
