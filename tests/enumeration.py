@@ -159,3 +159,50 @@ class Constrained(Enumerated):
 
     def best(self, counts):
         return (counts[:, 0] - self.b - self.spread * counts[:, 1]).clip(0)
+
+
+class SameSided(Enumerated):
+    """As `Constrained`, but both variations lower the background, so that alpha has two minima.
+
+    The auxiliary datum favours the gentle side, and a large mu the steep one. So the fit to the
+    data jumps as mu rises. The fits are made on a grid in alpha.
+    """
+
+    ALPHAS = np.arange(-300, 301) / 50
+
+    def __init__(self, b, falls, auxiliary, observed, most):
+        self.b, self.falls = b, falls
+        self.observed, self.most = [observed, auxiliary], [most, self.ALPHAS]
+        self.spec = counting(b, observed, histosys("alpha", [b - falls[0]], [b - falls[1]]))
+        settings = [{"name": "alpha", "auxdata": [auxiliary]}]
+        self.spec["measurements"][0]["config"]["parameters"] = settings
+        super().__init__()
+        self.least = np.where(self.mu_hat > 0, self._poisson(self.counts[:, 0]), self.least)
+
+    def _background(self, alpha):
+        """pyhf's code4p."""
+        up, down = self.falls
+        inner = alpha**2 * (15 - 10 * alpha**2 + 3 * alpha**4) / 8
+        even = np.where(np.abs(alpha) < 1, inner, np.abs(alpha))
+        return self.b - (up - down) / 2 * alpha - (up + down) / 2 * even
+
+    def _poisson(self, n, rate=None):
+        rate = n if rate is None else rate.clip(0)
+        return rate - n * np.log(rate + 1e-300)
+
+    def _terms(self, n, auxiliary, mu, alphas=ALPHAS):
+        return self._poisson(n, mu + self._background(alphas)) + (alphas - auxiliary) ** 2 / 2
+
+    def nll(self, counts, mu):
+        """Of all outcomes, at the least of the values `mu`."""
+        each = (self._terms(n, self.ALPHAS[:, None], mu.min()) for n in range(self.most[0]))
+        return np.concatenate([terms.min(axis=1) for terms in each])
+
+    def chances(self, mu):
+        fine = np.linspace(-3, 3, 6001)
+        alpha = fine[self._terms(*self.observed, mu, fine).argmin()]
+        n, auxiliary = self.counts.T
+        return poisson.pmf(n, mu + self._background(alpha)) * norm.pdf(auxiliary, alpha) / 50
+
+    def best(self, counts):
+        return (counts[:, 0] - self._background(counts[:, 1])).clip(0)

@@ -12,7 +12,7 @@ from builders import (
     normsys,
     numbers,
 )
-from enumeration import Constrained, KnownBackground, OnOff
+from enumeration import Constrained, KnownBackground, OnOff, SameSided
 from scipy.optimize import brentq
 from scipy.stats import poisson
 
@@ -244,6 +244,14 @@ def test_failed_toys_stop_a_result_that_they_could_move(monkeypatch, analysis, s
 def test_reference_toy_limits(shared, name, observed, band):
     result = sdsearch.limits(shared / f"workspaces/{name}.json", precision=0.004)
     assert_limits(result, observed, band, relative=np.array([5, 15, 5, 5, 5, 15]) / 1000)
+
+
+def test_a_limit_can_lie_at_a_jump_of_the_fit():
+    model = SameSided(20, (2, 7), 0.7, 15, 55)
+    observed, *band = model.limits(4, 28, steps=12)
+    result = sdsearch.limits(model.spec)
+    assert_limits(result, observed, band)
+    assert result.expected[0] == pytest.approx(band[0], rel=0.002)
 
 
 def test_a_limit_lies_beyond_a_jump_of_the_fit_that_lifts_cls_again(shared):

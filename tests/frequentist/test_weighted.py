@@ -12,10 +12,11 @@ from builders import (
     numbers,
     random_workspace,
 )
-from enumeration import Constrained
+from enumeration import Constrained, KnownBackground, last_crossing
 from scipy.stats import norm, poisson
 
 import sdsearch
+from sdsearch.frequentist import discovery
 from sdsearch.frequentist.weighted import pools, predictor, proposal
 from sdsearch.frequentist.weighted.proposal import Components, Family, Mixture
 
@@ -123,3 +124,25 @@ def test_a_grid_is_shown_and_the_limits_are_still_bracketed(exact):
     result = sdsearch.limits(spec, scan=[2, 12, 30])
     assert [point.mu for point in result.scan] == [2, 12, 30]
     assert_limits(result, observed, band)
+
+
+def test_a_quantile_next_to_a_step_falls_on_its_right_side():
+    """The +2 sigma level lies so near a step that 100,000 plain toys would not tell the side."""
+    model = KnownBackground([1, 0.9], [4, 0.3], [1, 2], [40, 34])
+    exact = last_crossing(lambda mu: model.cls(mu)[5] > 0.05, np.linspace(4, 6, 100))
+    results = [sdsearch.limits(model.spec, seed=seed) for seed in range(8)]
+    edges, errors = np.transpose([(r.expected[4], r.expected_error[4]) for r in results])
+    assert_within(edges, errors, [exact] * 8)
+    assert errors.max() < 0.007 * exact
+
+
+def test_a_slow_p0_settles_for_a_precise_significance_and_says_so(monkeypatch):
+    model = Constrained(6.0, 1.5, 24, 80)
+    quick = sdsearch.p0(model.spec, precision=0.004)
+    monkeypatch.setattr(discovery, "PATIENCE", 1e-9)
+    slow = sdsearch.p0(model.spec, precision=0.004)
+    assert quick.p0_error <= 0.004 * quick.p0 < slow.p0_error
+    assert slow.significance_error <= 0.00401
+    assert_within([quick.p0, slow.p0], [quick.p0_error, slow.p0_error], [model.p0()] * 2, 0.01)
+    assert not quick.notes
+    assert "`precision`" in slow.notes[0]

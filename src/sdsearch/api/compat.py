@@ -16,7 +16,7 @@ from sdsearch.errors import UsageError, refuse_if
 from sdsearch.formats.loaded import Workspace
 from sdsearch.formats.purpose import has_empty_signal
 from sdsearch.formats.pyhf_model import workspace_of_model
-from sdsearch.frequentist.drop_in import NO_SIGNAL, Outcome, discovery, exclusion
+from sdsearch.frequentist.drop_in import NO_SIGNAL, PyhfAnswer, q0_test, qmu_test
 from sdsearch.public import passes_on
 
 PYHF_TOYS = 2000
@@ -110,7 +110,7 @@ def hypotest(
     return tuple(returned) if len(returned) > 1 else returned[0]
 
 
-def _outcome(chosen: CLsOptions, test_stat: str) -> Outcome:
+def _outcome(chosen: CLsOptions, test_stat: str) -> PyhfAnswer:
     given = chosen.source
     selects = chosen.poi or chosen.measurement or chosen.patches or chosen.patchset
     if isinstance(given, Workspace) and not selects and has_empty_signal(given):
@@ -126,9 +126,9 @@ def _outcome(chosen: CLsOptions, test_stat: str) -> Outcome:
     problem = Problem(workspace, chosen.settings, (max(low, -POI_CEILING), min(high, POI_CEILING)))
     with open_session(chosen) as session:
         if test_stat == "q0":
-            outcome = discovery(problem, session)
+            outcome = q0_test(problem, session)
         else:
-            outcome = exclusion(problem, session, mu, bounded=test_stat == "qtilde")
+            outcome = qmu_test(problem, session, mu, bounded=test_stat == "qtilde")
     notes = bound_notes(problem, problem.fitted_points([0.0, mu]))
     if problem.mu_hat != 0 and problem.mu_hat in (low, high):
         notes.append(f"The best fit sits on the POI's bound, {problem.mu_hat:g}. Widen it.")

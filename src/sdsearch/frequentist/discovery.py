@@ -60,6 +60,17 @@ def toy_p0(problem: Problem, session: Session) -> tuple[Probability, ToyCounts]:
     return with_p_values(problem, session, "q0", calculation)
 
 
+def precision_notes(problem: Problem, result: Probability) -> list[str]:
+    if not is_weighted(problem.settings) or result.on_step or not result.error:
+        return []
+    if result.error <= p0_tolerance(problem.settings)(result.p):
+        return []
+    return [
+        f"The fits of this model are slow, so p0 stops at an MC error of "
+        f"{result.error / result.p:.1%}. A lower --precision adds toys."
+    ]
+
+
 def p0_test(problem: Problem, session: Session) -> P0Result:
     """p0 = P(q0 >= q0_obs | b). Asymptotically it is 1 - Phi(sqrt(q0_obs)) (arXiv:1007.1727)."""
     q0, settings, fits = observed_q0(problem), problem.settings, problem.fitted_points([0.0])
@@ -82,7 +93,7 @@ def p0_test(problem: Problem, session: Session) -> P0Result:
         )
     result, counts = toy_p0(problem, session)
     return P0Result(
-        **header(problem, *toy_notes(problem), fits=fits),
+        **header(problem, *toy_notes(problem), *precision_notes(problem, result), fits=fits),
         **counts,
         **result.as_p0(),
         q0_obs=result.q,

@@ -17,33 +17,35 @@ from sdsearch.results.base import SIGMAS
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PyhfAnswer:
     value: float
     tails: list[float]
     band: list[float]
 
 
-NO_SIGNAL = Outcome(1.0, [1.0, 1.0], [1.0] * 5)
+NO_SIGNAL = PyhfAnswer(1.0, [1.0, 1.0], [1.0] * 5)
 """If the signal has no events, the statistic is always zero, and every toy reaches it."""
 
 
-def exclusion(problem: Problem, session: Session, mu: float, *, bounded: bool) -> Outcome:
+def qmu_test(problem: Problem, session: Session, mu: float, *, bounded: bool) -> PyhfAnswer:
     """CLs, with CLs+b and CLb. Toys give q or q-tilde by the POI's range alone."""
     if problem.settings.calctype == "toybased":
         result = cls_test(problem, session, mu)
-        return Outcome(result.CLs_obs, [result.CLsb, result.CLb], result.CLs_exp)
+        return PyhfAnswer(result.CLs_obs, [result.CLsb, result.CLb], result.CLs_exp)
     (point,) = Asymptotics(problem, bounded=bounded).points(mu)
-    return Outcome(point.CLs_obs or 0.0, [point.CLsb, point.CLb], point.CLs_exp)
+    return PyhfAnswer(point.CLs_obs or 0.0, [point.CLsb, point.CLb], point.CLs_exp)
 
 
-def discovery(problem: Problem, session: Session) -> Outcome:
+def q0_test(problem: Problem, session: Session) -> PyhfAnswer:
     """p0, the same tail under a signal of strength 1, and the band of p0 under that signal."""
     q0, toys = observed_q0(problem), problem.settings.toys
     if not toys:
         point = problem.generating_point(1.0)
         asimov = problem.conditional(problem.engine.expected(point), point, np.zeros(1))
         root = float(np.sqrt(2 * asimov.nll[0]))
-        return Outcome(ndtr(-(q0**0.5)), [ndtr(root - q0**0.5)], [ndtr(s - root) for s in SIGMAS])
+        return PyhfAnswer(
+            ndtr(-(q0**0.5)), [ndtr(root - q0**0.5)], [ndtr(s - root) for s in SIGMAS]
+        )
     requests = [statistic_request(problem, "q0", mu, 0, toys) for mu in (0.0, 1.0)]
     chunks = runner_for(problem, session).run(requests)
     null, signal = (np.sort(chunk.values[~np.isnan(chunk.values)]) for chunk in chunks)
@@ -57,4 +59,4 @@ def discovery(problem: Problem, session: Session) -> Outcome:
 
     # The bound of an empty tail may lie above the share of a tail with a toy or two.
     band = np.minimum.accumulate([tail(null, q) for q in quantiles[::-1]])[::-1]
-    return Outcome(tail(null, q0), [tail(signal, q0)], band.tolist())
+    return PyhfAnswer(tail(null, q0), [tail(signal, q0)], band.tolist())

@@ -24,9 +24,9 @@ from sdsearch.frequentist.toys import (
     total,
     toy_statistics,
 )
+from sdsearch.frequentist.weighted.calculations import Calculation, run_together
 from sdsearch.frequentist.weighted.pilot import PoorWeights
 from sdsearch.frequentist.weighted.question import Question
-from sdsearch.frequentist.weighted.steps import Steps, run_together
 from sdsearch.frequentist.weighted.study import Studies, Study
 from sdsearch.frequentist.weighted.tails import begin_study, sharpen
 from sdsearch.quantiles import STEP_TOYS, failures_matter, quantile_rank, quantile_spread
@@ -94,7 +94,7 @@ class _Weighted(PValues):
         steps = [self._measure(mu, tolerance) for mu, tolerance in wanted.items()]
         return dict(zip(wanted, run_together(self._studies.runner, steps), strict=True))
 
-    def _measure(self, mu: float, tolerance: Tolerance) -> Steps[Probability]:
+    def _measure(self, mu: float, tolerance: Tolerance) -> Calculation[Probability]:
         def relative(values: Floats) -> Floats:
             return tolerance(float(values[0])) / values
 

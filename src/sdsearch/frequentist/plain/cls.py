@@ -9,7 +9,7 @@ from sdsearch.engines.problem import Problem
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.curves import CURVES, OPEN, Limit, SixLimits
 from sdsearch.frequentist.plain.ensembles import Ensembles
-from sdsearch.frequentist.plain.search import Search
+from sdsearch.frequentist.plain.search import PlainSearch
 from sdsearch.frequentist.tails import Probability
 from sdsearch.frequentist.toys import ToyCounts
 from sdsearch.quantiles import failures_matter
@@ -29,7 +29,7 @@ def plain_limits(
 ) -> SixLimits:
     """With `extend`, a `grid` grows until it holds every limit."""
     ensembles = Ensembles(problem, session)
-    search = Search(ensembles, asymptotic)
+    search = PlainSearch(ensembles, asymptotic)
     crossings = search.around() if grid is None else search.on_grid(grid, extend=extend)
     if any(c and failures_matter(c.failure_shift, c.error) for c in crossings):
         raise ensembles.refuse_failures()

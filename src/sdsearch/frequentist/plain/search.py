@@ -25,7 +25,7 @@ JUMP_LATTICE = 2.0**-12
 """The step in log2(mu) of the values that are tested beside a jump."""
 
 
-class Search:
+class PlainSearch:
     def __init__(self, ensembles: Ensembles, asymptotic: Limits) -> None:
         self._guesses = [asymptotic.observed, *asymptotic.expected]
         self._ensembles, self._problem = ensembles, ensembles.problem

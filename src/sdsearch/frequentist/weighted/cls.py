@@ -12,12 +12,12 @@ from sdsearch.frequentist.curves import CURVES, MEDIAN, OPEN, Limit, SixLimits
 from sdsearch.frequentist.jumps import LOOK_AHEAD
 from sdsearch.frequentist.toys import ToyCounts, impossible_point, is_possible
 from sdsearch.frequentist.weighted.branches import Branches
+from sdsearch.frequentist.weighted.calculations import Calculation, run_together
 from sdsearch.frequentist.weighted.crossing import CurveSearch, Found
 from sdsearch.frequentist.weighted.question import Question
 from sdsearch.frequentist.weighted.scan import scan_point
-from sdsearch.frequentist.weighted.steps import Steps, run_together
 from sdsearch.frequentist.weighted.study import Studies
-from sdsearch.frequentist.weighted.tails import Tolerance, begin_study, precise_tails
+from sdsearch.frequentist.weighted.tails import RelativeTolerance, begin_study, precise_tails
 from sdsearch.results.base import Limits
 from sdsearch.results.frequentist import ScanPoint
 
@@ -56,7 +56,7 @@ def weighted_limits(
 
 
 def weighted_cls(
-    problem: Problem, session: Session, mu: float, tolerance: Tolerance
+    problem: Problem, session: Session, mu: float, tolerance: RelativeTolerance
 ) -> tuple[ScanPoint, Floats, ToyCounts]:
     """Also gives the error of each of the six values."""
     studies, question = Studies(problem, session), Question.of(problem, "qtilde", ALL)
@@ -119,7 +119,7 @@ def _in_order(limits: dict[int, Limit]) -> dict[int, Limit]:
     }
 
 
-def _rough_point(studies: Studies, question: Question, mu: float) -> Steps[ScanPoint]:
+def _rough_point(studies: Studies, question: Question, mu: float) -> Calculation[ScanPoint]:
     if not is_possible(question.problem, mu):
         return impossible_point(mu)
     study = yield from begin_study(studies, question, mu, np.ones_like)

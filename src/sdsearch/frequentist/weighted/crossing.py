@@ -11,11 +11,11 @@ from sdsearch.frequentist.curves import CURVES, LOOSENESS, REACH, Limit, lineari
 from sdsearch.frequentist.jumps import LOOK_AHEAD, NARROW, Discontinuity, Margins, jump_of_toys
 from sdsearch.frequentist.toys import is_possible, rounded_poi
 from sdsearch.frequentist.weighted.branches import Branches
+from sdsearch.frequentist.weighted.calculations import Calculation
 from sdsearch.frequentist.weighted.curve import IMPOSSIBLE, Curve
 from sdsearch.frequentist.weighted.design import USUAL_PRECISION
 from sdsearch.frequentist.weighted.pilot import LEAST_OVERLAP, Pilot, PoorWeights
 from sdsearch.frequentist.weighted.question import TESTED, Question
-from sdsearch.frequentist.weighted.steps import Steps
 from sdsearch.frequentist.weighted.study import Studies, Study
 
 BRACKET = 0.26
@@ -32,7 +32,7 @@ LINEAR = 0.25
 CLEAR = 3.0
 """A crossing that lies this many errors beyond the end of its branch needs no more toys."""
 _LOOK_AHEAD = np.array([1 - NARROW, LOOK_AHEAD])
-MOST_FORECASTS, MOST_STUDIES, MOST_ROUNDS = 3, 12, 60
+MOST_PILOTS, MOST_STUDIES, MOST_ROUNDS = 3, 12, 60
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class CurveSearch:
         self._precision = problem.settings.precision * LOOSENESS[curve]
         self._branches, self._numbers = branches, count()
 
-    def run(self, asymptotic: float | None) -> Steps[Found | None]:
+    def run(self, asymptotic: float | None) -> Calculation[Found | None]:
         """The last crossing, or None if the curve never crosses.
 
         On a later branch CLs may be higher again. So the branches that begin a little beyond the
@@ -80,11 +80,11 @@ class CurveSearch:
             else:
                 found = outcome
 
-    def _search(self, guess: float, highest: float) -> Steps[Found | None]:
+    def _search(self, guess: float, highest: float) -> Calculation[Found | None]:
         """The crossing on the branch of `guess`. If it lies beyond, it is extrapolated."""
         for attempt in range(MOST_STUDIES):
             name = f"{CURVES[self._curve]} {next(self._numbers)}"
-            # Forecasts only aim the first study. After that, fitted toys say where to look.
+            # Predictions only aim the first study. After that, fitted toys say where to look.
             aimed = None if attempt else (yield from self._aim(guess, name))
             while not (aimed or is_possible(self._problem, guess)):
                 guess *= 0.9
@@ -100,16 +100,16 @@ class CurveSearch:
         self._problem.profile(mus)  # Fitted together, they share the lanes.
         return [mu for mu in mus if is_possible(self._problem, mu)]
 
-    def _pilot(self, mu: float, name: str) -> Steps[Pilot]:
+    def _pilot(self, mu: float, name: str) -> Calculation[Pilot]:
         return self._studies.pilot(self._question, mu, name)
 
-    def _aim(self, guess: float, name: str) -> Steps[tuple[Pilot, float] | None]:
-        """A pilot near the limit and its forecast of that limit, if forecasts settle."""
-        for attempt in range(MOST_FORECASTS):
+    def _aim(self, guess: float, name: str) -> Calculation[tuple[Pilot, float] | None]:
+        """A pilot near the limit and its prediction of that limit, if predictions settle."""
+        for attempt in range(MOST_PILOTS):
             if not is_possible(self._problem, guess):
                 return None
             pilot = yield from self._pilot(guess, f"{name} aim {attempt}")
-            guess = self._branches.towards(guess, self._forecast_limit(pilot))
+            guess = self._branches.towards(guess, self._predicted_limit(pilot))
             if self._distance(guess, pilot.mu) < PILOT_REACH:
                 return pilot, guess
         return None
@@ -126,11 +126,11 @@ class CurveSearch:
     def _bracket(self, mu: float) -> list[float]:
         return self._branches.bracket(mu, min(BRACKET / self._steepness(mu), BRACKET / 2))
 
-    def _forecast_limit(self, pilot: Pilot) -> float:
+    def _predicted_limit(self, pilot: Pilot) -> float:
         def z(mu: float) -> float:
             if not is_possible(self._problem, mu):
                 return IMPOSSIBLE
-            (tail,) = pilot.forecast(pilot.toys(self._question.hypotheses(mu)))
+            (tail,) = pilot.predicted_tails(pilot.toys(self._question.hypotheses(mu)))
             return float(linearised(np.log(tail.value)))
 
         here, steepness = z(pilot.mu), self._steepness(pilot.mu)
@@ -142,7 +142,7 @@ class CurveSearch:
             pilot.mu * (1 + (self._level - here) / np.clip(slope, steepness / 2, 3 * steepness))
         )
 
-    def _refine(self, pilot: Pilot, centre: float, name: str) -> Steps[Found | float]:
+    def _refine(self, pilot: Pilot, centre: float, name: str) -> Calculation[Found | float]:
         """The limit, or a better guess if it lies beyond what this pilot's toys can tell."""
         mus = self._bracket(centre)
         planned = USUAL_PRECISION * LOOSENESS[[self._curve]] * self._steepness(centre)

@@ -107,7 +107,7 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
     each = np.array([question.hypotheses(mu) for mu in mus])
     hypotheses = each.mean(axis=0)
     toys = pilot.toys(hypotheses)
-    tails = pilot.forecast(toys)
+    tails = pilot.predicted_tails(toys)
     mixture = Mixture.of(
         question.family,
         (0.15 if pilot.is_far else 0.25, np.vstack([each[:, 0], hypotheses[1:]])),
@@ -147,7 +147,7 @@ def _surprise(scatters: Floats, scatter: float, *, is_far: bool) -> Floats:
 
 
 def _factors(tail: WeightedTail, toys: WeightedToys) -> Floats:
-    """A forecast tail that is all but empty is no guide, so each hypothesis counts alike then."""
+    """A predicted tail that is all but empty is no guide, so each hypothesis counts alike then."""
     return tail.factors if tail.effective_toys >= 1 else np.ones(len(toys.weights))
 
 

@@ -19,10 +19,10 @@ from sdsearch.arrays import Floats
 from sdsearch.engines.base import Engine
 from sdsearch.execution.jobs import Chunk, array_digest
 from sdsearch.execution.runner import Request
+from sdsearch.frequentist.weighted.calculations import Calculation
 from sdsearch.frequentist.weighted.proposal import Components, Family
 from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Question, sides
 from sdsearch.frequentist.weighted.roots import fitted_roots, mean_curvatures
-from sdsearch.frequentist.weighted.steps import Steps
 
 FAR = 2.7
 """A tail counts as far if its tilt lies this many standard deviations from the background."""
@@ -71,7 +71,9 @@ class _Adaptation:
         return [Chunk.of([means - self.base, precisions**-0.5])]
 
 
-def adapted(question: Question, mu: float, tilt: Floats, name: str) -> Steps[Components | None]:
+def adapted(
+    question: Question, mu: float, tilt: Floats, name: str
+) -> Calculation[Components | None]:
     """More components for the first threshold's tail, or None if that is not far out."""
     family, is_ratio = question.family, question.statistic == "qtilde"
     base = question.hypotheses(mu)[BACKGROUND if is_ratio else TESTED]

@@ -9,13 +9,13 @@ from sdsearch.arrays import Floats
 from sdsearch.engines.base import Engine
 from sdsearch.execution.jobs import Chunk, array_digest, generator
 from sdsearch.execution.runner import Request
+from sdsearch.frequentist.weighted.calculations import Calculation
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.far_tails import ROUNDS, TOYS_PER_ROUND, adapted
 from sdsearch.frequentist.weighted.predictor import Predictor
 from sdsearch.frequentist.weighted.proposal import Components, Mixture
 from sdsearch.frequentist.weighted.question import Question
 from sdsearch.frequentist.weighted.roots import fitted_roots
-from sdsearch.frequentist.weighted.steps import Steps
 
 PILOT_TOYS, FAR_PILOT_TOYS = 128, 1024
 """A far tail takes many toys to measure, so it repays a better predictor."""
@@ -93,14 +93,14 @@ class Pilot:
             weights.sum(axis=1, keepdims=True),
         )
 
-    def forecast(self, toys: WeightedToys) -> list[WeightedTail]:
+    def predicted_tails(self, toys: WeightedToys) -> list[WeightedTail]:
         """Roughly what each threshold gives, under the hypotheses that `toys` are weighted to."""
         # The data may lie at the very edge of what toys can give, and beyond all predictions.
         observed = min(self.question.observed(self.mu), float(np.quantile(toys.q, 0.97)))
         return [toys.tail(threshold or observed) for threshold in self.question.thresholds]
 
 
-def run_pilot(question: Question, mu: float, name: str) -> Steps[Pilot]:
+def train_pilot(question: Question, mu: float, name: str) -> Calculation[Pilot]:
     """`name` gives it random numbers of its own."""
     problem = question.problem
     if question.has_hypotheses_apart(mu):

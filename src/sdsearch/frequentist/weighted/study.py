@@ -9,12 +9,12 @@ from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.runner import Request, Runner, Session
 from sdsearch.frequentist.toys import ToyCounts, out_of_toys, refuse_failures, runner_for
+from sdsearch.frequentist.weighted.calculations import Calculation
 from sdsearch.frequentist.weighted.design import FIRST_TOYS, Design, plan
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
-from sdsearch.frequentist.weighted.pilot import Pilot, PoorWeights, run_pilot
+from sdsearch.frequentist.weighted.pilot import Pilot, PoorWeights, train_pilot
 from sdsearch.frequentist.weighted.pools import CompletePool, SampledPool
 from sdsearch.frequentist.weighted.question import Question
-from sdsearch.frequentist.weighted.steps import Steps
 from sdsearch.quantiles import failures_matter
 
 FINEST_CHUNK = 128
@@ -42,8 +42,8 @@ class Studies:
         self.runner: Runner = replace(runner, chunk=max(runner.chunk // 2, finest), finest=finest)
         self._pilot_toys, self._studies = 0, list[Study]()
 
-    def pilot(self, question: Question, mu: float, name: str) -> Steps[Pilot]:
-        pilot = yield from run_pilot(question, mu, name)
+    def pilot(self, question: Question, mu: float, name: str) -> Calculation[Pilot]:
+        pilot = yield from train_pilot(question, mu, name)
         self._pilot_toys += pilot.fitted
         return pilot
 
@@ -77,7 +77,7 @@ class Study:
     def is_cheap(self) -> bool:
         return self.count * self._design.cost < AFFORDABLE
 
-    def measure(self, mus: Sequence[float]) -> Steps[list[WeightedToys]]:
+    def measure(self, mus: Sequence[float]) -> Calculation[list[WeightedToys]]:
         question, design = self.question, self._design
         hypotheses = {mu: question.hypotheses(mu) for mu in mus}
         kind = CompletePool if design.fits_all else SampledPool
@@ -92,18 +92,20 @@ class Study:
         toys, question = self.measured[mu][0], self.question
         return [toys.tail(threshold or question.observed(mu)) for threshold in question.thresholds]
 
-    def shortfall(self, tail: WeightedTail, excess: float, *, is_rough: bool = False) -> float:
+    def shortfall(
+        self, tail: WeightedTail, excess: float, *, only_magnitude: bool = False
+    ) -> float:
         """By what factor the toys are too few, if the result's error is `excess` times too large.
 
         It also covers an error that cannot be trusted yet, and failed toys that could matter.
-        A result that `is_rough` only has to be right in its order of magnitude.
+        With `only_magnitude`, the result only has to be right in its order of magnitude.
         """
         factor = 0.0 if tail.on_step else excess**2
         smooth_variance = max(tail.error**2 - tail.step.error**2, 0)
         is_step = tail.step.size > max(2 * smooth_variance**0.5, LEAST_STEP)
         if self.is_cheap and is_step:
             factor = max(factor, 4)  # A few more toys may tell which side of the step is right.
-        if tail.effective_toys < LEAST_EFFECTIVE and not is_rough:
+        if tail.effective_toys < LEAST_EFFECTIVE and not only_magnitude:
             factor = max(factor, 1.2 * LEAST_EFFECTIVE / max(tail.effective_toys, 1))
         is_worse = self.count * smooth_variance > 2 * tail.plain_variance > 0
         if factor > 1 and self.count >= PATIENCE and (is_worse or tail.effective_toys < 1):

@@ -12,10 +12,10 @@ from sdsearch.execution.jobs import Chunk
 from sdsearch.execution.runner import Request, Runner
 
 T = TypeVar("T")
-Steps = Generator[list[Request], list[Chunk], T]
+Calculation = Generator[list[Request], list[Chunk], T]
 
 
-def run_together(runner: Runner, calculations: Sequence[Steps[T]]) -> list[T]:
+def run_together(runner: Runner, calculations: Sequence[Calculation[T]]) -> list[T]:
     results: dict[int, T] = {}
     replies: dict[int, list[Chunk] | None] = dict.fromkeys(range(len(calculations)))
     while True:
