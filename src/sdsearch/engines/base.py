@@ -58,11 +58,18 @@ class Engine(ABC):
 
     @abstractmethod
     def fit(
-        self, data: Floats, start: Floats, held: Held = NOTHING, *, effort: Effort = "toy"
+        self,
+        data: Floats,
+        start: Floats,
+        held: Held = NOTHING,
+        *,
+        effort: Effort = "toy",
+        home: Floats | None = None,
     ) -> Fits:
         """Minimise the NLL of each row, with the `held` parameters kept at their starts.
 
         There is one start for all rows, or one for each. It is first clipped to the bounds.
+        `home` is where toys were drawn, and so a second start for those that fit badly.
         """
 
     def profiler(self, data: Floats, start: Floats) -> Callable[[Floats], Fits]:

@@ -54,6 +54,8 @@ class Batch:
         cold = strategy._replace(warm=False)
         self.strategy = TOY if cold == SMALL_TOY else cold
         """That of the restarts."""
+        self.home: Floats | None = None
+        """The point at which the rows were drawn, if that is not where their fits start."""
         self.passes = 0.0
         """How many evaluations all fits have taken so far."""
         self.record: list[tuple[Integers, Fits]] | None = None
@@ -136,6 +138,9 @@ class Batch:
             return
         fits.retried = ~fits.converged
         self._persist(self.rows, islice(self._other_methods(), 1))
+        if self.home is not None:
+            rows = np.flatnonzero(fits.impossible)
+            self.restart(rows, np.tile(self.home, (len(rows), 1)))
         # The way out of impossible rates can lead anywhere, so it is never the only start.
         rows = np.flatnonzero(fits.impossible)
         self.restart(rows, self.start[rows], TARGETS)
@@ -172,6 +177,16 @@ class Batch:
         if self.record is None:
             rivals = np.where(self.fits.converged[rows], self.fits.nll[rows], np.inf)
         return self._descend(rows, points, strategy or self.strategy, products, rivals)
+
+    def attempt_holding(
+        self, parameter: int, rows: Integers, starts: Floats, strategy: Strategy, rivals: Floats
+    ) -> Fits:
+        """The same with one more parameter held at its start, and with these NLLs to beat."""
+        holding = copy(self)
+        holding.held = self.held | (np.arange(self.held.shape[1]) == parameter)
+        fits = holding._descend(rows, starts, strategy, rivals=rivals)
+        self.passes = holding.passes
+        return fits
 
     def _descend(
         self,

@@ -39,8 +39,6 @@ CHEAP = 600
 """Up to this cost a toy can afford the full search, so no missed minimum is tolerated."""
 NO_EVENTS = 1e-7
 """An Asimov count below this is zero but for rounding. As a count, it would wall off its bin."""
-FAR_RISE = 8.0
-"""Where a model has several minima, a toy whose statistic is above twice this gets two starts."""
 
 # Freeing one large block raises glibc's threshold for returning memory to the system. Without
 # that, every batch's arrays are paged in afresh, which costs a small model a fifth of its speed.
@@ -81,16 +79,25 @@ class CompiledEngine(Engine):
         return self.evaluate(points, self.model.data, "rates").rates
 
     def fit(
-        self, data: Floats, start: Floats, held: Held = NOTHING, *, effort: Effort = "toy"
+        self,
+        data: Floats,
+        start: Floats,
+        held: Held = NOTHING,
+        *,
+        effort: Effort = "toy",
+        home: Floats | None = None,
     ) -> Fits:
         batch = self.batch(data, start, held, effort)
+        batch.home = home
         batch.rescue()
         if effort == "thorough":
             search_thoroughly(batch, self.cost)
             return batch.polished()
         search(batch, self.search)
         if not self.is_convex:
-            restart_strays(batch, self.search)
+            # In a far tail every conditional fit has a high NLL, and a costly one only a `retry`.
+            if self.is_cheap or not batch.held.any():
+                restart_strays(batch, self.search)
             audit(batch, self.search, self.is_cheap)
         return batch.polished() if effort == "tight" else batch.fits
 
@@ -178,7 +185,7 @@ class CompiledEngine(Engine):
     def starts(self, point: Floats, count: int) -> Starts:
         """A linear predictor suits small models with one minimum, and events in every bin."""
         poi, free, search = self.poi, self.free, self.search
-        plain = Starts(point, poi, np.inf if search == NO_SEARCH else FAR_RISE)
+        plain = Starts(point, poi)
         is_mostly_safe = search == NO_SEARCH or search.safe_nll > 0
         if count < PREDICTOR_TOYS or self.cost >= SMALL or not is_mostly_safe:
             return plain

@@ -14,7 +14,7 @@ import numpy as np
 from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.kernels.growth import grow
 from sdsearch.model.channels import Sample
-from sdsearch.model.effects import Morphing, Normalisation
+from sdsearch.model.effects import Factors, Morphing, Normalisation
 from sdsearch.model.interpolation import joining_polynomial, polynomial_exponential
 from sdsearch.model.model import Model
 
@@ -32,19 +32,27 @@ DEPTH = 0.6
 """A sample is made negative by this many standard deviations of its shifts."""
 BENEFIT_OF_DOUBT = 3.0
 """A sample is grown if that costs less than this many times the gain that its bin's slope gives."""
-FAR_FACTOR = 3.0
-"""A free factor is far from its typical value if it is this many times larger or smaller."""
+FAR_FACTOR = 4.0
+"""A free factor is far from its typical value at this many times that, or at the inverse."""
+PLIABLE = 0.2
+"""One standard deviation can lower such a sample by this share, even in its control region."""
 
 
 class Fitted(NamedTuple):
     """What a jump knows of the fits that it starts from. Each has a row for each fit."""
 
     parameters: Floats
+    is_poor: Flags
+    """Whether the NLL is improbably high for a fit of the model that made the data."""
+    home: Floats
+    """One point for all: where the toys were drawn."""
     fresh: Floats
     """The point with each constrained parameter at its measurement, and typical free factors."""
     counts: Floats
     rates: Floats
     cells: Floats
+    settle: Callable[[Integers, Floats, int], tuple[Integers, Floats]]
+    """Fits some rows from starts with one parameter held, and gives those that come low enough."""
 
 
 Jump = Callable[[Fitted], tuple[Integers, Floats]]
@@ -145,9 +153,32 @@ class Reset:
 
     def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
         value, typical = (np.abs(x[:, self.factors]) for x in (fitted.parameters, fitted.fresh))
-        far = (value > FAR_FACTOR * typical) | (FAR_FACTOR * value < typical)
+        far = (value > 0.75 * FAR_FACTOR * typical) | (FAR_FACTOR * value < typical)
         rows = np.flatnonzero(far.any(axis=1))
         return rows, fitted.fresh[rows]
+
+
+def retry(fitted: Fitted) -> tuple[Integers, Floats]:
+    """Starts a poor fit at home. Such a conditional fit is far from the free one, its start."""
+    rows = np.flatnonzero(fitted.is_poor)
+    return rows, np.tile(fitted.home, (len(rows), 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Amplification:
+    """Raises the free factor of a pliable sample, and holds it there until the rest has settled.
+
+    The factor also multiplies the sample's shifts, which then cost less for the same effect.
+    """
+
+    factor: int
+    value: float
+
+    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
+        rows = np.flatnonzero(fitted.parameters[:, self.factor] < 0.75 * self.value)
+        starts = fitted.parameters[rows]
+        starts[:, self.factor] = self.value
+        return fitted.settle(rows, starts, self.factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,24 +203,43 @@ def moves_to(lower: Floats, higher: Floats, widths: Floats) -> list[Move]:
     return [Move(chosen, lower[chosen]) for chosen in choices]
 
 
-def jumps_of(model: Model, rates: Floats, cells: Floats, factors: Flags) -> tuple[Jump, ...]:
-    """Those that follow from a model, given its typical yields and its free background factors."""
-    jumps, first = list[Jump](), 0
+def jumps_of(model: Model, typical: Floats, cells: Floats, factors: Flags) -> tuple[Jump, ...]:
+    """Those that follow from a model, given its typical point and cells, and its free factors."""
+    jumps, first, purest = list[Jump]([retry]), 0, dict[int, tuple[float, float]]()
     for channel in model.channels:
-        bins = model.bins[channel.name]
-        for sample in channel.samples:
-            slopes, yields = np.zeros((2, len(factors))), cells[first : first + len(sample.nominal)]
-            for effect in sample.effects:
-                if isinstance(effect, Normalisation):
-                    slopes[:, effect.parameters] += np.log([effect.up, effect.down])
-            if (width := _width(slopes)) >= VOLATILE:
-                shares = yields / np.where(rates[bins] > 0, rates[bins], np.inf)
-                b = int(shares.argmax())
-                if shares[b] > LARGE_SHARE * np.exp(-FARTHEST * width) and sample.nominal[b] > 0:
-                    jumps += _swaps(sample, b, slopes, _Cell(first + b, bins.start + b, yields[b]))
-                    jumps += _roots(sample, width)
-            first += len(sample.nominal)
+        size = len(channel.samples) * len(channel.observed)
+        yields = cells[first : first + size].reshape(len(channel.samples), -1)
+        rates = yields.sum(axis=0)
+        for sample, shares in zip(
+            channel.samples, yields / np.where(rates > 0, rates, np.inf), strict=True
+        ):
+            if shares[b := int(shares.argmax())] > 0 and sample.nominal[b] > 0:
+                cell = _Cell(first + b, model.bins[channel.name].start + b, cells[first + b])
+                slopes, shifts, scaling = _variations(sample, b, len(typical))
+                width = _width(slopes)
+                if width >= VOLATILE and shares[b] > LARGE_SHARE * np.exp(-FARTHEST * width):
+                    jumps += [*_swaps(cell, slopes, shifts), *_roots(sample, width)]
+                for p in np.flatnonzero(scaling & factors).tolist():
+                    purest[p] = max(purest.get(p, (0, 0)), (shares[b], _width(-slopes - shifts)))
+            first += len(shares)
+    highs = np.minimum(FAR_FACTOR * typical, model.parameters.bounds[:, 1])
+    jumps += [Amplification(p, highs[p]) for p, (_, fall) in purest.items() if fall >= PLIABLE]
     return (*jumps, Reset(np.flatnonzero(factors))) if factors.any() else tuple(jumps)
+
+
+def _variations(sample: Sample, b: int, size: int) -> tuple[Floats, Floats, Flags]:
+    """In one bin, at +1 and at -1 of each parameter: the logarithm of the normalisation, and the
+    relative shift. And which parameters are factors on the whole sample."""
+    (slopes, shifts), scaling = np.zeros((2, 2, size)), np.zeros(size, bool)
+    for effect in sample.effects:
+        match effect:
+            case Normalisation(parameters, up, down):
+                slopes[:, parameters] += np.log([up, down])
+            case Morphing(parameters, up, down, logarithmic=False):
+                shifts[:, parameters] = np.array([up[:, b], down[:, b]]) / sample.nominal[b]
+            case Factors(parameters):
+                scaling[parameters[np.ptp(parameters, axis=1) == 0, 0]] = True
+    return slopes, shifts, scaling
 
 
 def _width(slopes: Floats) -> float:
@@ -197,12 +247,8 @@ def _width(slopes: Floats) -> float:
     return float(np.linalg.norm(slopes.max(axis=0).clip(0)))
 
 
-def _swaps(sample: Sample, b: int, slopes: Floats, cell: _Cell) -> Iterator[Jump]:
-    shifts, least = np.zeros_like(slopes), SLIGHT * _width(slopes)
-    for effect in sample.effects:
-        if isinstance(effect, Morphing) and not effect.logarithmic:
-            shifts[:, effect.parameters] = effect.up[:, b], effect.down[:, b]
-    shifts /= sample.nominal[b]
+def _swaps(cell: _Cell, slopes: Floats, shifts: Floats) -> Iterator[Jump]:
+    least = SLIGHT * _width(slopes)
     logarithms = slopes + np.log1p(shifts.clip(-0.9))
     yield Growth(cell, _Slopes(logarithms, least))
     yield Shrinking(cell, _Slopes(-logarithms, least))

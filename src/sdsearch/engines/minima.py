@@ -27,6 +27,8 @@ an NLL above m + STRAY + STRAY_PER_ROOT * sqrt(m). A model with no sign of other
 that room."""
 CAUTIOUS = TOY._replace(first_step=0.05, growth=1.5)
 """Its short first steps stay in the basin of their start."""
+SETTLING_PASSES, SETTLING_ROOM = 4, 0.5
+"""A jump that holds a parameter does so for so many evaluations. Its release may gain this much."""
 EMPTY = 1e-7
 """A sample's bin is empty at this share of its yield."""
 SHORT_ROUNDS, ROUNDS = 3, 5
@@ -45,11 +47,11 @@ class Search(NamedTuple):
     rounds: int
     """How many rounds of other starts a fit in doubt gets."""
     jumps: tuple[Jump, ...] = ()
-    """Every free fit also gets these starts."""
+    """Free fits also take these."""
     conditional_jumps: tuple[Jump, ...] = ()
-    """Every fit with a held parameter also gets these."""
+    """Fits with a held parameter take these."""
     safe_nll: float = -np.inf
-    """A fit whose NLL is below this is not even probed."""
+    """A fit whose NLL is below this is left alone."""
 
 
 NO_SEARCH = Search(-np.inf, 0)
@@ -62,9 +64,11 @@ def search(batch: Batch, plan: Search) -> None:
     if plan != FULL_SEARCH and batch.objective.switches.any():
         troubled = is_switched_off(batch) | batch.fits.retried
         restart_elsewhere(batch, batch.rows[troubled], range(ROUNDS))
-    take_jumps(batch, batch.rows, plan.conditional_jumps if batch.held.any() else plan.jumps)
+    if plan == NO_SEARCH:
+        return
+    rows = np.flatnonzero(batch.fits.nll > plan.safe_nll)
+    take_jumps(batch, rows, plan.conditional_jumps if batch.held.any() else plan.jumps)
     if plan.margin > -np.inf:
-        rows = np.flatnonzero(batch.fits.nll > plan.safe_nll)
         doubted = rows[check_multimodality(batch, rows, min(plan.margin, DIP)) < plan.margin]
         restart_elsewhere(batch, doubted, range(plan.rounds))
 
@@ -82,6 +86,7 @@ def ladder(batch: Batch) -> tuple[Search, Search]:
 
 def take_jumps(batch: Batch, rows: Integers, jumps: Sequence[Jump]) -> None:
     """Restart from each jump that may help, and again from the minima that this finds."""
+    rows = rows[~batch.fits.impossible[rows]]
     for _ in range(REPEATS):
         if not jumps or not len(rows):
             return
@@ -95,14 +100,27 @@ def take_jumps(batch: Batch, rows: Integers, jumps: Sequence[Jump]) -> None:
 
 def hasty(batch: Batch) -> Strategy:
     """A jump starts close to its minimum, so its fit can soon tell whether that is the lower."""
-    return batch.strategy._replace(hope=2.0, resolution=0.02)
+    return batch.strategy._replace(hope=4.0, resolution=0.02)
 
 
 def describe(batch: Batch, rows: Integers) -> Fitted:
     objective, points, data = batch.objective, batch.fits.parameters[rows], batch.data[rows]
     yields = objective.evaluator(objective.bounds, points, data, "rates", "cells")
     fresh = np.where(objective.background_factors, objective.typical, _measured(batch, rows))
-    return Fitted(points, fresh, data, yields.rates, yields.cells)
+    # Twice the NLL is about chi-squared, with at most one degree of freedom for each bin.
+    is_poor = (
+        batch.fits.nll[rows] > objective.model.n_bins / 2 + 2 * objective.model.n_bins**0.5 + 2
+    )
+
+    def settle(which: Integers, starts: Floats, parameter: int) -> tuple[Integers, Floats]:
+        rivals = batch.fits.nll[rows[which]] + SETTLING_ROOM
+        strategy = hasty(batch)._replace(passes=SETTLING_PASSES)
+        fits = batch.attempt_holding(parameter, rows[which], starts, strategy, rivals)
+        near = fits.nll < rivals + 2 * SETTLING_ROOM
+        return which[near], fits.parameters[near]
+
+    home = objective.typical if batch.home is None else batch.home
+    return Fitted(points, is_poor, home, fresh, data, yields.rates, yields.cells, settle)
 
 
 def restart_strays(batch: Batch, plan: Search) -> None:
@@ -193,7 +211,7 @@ def _restart_in_dips(
         column, which = worst[which, rank], suspects[which]
         starts = batch.fits.parameters[rows[which]]
         starts[np.arange(len(which)), shifted[column]] = places[which, column]
-        rows = batch.restart(rows[which], starts)
+        rows = batch.restart(rows[which], starts, strategy=hasty(batch))
         margins, places = _probe(batch, rows)
 
 

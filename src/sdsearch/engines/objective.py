@@ -84,8 +84,8 @@ class Objective:
 
     @cached_property
     def jumps(self) -> tuple[Jump, ...]:
-        yields = self.evaluator(self.bounds, self.typical, self.model.data, "rates", "cells")
-        return jumps_of(self.model, yields.rates[0], yields.cells[0], self.background_factors)
+        (cells,) = self.evaluator(self.bounds, self.typical, self.model.data, "cells").cells
+        return jumps_of(self.model, self.typical, cells, self.background_factors & ~self.per_bin)
 
     def scattered(self, count: int, seed: int = 0, wide: bool = False) -> Floats:
         """Random points around the typical one, with spreads from 0.5 to 2 prior widths.

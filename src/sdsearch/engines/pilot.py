@@ -14,7 +14,7 @@ from sdsearch.engines import minima
 from sdsearch.engines.audit import MISS, NOTABLE, moves_the_answer
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.fits import NOTHING
-from sdsearch.engines.jumps import Jump, Reset, moves_to
+from sdsearch.engines.jumps import Amplification, Growth, Jump, moves_to, retry
 from sdsearch.engines.minima import DIP, DIPS_ONLY, FULL_SEARCH, NO_SEARCH, ROUNDS, Search
 from sdsearch.engines.starts import PREDICTOR_TOYS
 from sdsearch.engines.thorough import LARGE
@@ -49,8 +49,8 @@ MOST_FINDS = 4
 """Moves are learnt from so many of the minima that only the full search found."""
 PRICE = 2.5e-4
 """A jump must lower the pilot toys' NLL by this much for each evaluation that it takes."""
-CREDIT = 0.1
-"""A pilot is too small to see rare gains, so each of the model's own jumps starts with this."""
+CREDIT = 3.0
+"""A pilot is too small to see rare gains, so the model's own jumps share this between them."""
 BLIND = -1.0
 """If the median margin is below this, the probe doubts every fit and its dips are of no use."""
 
@@ -127,7 +127,8 @@ def _choose_strictly(engine: "CompiledEngine", toys: _Toys) -> Search:
         return NO_SEARCH
     doubt = float(margins[missed_after_dips].max(initial=-np.inf)) + CUSHION
     safe_nll = NLL_CUSHION * float(nll[missed].min()) - 1
-    return Search(max(doubt, DIP), ROUNDS, safe_nll=safe_nll) if doubt < 1 else FULL_SEARCH
+    plan = Search(max(doubt, DIP), ROUNDS, conditional_jumps=(retry,), safe_nll=safe_nll)
+    return plan if doubt < 1 else FULL_SEARCH
 
 
 def _from_predictor(engine: "CompiledEngine", toys: _Toys) -> list[Batch]:
@@ -187,14 +188,14 @@ def _plan(engine: "CompiledEngine", batch: Batch) -> Search:
     """The jumps that repay their cost, or a slower search if they leave the answer in doubt."""
     batch = batch.part(np.flatnonzero(batch.fits.converged))
     objective, margins = batch.objective, minima.least_margins(batch)
-    is_volatile = any(not isinstance(jump, Reset) for jump in objective.jumps)
+    is_volatile = any(isinstance(jump, Growth | Amplification) for jump in objective.jumps)
     is_bent = margins.min(initial=1) < minima.SAFE_MARGIN
     if not (len(batch.rows) and (is_bent or is_volatile or objective.multiplied.any())):
         return NO_SEARCH
     dips = NO_SEARCH if np.median(margins) < BLIND else DIPS_ONLY
     minima.search(batch, dips)
     lowest = batch.part(batch.rows)
-    trials = _try(batch, objective.jumps, lowest, CREDIT)
+    trials = _try(batch, objective.jumps, lowest, CREDIT / len(objective.jumps))
 
     # A fit that has missed its minimum is likelier to have a high NLL.
     explored = np.argsort(-lowest.fits.nll)[: len(batch.rows) // EXPLORED + 1]
@@ -227,8 +228,8 @@ def _try(batch: Batch, jumps: Sequence[Jump], lowest: Batch, credit: float = 0) 
     """Take each jump from the batch's fits, and keep what it finds in `lowest`."""
     fitted, trials = minima.describe(batch, batch.rows), []
     for jump in jumps:
-        rows, starts = jump(fitted)
         gains, passes = np.zeros(len(batch.rows)), batch.passes
+        rows, starts = jump(fitted)
         fits = batch.attempt(rows, starts, minima.hasty(batch))
         gains[rows] = np.nan_to_num(batch.fits.nll[rows] - fits.nll).clip(0, 1)
         trials.append(_Trial(jump, gains, batch.passes - passes + 1, credit))

@@ -137,7 +137,13 @@ class PyhfEngine(Engine):
         return start.clip(*self.bounds.T).tolist(), bounds.tolist(), fixed.tolist()
 
     def fit(
-        self, data: Floats, start: Floats, held: Held = NOTHING, *, effort: Effort = "toy"
+        self,
+        data: Floats,
+        start: Floats,
+        held: Held = NOTHING,
+        *,
+        effort: Effort = "toy",
+        home: Floats | None = None,
     ) -> Fits:
         data = np.atleast_2d(data)
         points = np.array(np.broadcast_to(start, (len(data), len(self.bounds))))

@@ -14,9 +14,8 @@ class Starts:
 
     effort: Effort = "toy"
 
-    def __init__(self, point: Floats, poi: int, far: float = np.inf) -> None:
-        """A conditional fit whose NLL rises by more than `far` also starts at the point."""
-        self.point, self.poi, self.far = point, poi, far
+    def __init__(self, point: Floats, poi: int) -> None:
+        self.point, self.poi = point, poi
 
     def free(self, data: Floats) -> Floats:
         return self.point

@@ -96,9 +96,9 @@ class _Scan:
                 statistics[rows] = np.inf
                 continue
             data = self._data.take(rows, axis=0)
-            fixed = self._fit(data, path.predict(rows, mu), poi, effort=path.effort)
-            if self._starts.far < np.inf:
-                self._start_again(fixed, data, free.nll[rows], mu)
+            fixed = self._fit(
+                data, path.predict(rows, mu), poi, effort=path.effort, home=self._starts.point
+            )
             path.extend(rows, fixed)
             rise = fixed.nll - free.nll[rows]
             statistics[rows] = 2 * np.maximum(rise, 0)
@@ -112,14 +112,6 @@ class _Scan:
                 self.free = free = deepcopy(free)
                 changed.append(free.improve(rows[lower], again))
         return np.unique(np.concatenate(changed))
-
-    def _start_again(self, fixed: Fits, data: Floats, lowest: Floats, mu: float) -> None:
-        """Far from the free fit, the generating point is as good a start as that fit is."""
-        starts = self._starts
-        far = np.flatnonzero(fixed.converged & (fixed.nll - lowest > starts.far))
-        if len(far):
-            start = starts.conditional(starts.point[None].copy(), mu)
-            fixed.improve(far, self._fit(data[far], start, starts.poi))
 
 
 class _Path:
