@@ -10,7 +10,7 @@ SMALL_CORE = 64
 
 
 def order_system(
-    bins: Integers, parameters: Integers, n_bins: int, n_parameters: int
+    bins: Integers, parameters: Integers, n_bins: int, n_parameters: int, n_slots: int
 ) -> tuple[System, Integers]:
     """Given the bin and parameter of each non-zero slope, returns which of them each slot holds."""
     degree = np.bincount(parameters, minlength=n_parameters)
@@ -31,15 +31,48 @@ def order_system(
     owner = place[np.where(by_bin, bin_nodes[bins], parameters)]
     other = np.where(by_bin, parameters, bin_nodes[bins])
     order = np.lexsort((place[other], owner))
-    system = {
+    outer_start = np.searchsorted(owner[order], np.arange(len(outer) + 1))
+    system = _blocks(outer, outer_start, place[other[order]], n_slots) | {
         "outer": outer,
-        "outer_start": np.searchsorted(owner[order], np.arange(len(outer) + 1)),
+        "outer_start": outer_start,
         "slot_node": other[order],
-        "slot_row": place[other[order]],
         "core": core,
         "row_start": np.cumsum([0, *(np.arange(len(core)) + 1 - first)]),
     }
-    return System(**{name: table.astype(np.uint32) for name, table in system.items()}), order
+    return System(
+        **{name: table.astype(np.uint32, order="C") for name, table in system.items()}
+    ), order
+
+
+def _blocks(outer: Integers, start: Integers, rows: Integers, zero: int) -> dict[str, Integers]:
+    """Group the outer nodes, wherever their joint rows make fewer pairs than their own ones do."""
+    reached = [
+        (node, dict(zip(rows[first:end].tolist(), range(first, end), strict=True)))
+        for node, first, end in zip(outer.tolist(), start[:-1], start[1:], strict=True)
+        if end - first > 1
+    ]
+    blocks, joint = list[list[tuple[int, dict[int, int]]]](), set[int]()
+    for node, slots in sorted(reached, key=lambda item: list(item[1])):
+        is_alike = len(joint | slots.keys()) ** 2 <= len(joint) ** 2 + len(slots) ** 2
+        if not blocks or len(blocks[-1]) == 4 or not is_alike:
+            blocks.append([])
+            joint = set()
+        blocks[-1].append((node, slots))
+        joint |= slots.keys()
+    nodes, sizes, table = [], [0], []
+    for block in blocks:
+        members, all_slots = zip(*block, *[(block[0][0], {})] * (4 - len(block)), strict=True)
+        block_rows = sorted(set().union(*all_slots))
+        table += [(row, *(slots.get(row, zero) for slots in all_slots)) for row in block_rows]
+        nodes.append(members)
+        sizes.append(len(block_rows))
+    entries = np.reshape(table, (-1, 5))
+    return {
+        "block_nodes": np.reshape(nodes, (-1, 4)),
+        "block_start": np.cumsum(sizes),
+        "block_row": entries[:, 0],
+        "block_slots": entries[:, 1:],
+    }
 
 
 def _skyline(

@@ -286,7 +286,7 @@ class _Tables:
         keys = np.concatenate([values * n_bins + bins for bins, values in links])
         distinct, which = np.unique(keys, return_inverse=True)
         parameters, bins = np.divmod(distinct[distinct < self.n_parameters * n_bins], n_bins)
-        system, order = order_system(bins, parameters, n_bins, self.n_parameters)
+        system, order = order_system(bins, parameters, n_bins, self.n_parameters, len(distinct))
         slot = np.concatenate([np.argsort(order), np.arange(len(order), len(distinct))])
         fields = {
             "n_slots": len(distinct),

@@ -54,16 +54,19 @@ def beyond_one(x: Lanes) -> Curve:
 @inlined
 def polynomial(coefficients: Floats, k: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """1 plus the powers x to x**6 times row k, with the slope and curvature, by Horner's rule."""
-    slope = splat(coefficients[k, 5])
-    value = slope * x + coefficients[k, 4]
-    half_curvature = slope
-    slope = slope * x + value
-    value = value * x + coefficients[k, 3]
-    for i in (2, 1, 0):
-        half_curvature = half_curvature * x + slope
-        slope = slope * x + value
-        value = value * x + coefficients[k, i]
-    return value * x + 1.0, slope * x + value, 2.0 * (half_curvature * x + slope)
+    c = coefficients
+    top = splat(c[k, 5])
+    line = top * x + c[k, 4]
+    horner = _horner((line * x + c[k, 3], top * x + line, top), x, c[k, 2])
+    value, slope, half_curvature = _horner(_horner(_horner(horner, x, c[k, 1]), x, c[k, 0]), x, 1.0)
+    return value, slope, 2.0 * half_curvature
+
+
+@inlined
+def _horner(so_far: tuple[Lanes, Lanes, Lanes], x: Lanes, c: float) -> tuple[Lanes, Lanes, Lanes]:
+    """One step of the rule. A loop over them would not be unrolled, and costs twice the time."""
+    value, slope, half_curvature = so_far
+    return value * x + c, slope * x + value, half_curvature * x + slope
 
 
 class Twin(NamedTuple):

@@ -21,12 +21,17 @@ class System(NamedTuple):
     """Slots are in this order: each belongs to one outer node."""
     slot_node: Indices
     """The node at the slot's other end."""
-    slot_row: Indices
-    """That node's place in `core`."""
     core: Indices
     """The nodes left for a factorisation in one piece."""
     row_start: Indices
     """Where each row of the core's lower triangle is stored. It omits the row's leading zeros."""
+    block_nodes: Indices
+    """The outer nodes that reach several rows of the core, in fours that reach nearly the same."""
+    block_start: Indices
+    block_row: Indices
+    """The rows that any node of a block reaches."""
+    block_slots: Indices
+    """For each such row, the slot of each node. One that has none there gets `Layout.n_slots`."""
 
 
 class Layout(NamedTuple):
@@ -205,6 +210,7 @@ class Terms:
     dual: PerCount
     weight: PerCount
     jacobian: Annotated[Lanes, "slots"]
+    """Its last row is always zero."""
     gradient: PerParameter
     prior: PerParameter
     curvature: PerParameter
@@ -253,7 +259,7 @@ def term_sizes(layout: Layout) -> dict[str, int]:
         "own": len(layout.own) + len(layout.pooled),
         "additive": len(layout.additive),
         "partials": 2 * len(layout.steps),
-        "slots": layout.n_slots,
+        "slots": layout.n_slots + 1,
         "powers": 5 * layout.n_parameters,
     }
 

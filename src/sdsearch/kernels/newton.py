@@ -33,10 +33,11 @@ def solve(m: Layout, w: Work, least: Lanes, correcting: Lanes, frozen: bool) -> 
     for b in range(m.n_bins):
         w.pivot[m.n_parameters + b] = -1.0 / w.weight[b]
         w.solution[m.n_parameters + b] = w.shortfall[b]
-    _eliminate(m, w, frozen)
+    _eliminate(m, w)
     if frozen:
         _substitute_forward(m, w)
     else:
+        _couple(m, w)
         _solve_core(m, w)
     _substitute_back(m, w)
 
@@ -82,10 +83,8 @@ def _substitute_back(m: Layout, w: Work) -> None:
 
 
 @inlined
-def _eliminate(m: Layout, w: Work, frozen: bool) -> None:
-    """Fold the outer nodes into the core. Their pivots are left inverted."""
-    for i in range(0 if frozen else np.int64(m.system.row_start[len(m.system.core)])):
-        w.matrix[i] = 0.0
+def _eliminate(m: Layout, w: Work) -> None:
+    """Fold the outer nodes into the core's diagonal and right side. Their pivots are inverted."""
     for e in range(len(m.system.outer)):
         node = m.system.outer[e]
         inverse = 1.0 / w.pivot[node]
@@ -95,12 +94,33 @@ def _eliminate(m: Layout, w: Work, frozen: bool) -> None:
             factor = w.jacobian[s] * inverse
             w.pivot[m.system.slot_node[s]] -= factor * w.jacobian[s]
             w.solution[m.system.slot_node[s]] -= factor * value
-            # The other end of the first slot may be an outer node, which has no row.
-            if frozen or s == m.system.outer_start[e]:
-                continue
-            row = _row(m, m.system.slot_row[s])
-            for t in range(m.system.outer_start[e], s):
-                w.matrix[row + m.system.slot_row[t]] -= factor * w.jacobian[t]
+
+
+@inlined
+def _couple(m: Layout, w: Work) -> None:
+    """The rest of the core: each outer node couples every pair of the rows that it reaches.
+
+    Taking four nodes at a time, each entry is read and written a quarter as often.
+    """
+    nodes, start, rows, slots = (
+        m.system.block_nodes, m.system.block_start, m.system.block_row, m.system.block_slots
+    )  # fmt: skip
+    for i in range(m.system.row_start[len(m.system.core)]):
+        w.matrix[i] = 0.0
+    for block in range(len(nodes)):
+        first = np.int64(start[block])
+        for i in range(np.int64(start[block + 1]) - first):
+            here, row = first + i, _row(m, rows[first + i])
+            a = w.panel[4 * i] = w.jacobian[slots[here, 0]]
+            b = w.panel[4 * i + 1] = w.jacobian[slots[here, 1]]
+            c = w.panel[4 * i + 2] = w.jacobian[slots[here, 2]]
+            d = w.panel[4 * i + 3] = w.jacobian[slots[here, 3]]
+            a, b = a * w.pivot[nodes[block, 0]], b * w.pivot[nodes[block, 1]]
+            c, d = c * w.pivot[nodes[block, 2]], d * w.pivot[nodes[block, 3]]
+            for j in range(i):
+                entry = row + rows[np.uint64(first + j)]
+                value = w.matrix[entry] - a * w.panel[4 * j] - b * w.panel[4 * j + 1]
+                w.matrix[entry] = value - c * w.panel[4 * j + 2] - d * w.panel[4 * j + 3]
 
 
 @inlined

@@ -22,6 +22,7 @@ class Work(Terms):
     solution: PerNode
     matrix: Annotated[Lanes, "triangle"]
     scaled: PerNode
+    panel: Annotated[Lanes, "panel"]
     # The last accepted point, the direction from it, and the history of steps.
     base: PerParameter
     base_gradient: PerParameter
@@ -70,6 +71,7 @@ def _offsets(layout: Layout, memory: int) -> NDArray[np.intp]:
     sizes = term_sizes(layout) | {
         "nodes": layout.n_parameters + layout.n_bins,
         "triangle": int(layout.system.row_start[-1]),
+        "panel": 4 * len(layout.system.core),
         "history": memory * layout.n_parameters,
         "memory": memory,
         "state": 5,
