@@ -13,7 +13,7 @@ from sdsearch.engines import minima
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.minima import FULL_SEARCH, Search
 
-TOYS_PER_AUDIT, COSTLY_TOYS_PER_AUDIT = 8192, 2048
+TOYS_PER_AUDIT, COSTLY_TOYS_PER_AUDIT = 8192, 4096
 """Two toys in this many are refitted: one at random, and the one with the highest NLL."""
 FEWEST = 8
 """A cheap model's audits come at least this many at a time, in fewer batches, to fill the lanes."""
@@ -51,7 +51,7 @@ def audit(batch: Batch, plan: Search, is_cheap: bool) -> None:
     if is_cheap and worst > MISS:
         minima.search(batch, FULL_SEARCH)
     elif worst > NOTABLE:
-        for rung in minima.ladder(batch):
+        for rung in minima.LADDER:
             if not moves_the_answer(
                 _misses(batch, waiting, max(count // WIDER, FEWEST_WIDER), rng)
             ):

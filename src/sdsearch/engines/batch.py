@@ -54,13 +54,25 @@ class Batch:
         cold = strategy._replace(warm=False)
         self.strategy = TOY if cold == SMALL_TOY else cold
         """That of the restarts."""
-        self.home: Floats | None = None
-        """The point at which the rows were drawn, if that is not where their fits start."""
+        self.home = objective.typical
+        """A second start for all rows: where they were drawn, if that is known."""
         self.passes = 0.0
         """How many evaluations all fits have taken so far."""
         self.record: list[tuple[Integers, Fits]] | None = None
         """After `keep_record`: the rows and the outcome of each restart."""
         self.fits = self._descend(self.rows, self.start.copy(), strategy)
+
+    @property
+    def hasty(self) -> Strategy:
+        """For a start close to its minimum, whose fit can soon tell whether that is the lower."""
+        return self.strategy._replace(hope=4.0, resolution=0.02)
+
+    def measured(self, rows: Integers) -> Floats:
+        """The first starts, with each constrained parameter at its auxiliary measurement."""
+        model, points = self.objective.model, self.start[rows]
+        auxiliary = self.data[rows, model.n_bins :]
+        points[:, model.constraints.parameters] = auxiliary / model.constraints.factors
+        return points
 
     def minima(self, row: int) -> Floats:
         """The different minima of a row that are on `record`, from the lowest up."""
@@ -124,11 +136,11 @@ class Batch:
                 fits.improve(which, self.attempt(rows[which], moved.parameters))
         if self.record is not None:
             self.record.append((rows, fits))
-        had_minimum = self.fits.converged.copy()
+        had_minimum = rows[self.fits.converged[rows]]
         gained = self.fits.improve(rows, fits)
         self._persist(gained, islice(self._other_methods(), QUICK_METHODS))
         # A point below a minimum is the better answer, even if no method settles there.
-        self.fits.converged |= had_minimum
+        self.fits.converged[had_minimum] = True
         return gained
 
     def rescue(self) -> None:
@@ -138,7 +150,7 @@ class Batch:
             return
         fits.retried = ~fits.converged
         self._persist(self.rows, islice(self._other_methods(), 1))
-        if self.home is not None:
+        if self.home is not objective.typical:
             rows = np.flatnonzero(fits.impossible)
             self.restart(rows, np.tile(self.home, (len(rows), 1)))
         # The way out of impossible rates can lead anywhere, so it is never the only start.
@@ -235,7 +247,7 @@ class Batch:
 
     def _persist(self, rows: Integers, methods: Iterator[Method]) -> None:
         """Take up the failed fits among `rows` again, with one method after another."""
-        while len(rows := rows[self.fits.failed[rows]]) and (method := next(methods, None)):
+        while len(rows := rows[self.fits[rows].failed]) and (method := next(methods, None)):
             self.fits.improve(rows, self._descend(rows, self.fits.parameters[rows], *method))
 
     def _other_methods(self) -> Iterator[Method]:

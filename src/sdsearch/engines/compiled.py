@@ -88,7 +88,8 @@ class CompiledEngine(Engine):
         home: Floats | None = None,
     ) -> Fits:
         batch = self.batch(data, start, held, effort)
-        batch.home = home
+        if home is not None:
+            batch.home = home
         batch.rescue()
         if effort == "thorough":
             search_thoroughly(batch, self.cost)

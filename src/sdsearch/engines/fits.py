@@ -38,7 +38,7 @@ class Fits:
     @property
     def impossible(self) -> Flags:
         """No allowed point gives the data a probability. The NLL is infinite, and not converged."""
-        return np.isposinf(self.nll)
+        return self.nll == np.inf
 
     @property
     def failed(self) -> Flags:

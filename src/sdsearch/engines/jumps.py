@@ -7,7 +7,7 @@ systematics are so large that they can multiply a yield many times over.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from sdsearch.model.channels import Sample
 from sdsearch.model.effects import Factors, Morphing, Normalisation
 from sdsearch.model.interpolation import joining_polynomial, polynomial_exponential
 from sdsearch.model.model import Model
+
+if TYPE_CHECKING:
+    from sdsearch.engines.fitted import Fitted
 
 VOLATILE, EXPLOSIVE = 0.7, 3.0
 """One standard deviation can raise the logarithm of such a sample's yield by this much."""
@@ -32,30 +35,13 @@ DEPTH = 0.6
 """A sample is made negative by this many standard deviations of its shifts."""
 BENEFIT_OF_DOUBT = 3.0
 """A sample is grown if that costs less than this many times the gain that its bin's slope gives."""
-FAR_FACTOR = 4.0
-"""A free factor is far from its typical value at this many times that, or at the inverse."""
+FAR_FACTOR, NEARLY = 4.0, 0.75
+"""A free factor is far from its typical value at nearly this many times that, or the inverse."""
 PLIABLE = 0.2
 """One standard deviation can lower such a sample by this share, even in its control region."""
 
 
-class Fitted(NamedTuple):
-    """What a jump knows of the fits that it starts from. Each has a row for each fit."""
-
-    parameters: Floats
-    is_poor: Flags
-    """Whether the NLL is improbably high for a fit of the model that made the data."""
-    home: Floats
-    """One point for all: where the toys were drawn."""
-    fresh: Floats
-    """The point with each constrained parameter at its measurement, and typical free factors."""
-    counts: Floats
-    rates: Floats
-    cells: Floats
-    settle: Callable[[Integers, Floats, int], tuple[Integers, Floats]]
-    """Fits some rows from starts with one parameter held, and gives those that come low enough."""
-
-
-Jump = Callable[[Fitted], tuple[Integers, Floats]]
+Jump = Callable[["Fitted"], tuple[Integers, Floats]]
 """Gives the fits that it may help, and a start for each."""
 
 
@@ -109,10 +95,10 @@ class Growth:
     logarithm: _Slopes
     inversion: _Inversion | None = None
 
-    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
+    def __call__(self, fitted: "Fitted") -> tuple[Integers, Floats]:
         cell, sign = self.cell, -1 if self.inversion else 1
-        count, rate = fitted.counts[:, cell.bin], fitted.rates[:, cell.bin]
-        own = fitted.cells[:, cell.place]
+        count, rate = fitted.data[:, cell.bin], fitted.yields.rates[:, cell.bin]
+        own = fitted.yields.cells[:, cell.place]
         rest = np.maximum(np.maximum(count, rate - own), 1)
         gain = sign * rest * (count / rate.clip(1e-9) - 1)
         rows = np.flatnonzero((gain > 0) & (rate > -1e-3) & (sign * own < LARGE_SHARE * rest))
@@ -137,10 +123,10 @@ class Shrinking:
     fall: _Slopes
     """Of the logarithm of the yield."""
 
-    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
-        rate = fitted.rates[:, self.cell.bin].clip(1)
-        rows = np.flatnonzero(np.abs(fitted.cells[:, self.cell.place]) > LARGE_SHARE * rate)
-        starts = fitted.fresh[rows]
+    def __call__(self, fitted: "Fitted") -> tuple[Integers, Floats]:
+        rate = fitted.yields.rates[:, self.cell.bin].clip(1)
+        rows = np.flatnonzero(np.abs(fitted.yields.cells[:, self.cell.place]) > LARGE_SHARE * rate)
+        starts = fitted.fresh(rows)
         self.fall.raise_to(starts, np.log(self.cell.typical / (SHRUNK * rate[rows])).clip(0))
         return rows, starts
 
@@ -150,18 +136,21 @@ class Reset:
     """Starts afresh where a free factor has let one sample take the place of another."""
 
     factors: Integers
+    typical: Floats
 
-    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
-        value, typical = (np.abs(x[:, self.factors]) for x in (fitted.parameters, fitted.fresh))
-        far = (value > 0.75 * FAR_FACTOR * typical) | (FAR_FACTOR * value < typical)
+    def __call__(self, fitted: "Fitted") -> tuple[Integers, Floats]:
+        value, typical = np.abs(fitted.parameters[:, self.factors]), np.abs(self.typical)
+        far = (value > NEARLY * FAR_FACTOR * typical) | (FAR_FACTOR * value < typical)
         rows = np.flatnonzero(far.any(axis=1))
-        return rows, fitted.fresh[rows]
+        return rows, fitted.fresh(rows)
 
 
-def retry(fitted: Fitted) -> tuple[Integers, Floats]:
+def retry(fitted: "Fitted") -> tuple[Integers, Floats]:
     """Starts a poor fit at home. Such a conditional fit is far from the free one, its start."""
-    rows = np.flatnonzero(fitted.is_poor)
-    return rows, np.tile(fitted.home, (len(rows), 1))
+    bins = fitted.batch.objective.model.n_bins
+    # Twice the NLL is about chi-squared, with at most one degree of freedom for each bin.
+    rows = np.flatnonzero(fitted.nll > bins / 2 + 2 * bins**0.5 + 2)
+    return rows, np.tile(fitted.batch.home, (len(rows), 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,8 +163,8 @@ class Amplification:
     factor: int
     value: float
 
-    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
-        rows = np.flatnonzero(fitted.parameters[:, self.factor] < 0.75 * self.value)
+    def __call__(self, fitted: "Fitted") -> tuple[Integers, Floats]:
+        rows = np.flatnonzero(fitted.parameters[:, self.factor] < NEARLY * self.value)
         starts = fitted.parameters[rows]
         starts[:, self.factor] = self.value
         return fitted.settle(rows, starts, self.factor)
@@ -188,7 +177,7 @@ class Move:
     parameters: Integers
     values: Floats
 
-    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
+    def __call__(self, fitted: "Fitted") -> tuple[Integers, Floats]:
         distances = np.abs(fitted.parameters[:, self.parameters] - self.values)
         rows = np.flatnonzero(distances.max(axis=1) > SLIGHT)
         starts = fitted.parameters[rows]
@@ -224,7 +213,11 @@ def jumps_of(model: Model, typical: Floats, cells: Floats, factors: Flags) -> tu
             first += len(shares)
     highs = np.minimum(FAR_FACTOR * typical, model.parameters.bounds[:, 1])
     jumps += [Amplification(p, highs[p]) for p, (_, fall) in purest.items() if fall >= PLIABLE]
-    return (*jumps, Reset(np.flatnonzero(factors))) if factors.any() else tuple(jumps)
+    return (
+        (*jumps, Reset(np.flatnonzero(factors), typical[factors]))
+        if factors.any()
+        else tuple(jumps)
+    )
 
 
 def _variations(sample: Sample, b: int, size: int) -> tuple[Floats, Floats, Flags]:

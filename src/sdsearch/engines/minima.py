@@ -8,9 +8,10 @@ import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.engines.batch import JOBS_AT_ONCE, TOY, Batch
-from sdsearch.engines.jumps import Fitted, Jump
+from sdsearch.engines.fits import SAME_MINIMUM
+from sdsearch.engines.fitted import Fitted
+from sdsearch.engines.jumps import Jump
 from sdsearch.engines.objective import normal_noise
-from sdsearch.kernels.minimise import Strategy
 from sdsearch.kernels.probe import probe
 
 DIP = 0.05
@@ -27,8 +28,6 @@ an NLL above m + STRAY + STRAY_PER_ROOT * sqrt(m). A model with no sign of other
 that room."""
 CAUTIOUS = TOY._replace(first_step=0.05, growth=1.5)
 """Its short first steps stay in the basin of their start."""
-SETTLING_PASSES, SETTLING_ROOM = 4, 0.5
-"""A jump that holds a parameter does so for so many evaluations. Its release may gain this much."""
 EMPTY = 1e-7
 """A sample's bin is empty at this share of its yield."""
 SHORT_ROUNDS, ROUNDS = 3, 5
@@ -57,6 +56,8 @@ class Search(NamedTuple):
 NO_SEARCH = Search(-np.inf, 0)
 DIPS_ONLY = Search(0.0, 0)
 FULL_SEARCH = Search(np.inf, ROUNDS)
+LADDER = (Search(np.inf, SHORT_ROUNDS), FULL_SEARCH)
+"""Slower and slower searches, for a costly model whose own misses too much."""
 
 
 def search(batch: Batch, plan: Search) -> None:
@@ -78,49 +79,17 @@ def search_fully(batch: Batch, rows: Integers) -> None:
     restart_elsewhere(batch, rows, range(ROUNDS))
 
 
-def ladder(batch: Batch) -> tuple[Search, Search]:
-    """Slower and slower searches, for a costly model whose own misses too much."""
-    jumps = batch.objective.jumps
-    return Search(np.inf, SHORT_ROUNDS, jumps, jumps), FULL_SEARCH
-
-
 def take_jumps(batch: Batch, rows: Integers, jumps: Sequence[Jump]) -> None:
     """Restart from each jump that may help, and again from the minima that this finds."""
-    rows = rows[~batch.fits.impossible[rows]]
     for _ in range(REPEATS):
-        if not jumps or not len(rows):
+        if not jumps or not len(rows := _open(batch, rows)):
             return
         gained = []
         for part in np.array_split(rows, len(rows) * len(jumps) // (8 * JOBS_AT_ONCE) + 1):
-            fitted = describe(batch, part)
+            fitted = Fitted(batch, part)
             which, starts = map(np.concatenate, zip(*(jump(fitted) for jump in jumps), strict=True))
-            gained.append(batch.restart(part[which], starts, strategy=hasty(batch)))
+            gained.append(batch.restart(part[which], starts, strategy=batch.hasty))
         rows = np.concatenate(gained)
-
-
-def hasty(batch: Batch) -> Strategy:
-    """A jump starts close to its minimum, so its fit can soon tell whether that is the lower."""
-    return batch.strategy._replace(hope=4.0, resolution=0.02)
-
-
-def describe(batch: Batch, rows: Integers) -> Fitted:
-    objective, points, data = batch.objective, batch.fits.parameters[rows], batch.data[rows]
-    yields = objective.evaluator(objective.bounds, points, data, "rates", "cells")
-    fresh = np.where(objective.background_factors, objective.typical, _measured(batch, rows))
-    # Twice the NLL is about chi-squared, with at most one degree of freedom for each bin.
-    is_poor = (
-        batch.fits.nll[rows] > objective.model.n_bins / 2 + 2 * objective.model.n_bins**0.5 + 2
-    )
-
-    def settle(which: Integers, starts: Floats, parameter: int) -> tuple[Integers, Floats]:
-        rivals = batch.fits.nll[rows[which]] + SETTLING_ROOM
-        strategy = hasty(batch)._replace(passes=SETTLING_PASSES)
-        fits = batch.attempt_holding(parameter, rows[which], starts, strategy, rivals)
-        near = fits.nll < rivals + 2 * SETTLING_ROOM
-        return which[near], fits.parameters[near]
-
-    home = objective.typical if batch.home is None else batch.home
-    return Fitted(points, is_poor, home, fresh, data, yields.rates, yields.cells, settle)
 
 
 def restart_strays(batch: Batch, plan: Search) -> None:
@@ -152,18 +121,27 @@ def check_multimodality(batch: Batch, rows: Integers, dip: float = DIP) -> Float
 
 
 def restart_elsewhere(batch: Batch, rows: Integers, rounds: range, seed: int = 0) -> None:
-    """Rounds of other starts. They reach minima that need several parameters to move at once."""
-    if not rounds or not len(rows):
+    """Rounds of other starts, and every jump. They move several parameters at once."""
+    if not rounds or not len(rows := _open(batch, rows)):
         return
-    rows = rows[~batch.fits.impossible[rows]]
     for part in np.array_split(rows, (len(rows) << rounds.stop) // JOBS_AT_ONCE + 1):
         starts = np.concatenate([OTHER_STARTS[number](batch, part, seed) for number in rounds])
         gained = batch.restart(np.tile(part, len(starts)), np.concatenate(starts))
         if len(gained):
             _restart_in_dips(batch, gained, *_probe(batch, gained))
+        take_jumps(batch, part, batch.objective.jumps)
         if rounds.stop == ROUNDS:
-            take_jumps(batch, part, batch.objective.jumps)
             _revive_samples(batch, part, seed)
+
+
+def _open(batch: Batch, rows: Integers) -> Integers:
+    """Those that could be lower. No NLL is below zero, which is that of the saturated model."""
+    nll = batch.fits.nll[rows]
+    return (
+        rows[(nll != np.inf) & ~(nll < SAME_MINIMUM)]
+        if batch.record is None
+        else rows[nll != np.inf]
+    )
 
 
 def _revive_samples(batch: Batch, rows: Integers, seed: int) -> None:
@@ -176,7 +154,9 @@ def _revive_samples(batch: Batch, rows: Integers, seed: int) -> None:
     is_zero = batch.fits.parameters[rows][:, factors] <= objective.bounds[factors, 0]
     _restart_cautiously(batch, rows[is_zero.any(axis=1)], _nudged, seed)
     if len(floored := layout.kinks[layout.kinks[:, 0] < len(layout.cell_bin), 0]):
-        is_empty = describe(batch, rows).cells[:, floored] < EMPTY * layout.cell_nominal[floored]
+        is_empty = (
+            Fitted(batch, rows).yields.cells[:, floored] < EMPTY * layout.cell_nominal[floored]
+        )
         _restart_cautiously(batch, rows[is_empty.any(axis=1)], partial(_scattered, count=6), seed)
 
 
@@ -211,7 +191,7 @@ def _restart_in_dips(
         column, which = worst[which, rank], suspects[which]
         starts = batch.fits.parameters[rows[which]]
         starts[np.arange(len(which)), shifted[column]] = places[which, column]
-        rows = batch.restart(rows[which], starts, strategy=hasty(batch))
+        rows = batch.restart(rows[which], starts, strategy=batch.hasty)
         margins, places = _probe(batch, rows)
 
 
@@ -222,15 +202,8 @@ def _halfway(batch: Batch, rows: Integers, seed: int) -> Floats:
 
 def _plain(batch: Batch, rows: Integers, seed: int) -> Floats:
     """Each constrained parameter at its auxiliary measurement, and then the typical point."""
-    measured = _measured(batch, rows)
+    measured = batch.measured(rows)
     return np.array([measured, np.broadcast_to(batch.objective.typical, measured.shape)])
-
-
-def _measured(batch: Batch, rows: Integers) -> Floats:
-    model, constraints = batch.objective.model, batch.objective.model.constraints
-    measured = batch.start[rows]
-    measured[:, constraints.parameters] = batch.data[rows, model.n_bins :] / constraints.factors
-    return measured
 
 
 def _reflected(batch: Batch, rows: Integers, seed: int) -> Floats:

@@ -14,6 +14,7 @@ from sdsearch.engines import minima
 from sdsearch.engines.audit import MISS, NOTABLE, moves_the_answer
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.fits import NOTHING
+from sdsearch.engines.fitted import Fitted
 from sdsearch.engines.jumps import Amplification, Growth, Jump, moves_to, retry
 from sdsearch.engines.minima import DIP, DIPS_ONLY, FULL_SEARCH, NO_SEARCH, ROUNDS, Search
 from sdsearch.engines.starts import PREDICTOR_TOYS
@@ -122,12 +123,18 @@ def _choose_strictly(engine: "CompiledEngine", toys: _Toys) -> Search:
         return FULL_SEARCH
     batches = [batch.part(np.flatnonzero(batch.fits.converged)) for batch in batches]
     trials = [_misses(_suspects(batch)) for batch in batches]
-    nll, margins, missed, missed_after_dips = map(np.concatenate, zip(*trials, strict=True))
+    nll, margins, *misses = map(np.concatenate, zip(*trials, strict=True))
+    missed, missed_after_dips, missed_after_short = misses
     if not missed.any():
         return NO_SEARCH
     doubt = float(margins[missed_after_dips].max(initial=-np.inf)) + CUSHION
     safe_nll = NLL_CUSHION * float(nll[missed].min()) - 1
-    plan = Search(max(doubt, DIP), ROUNDS, conditional_jumps=(retry,), safe_nll=safe_nll)
+    rounds = (
+        ROUNDS
+        if missed_after_short.any() or engine.objective.multiplied.any()
+        else minima.SHORT_ROUNDS
+    )
+    plan = Search(max(doubt, DIP), rounds, conditional_jumps=(retry,), safe_nll=safe_nll)
     return plan if doubt < 1 else FULL_SEARCH
 
 
@@ -161,12 +168,15 @@ def _suspects(batch: Batch) -> Batch:
     return batch.part(np.union1d(ranked, batch.rows[:: 3 * SCREENED // SEARCHED]))
 
 
-def _misses(batch: Batch) -> tuple[Floats, Floats, Flags, Flags]:
-    """Each fit's NLL and margin, and whether it missed its minimum at first and after the dips."""
-    first, margins = batch.fits.nll.copy(), minima.check_multimodality(batch, batch.rows)
-    second = batch.fits.nll.copy()
-    minima.restart_elsewhere(batch, batch.rows, range(ROUNDS))
-    return first, margins, first > batch.fits.nll + MISS, second > batch.fits.nll + MISS
+def _misses(batch: Batch) -> list[Floats | Flags]:
+    """Each fit's NLL and margin, and whether it missed its minimum at first, after the dips, and
+    after the short rounds."""
+    stages = [batch.fits.nll.copy()]
+    margins = minima.check_multimodality(batch, batch.rows)
+    for rounds in (range(minima.SHORT_ROUNDS), range(minima.SHORT_ROUNDS, ROUNDS)):
+        stages.append(batch.fits.nll.copy())
+        minima.restart_elsewhere(batch, batch.rows, rounds)
+    return [stages[0], margins, *(nll > batch.fits.nll + MISS for nll in stages)]
 
 
 def _choose_thriftily(engine: "CompiledEngine", toys: _Toys) -> Search:
@@ -209,7 +219,7 @@ def _plan(engine: "CompiledEngine", batch: Batch) -> Search:
             trials.append(trial)
 
     jumps, checked = _worthwhile(trials), batch.part(explored)
-    for plan in (dips._replace(jumps=jumps, conditional_jumps=jumps), *minima.ladder(batch)[:-1]):
+    for plan in (dips._replace(jumps=jumps, conditional_jumps=jumps), *minima.LADDER[:-1]):
         minima.search(checked, plan)
         if not moves_the_answer((checked.fits.nll - lowest.fits.nll[explored]).clip(0)):
             return plan
@@ -226,11 +236,11 @@ class _Trial(NamedTuple):
 
 def _try(batch: Batch, jumps: Sequence[Jump], lowest: Batch, credit: float = 0) -> list[_Trial]:
     """Take each jump from the batch's fits, and keep what it finds in `lowest`."""
-    fitted, trials = minima.describe(batch, batch.rows), []
+    fitted, trials = Fitted(batch, batch.rows), []
     for jump in jumps:
         gains, passes = np.zeros(len(batch.rows)), batch.passes
         rows, starts = jump(fitted)
-        fits = batch.attempt(rows, starts, minima.hasty(batch))
+        fits = batch.attempt(rows, starts, batch.hasty)
         gains[rows] = np.nan_to_num(batch.fits.nll[rows] - fits.nll).clip(0, 1)
         trials.append(_Trial(jump, gains, batch.passes - passes + 1, credit))
         lowest.fits.improve(rows, fits)
