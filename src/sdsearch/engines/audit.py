@@ -36,9 +36,9 @@ def moves_the_answer(misses: Floats) -> bool:
     return bool(-np.expm1(-misses).sum() > ALLOWED_SHIFT * len(misses) + CHANCE)
 
 
-def audit(batch: Batch, plan: Search, is_cheap: bool) -> None:
+def audit(batch: Batch, plan: Search) -> None:
     """A cheap model may miss no minimum. A costly one climbs until its answers stand still."""
-    count = len(batch.rows)
+    count, is_cheap = len(batch.rows), batch.objective.is_cheap
     if plan == FULL_SEARCH or not count:
         return
     share = count / (TOYS_PER_AUDIT if is_cheap else COSTLY_TOYS_PER_AUDIT)

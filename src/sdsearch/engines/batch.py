@@ -65,6 +65,8 @@ class Batch:
     @property
     def hasty(self) -> Strategy:
         """For a start close to its minimum, whose fit can soon tell whether that is the lower."""
+        if self.objective.is_cheap:
+            return self.strategy
         return self.strategy._replace(hope=4.0, resolution=0.02)
 
     def measured(self, rows: Integers) -> Floats:
@@ -150,7 +152,7 @@ class Batch:
             return
         fits.retried = ~fits.converged
         self._persist(self.rows, islice(self._other_methods(), 1))
-        if self.home is not objective.typical:
+        if self.home is not objective.typical and not objective.is_cheap:
             rows = np.flatnonzero(fits.impossible)
             self.restart(rows, np.tile(self.home, (len(rows), 1)))
         # The way out of impossible rates can lead anywhere, so it is never the only start.

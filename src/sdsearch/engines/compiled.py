@@ -36,7 +36,7 @@ EXPLOSIVE = TOY._replace(passes=80, memory=0, corrections=1, growth=4.0)
 EXPLOSION = 1e6
 """A model is explosive if some sample typically grows so many times within the priors' widths."""
 CHEAP = 600
-"""Up to this cost a toy can afford the full search, so no missed minimum is tolerated."""
+"""The greatest cost of a cheap model: see `Objective.is_cheap`."""
 NO_EVENTS = 1e-7
 """An Asimov count below this is zero but for rounding. As a count, it would wall off its bin."""
 
@@ -96,10 +96,8 @@ class CompiledEngine(Engine):
             return batch.polished()
         search(batch, self.search)
         if not self.is_convex:
-            # In a far tail every conditional fit has a high NLL, and a costly one only a `retry`.
-            if self.is_cheap or not batch.held.any():
-                restart_strays(batch, self.search)
-            audit(batch, self.search, self.is_cheap)
+            restart_strays(batch, self.search)
+            audit(batch, self.search)
         return batch.polished() if effort == "tight" else batch.fits
 
     def profiler(self, data: Floats, start: Floats) -> Callable[[Floats], Fits]:
@@ -141,7 +139,9 @@ class CompiledEngine(Engine):
         typical = self.model.nominal.copy()
         if self.has_poi:
             typical[self.poi] = 3 * self.poi_scale
-        return Objective(self.model, self.layout, self._evaluator, self.bounds, self.poi, typical)
+        return Objective(
+            self.model, self.layout, self._evaluator, self.bounds, self.poi, typical, self.is_cheap
+        )
 
     @cached_property
     def strategy(self) -> Strategy:

@@ -94,7 +94,8 @@ def take_jumps(batch: Batch, rows: Integers, jumps: Sequence[Jump]) -> None:
 
 def restart_strays(batch: Batch, plan: Search) -> None:
     """Search fully where a toy's NLL is far above the usual. Such toys decide the far tails."""
-    if len(nll := batch.fits.nll) < 3:
+    # In such a tail every conditional fit is high, so a costly one gets only the jump `retry`.
+    if len(nll := batch.fits.nll) < 3 or (batch.held.any() and not batch.objective.is_cheap):
         return
     first = np.sort(nll[:63])
     median = max(first[len(first) // 2], 0.0)

@@ -28,6 +28,8 @@ class Objective:
     poi: int
     typical: Floats
     """The nominal point, with the POI at a size that the data can see."""
+    is_cheap: bool
+    """Whether a toy can afford the full search. If so, no missed minimum is tolerated."""
     matrices: dict[bytes, Any] = field(default_factory=dict)
     """Factorised Newton matrices, by the mask of held parameters."""
 

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sdsearch.arrays import Floats
+from sdsearch.arrays import Floats, Integers
 from sdsearch.engines import minima
-from sdsearch.engines.batch import DISTINCT, Batch
+from sdsearch.engines.batch import DISTINCT, TARGETS, Batch
 from sdsearch.engines.fits import Fits
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ QUIET_BUDGET, MOST_QUIET = 2**13, 6
 """A search ends after `QUIET_BUDGET / cost` generations with no gain: one, or up to the most."""
 MOST_GENERATIONS = 12
 KEPT = 4
-"""The minima that an anchor passes on."""
+"""So many of the lowest minima are jumped from, and passed on by an anchor."""
 
 
 def search_thoroughly(batch: Batch, cost: float) -> None:
@@ -38,6 +38,7 @@ def search_thoroughly(batch: Batch, cost: float) -> None:
     for generation in range(MOST_GENERATIONS):
         before = batch.fits.nll.copy()
         minima.restart_elsewhere(batch, rows, rounds, generation)
+        _jump_from_higher_minima(batch, rows[batch.has_several_minima(rows)])
         quiet = np.where(batch.fits.nll < before - DISTINCT, 0, quiet + 1)
         if not generation and rounds.stop == minima.ROUNDS:
             # Where every start has led to one minimum, no more are needed.
@@ -46,13 +47,26 @@ def search_thoroughly(batch: Batch, cost: float) -> None:
             return
 
 
+def _jump_from_higher_minima(batch: Batch, rows: Integers) -> None:
+    """Two jumps can exclude each other, so that the lowest minimum is a jump from a higher one."""
+    if len(rows):
+        higher = [batch.minima(row)[1:KEPT] for row in rows]
+        rows = rows.repeat(list(map(len, higher)))
+        held = batch.held[rows % len(batch.held)]
+        others = Batch(
+            batch.objective, batch.data[rows], np.concatenate(higher), held, batch.strategy
+        )
+        minima.take_jumps(others, others.rows, batch.objective.jumps)
+        batch.restart(rows, others.fits.parameters)
+
+
 class AnchoredProfile:
     """Conditional fits to one data set, which start from the minima found at anchors.
 
     The anchors are the POI values 0 and +-2**k times its scale, and each gets the thorough search
-    once. A fit
-    starts from the lowest minima of the anchors around it. So the profile follows the lowest
-    branch where minima cross, and does not depend on which values are asked for, or in what order.
+    once. A fit starts from the lowest minima of the anchors around it. So the profile follows the
+    lowest branch where minima cross, and does not depend on which values are asked for, or in what
+    order.
     """
 
     def __init__(self, engine: "CompiledEngine", data: Floats, start: Floats) -> None:
@@ -71,7 +85,7 @@ class AnchoredProfile:
         starts = [np.concatenate([self._minima[mu] for mu in pair]) for pair in anchors.tolist()]
         batch = self._first_fits(mus, np.array([points[0] for points in starts]))
         others = [points[1:] for points in starts]
-        batch.restart(batch.rows.repeat(list(map(len, others))), np.concatenate(others))
+        batch.restart(batch.rows.repeat(list(map(len, others))), np.concatenate(others), TARGETS)
         if engine.cost < LARGE:
             minima.search(batch, minima.FULL_SEARCH if engine.cost < MODEST else minima.DIPS_ONLY)
         return batch.polished()
