@@ -17,6 +17,7 @@ OTHERS = (
     "bayes_peer",
     "three_limits",
     "minima",
+    "misses",
     "roostats",
 )
 

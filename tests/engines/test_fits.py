@@ -16,7 +16,9 @@ from builders import (
 from nasty import nasty_workspace
 
 import sdsearch
-from sdsearch.formats.load import load
+from sdsearch.engines import batch, evaluation
+from sdsearch.engines.sampling import distinct_rows
+from sdsearch.kernels.layout import PlainLayout
 
 
 def toys(case, mu, count, seed=0):
@@ -130,7 +132,7 @@ def test_degenerate_free_factors_do_not_disturb_the_fit():
 def published(folder, name):
     if name == "sbottom":
         options = {"points": ["sbottom_1500_205_60"], "poi": "mu_Sig"}
-        return load(
+        return sdsearch.load(
             folder / "sbottom_A_bkg.json", patchset=folder / "sbottom_A.patchset.json", **options
         )
     return json.loads((folder / f"{name}.json").read_text())
@@ -192,3 +194,44 @@ def test_fits_follow_the_valley_where_many_huge_factors_multiply():
     fits = case.toy_engine.fit(data, point)
     assert fits.converged.all()
     assert np.median(fits.nll - case.engine.fit(data, point, effort="thorough").nll) < 1e-3
+
+
+@pytest.mark.parametrize(("patience", "converges"), [(batch.PATIENCE, True), (10, False)])
+def test_a_slow_fit_gets_patience_and_fails_only_when_that_runs_out(
+    monkeypatch, patience, converges
+):
+    """With two evaluations a turn, an exponential that starts far too high falls only slowly."""
+    monkeypatch.setattr(batch, "TOY", slow := batch.TOY._replace(passes=2))
+    monkeypatch.setattr(batch, "PATIENCE", patience)
+    monkeypatch.setattr(batch.Batch, "_restart_from", lambda *arguments: None)
+    engine = problem(counting(10.0, 10, normsys("a", 3.0, 0.5))).engine
+    start = engine.model.point({"mu": 0, "a": 40})
+    fits = batch.Batch(engine.objective, engine.model.data, start, engine.poi, slow)
+    fits.rescue()
+    assert (fits.fits.converged[0], fits.fits.nll[0] < 1e-3) == (converges, converges)
+
+
+def test_restarts_that_give_up_save_work_and_lose_nothing():
+    case = problem(counting(5.0, 8, histosys("a", [11.0], [10.0]), signal=0.5))
+    point, data = toys(case, 1, 500)
+    racing, patient = (case.engine.batch(data, point, case.poi) for _ in range(2))
+    patient.keep_record()
+    for each in (racing, patient):
+        each.restart(each.rows.repeat(8), np.tile(each.objective.scattered(8), (500, 1)))
+    np.testing.assert_allclose(racing.fits.nll, patient.fits.nll, atol=5e-4, rtol=0)
+    assert racing.passes < 0.9 * patient.passes
+
+
+def test_the_kernels_for_plain_models_fit_as_the_general_ones_do(monkeypatch):
+    plain = problem(EXAMPLE)
+    monkeypatch.setattr(evaluation, "trimmed", lambda layout: layout)
+    engines, (point, data) = (plain.engine, problem(EXAMPLE).engine), toys(plain, 1, 100)
+    assert [type(e.objective.evaluator.tables) is PlainLayout for e in engines] == [True, False]
+    np.testing.assert_allclose(*(e.local_fit(data, point).nll for e in engines), atol=1e-9)
+
+
+def test_repeated_toys_are_found():
+    data = np.random.default_rng(0).poisson([0.5, 2.0, 1e7], (20_000, 3)).astype(float)
+    rows, which = distinct_rows(data)
+    np.testing.assert_array_equal(data[rows][which], data)
+    assert len(rows) == len(np.unique(data, axis=0)) < len(data)

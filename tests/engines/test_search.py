@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from builders import EXAMPLE, counting, histosys, modifier, problem, sample, workspace
 
-from sdsearch.engines import compiled
-from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH
+from sdsearch.engines import audit, compiled, pilot
+from sdsearch.engines.minima import DIPS_ONLY, LADDER, NO_SEARCH
 from sdsearch.engines.starts import PREDICTOR_TOYS
 
 
@@ -122,6 +122,38 @@ def test_small_batches_are_audited_in_proportion_and_in_any_order(misled, monkey
     local = engine.local_fit(data[: 32 * 200], start, engine.poi).nll.reshape(200, 32)
     # Eight audits at a time, one for each 32 toys, reach one in eight batches of 32.
     assert 10 < (np.array(forwards) < local - 0.01).any(axis=1).sum() < 45
+
+
+def costly(engine):
+    engine.is_cheap = False
+    vars(engine).pop("objective", None)
+    return engine
+
+
+def test_a_costly_model_climbs_to_a_slower_search_when_its_answer_would_move(misled):
+    engine, data, start = misled
+    right = lowest(engine, data[:1000], start)
+    nll = costly(engine).fit(data, start, engine.poi).nll
+    np.testing.assert_allclose(nll[:1000], right, atol=2e-3)
+
+
+def test_a_costly_model_keeps_its_search_when_misses_are_too_rare_to_matter(misled, monkeypatch):
+    engine, data, start = misled
+    data[:], rungs = (12, 2.0), []
+    data[7] = 12, -2.0
+    monkeypatch.setattr(audit.minima, "search", lambda batch, rung: rungs.append(rung))
+    right = lowest(engine, data[7], start)[0]
+    assert engine.local_fit(data[7], start, engine.poi).nll[0] > right + 1
+    assert costly(engine).fit(data, start, engine.poi).nll[7] == pytest.approx(right, abs=1e-4)
+    assert not rungs
+
+
+def test_the_pilot_of_a_costly_model_climbs_when_no_jump_will_do(misled, monkeypatch):
+    """Here the probe is made blind, and the pilot learns no moves."""
+    monkeypatch.setattr(pilot, "BLIND", np.inf)
+    monkeypatch.setattr(pilot, "MOST_FINDS", 0)
+    engine, data, start = misled
+    assert pilot._plan(costly(engine), engine.batch(data[:1000], start, engine.poi)) in LADDER
 
 
 def test_a_toy_far_above_the_others_gets_the_full_search(monkeypatch):

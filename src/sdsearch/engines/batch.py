@@ -32,6 +32,8 @@ DISTINCT = 1e-3
 """Minima whose NLLs differ by more than this are different ones."""
 SMALLEST_FACTOR = 1e-30
 """Stands for zero in a logarithm."""
+COSTLY_RESOLUTION, HASTY_HOPE = 0.02, 4.0
+"""The restarts of a costly model give up sooner. See `Strategy`."""
 JOBS_AT_ONCE = 4096
 """Limits the memory that restarts take."""
 
@@ -54,6 +56,8 @@ class Batch:
         cold = strategy._replace(warm=False)
         self.strategy = TOY if cold == SMALL_TOY else cold
         """That of the restarts."""
+        if not objective.is_cheap:
+            self.strategy = self.strategy._replace(resolution=COSTLY_RESOLUTION)
         self.home = objective.typical
         """A second start for all rows: where they were drawn, if that is known."""
         self.passes = 0.0
@@ -65,9 +69,7 @@ class Batch:
     @property
     def hasty(self) -> Strategy:
         """For a start close to its minimum, whose fit can soon tell whether that is the lower."""
-        if self.objective.is_cheap:
-            return self.strategy
-        return self.strategy._replace(hope=4.0, resolution=0.02)
+        return self.strategy if self.objective.is_cheap else self.strategy._replace(hope=HASTY_HOPE)
 
     def measured(self, rows: Integers) -> Floats:
         """The first starts, with each constrained parameter at its auxiliary measurement."""

@@ -1,0 +1,42 @@
+"""Some fits of a batch, as the jumps see them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from sdsearch.arrays import Floats, Integers
+from sdsearch.engines.batch import Batch
+from sdsearch.engines.evaluation import Evaluation
+
+SETTLING_PASSES, SETTLING_ROOM = 4, 0.5
+"""A jump that holds a parameter does so for so many evaluations. Its release may gain this much."""
+
+
+class Fitted:
+    """The methods take `which`, a choice among these rows."""
+
+    def __init__(self, batch: Batch, rows: Integers) -> None:
+        self.batch, self.rows = batch, rows
+        self.parameters, self.nll = batch.fits.parameters.take(rows, axis=0), batch.fits.nll[rows]
+
+    @cached_property
+    def data(self) -> Floats:
+        return self.batch.data.take(self.rows, axis=0)
+
+    @cached_property
+    def yields(self) -> Evaluation:
+        objective = self.batch.objective
+        return objective.evaluator(objective.bounds, self.parameters, self.data, "rates", "cells")
+
+    def fresh(self, which: Integers) -> Floats:
+        """Each constrained parameter at its measurement, and each free factor as is typical."""
+        objective, measured = self.batch.objective, self.batch.measured(self.rows[which])
+        return np.where(objective.background_factors, objective.typical, measured)
+
+    def settle(self, which: Integers, starts: Floats, parameter: int) -> tuple[Integers, Floats]:
+        """Fit with a parameter held at its start, and return the fits that come low enough."""
+        rivals = self.nll[which] + SETTLING_ROOM
+        strategy = self.batch.hasty._replace(passes=SETTLING_PASSES)
+        fits = self.batch.attempt_holding(parameter, self.rows[which], starts, strategy, rivals)
+        near = fits.nll < rivals + 2 * SETTLING_ROOM
+        return which[near], fits.parameters[near]
