@@ -15,7 +15,9 @@ KEYWORDS = {"--global": "global_p0", "--mass": "mass"}
 
 _COMMAND_OR_FLAG = re.compile(
     r"sdsearch [a-z0-9-]+(?: --[a-z-]+)+"  # A command to type in a shell keeps its flags.
-    r"|(?<![^\s(])(?P<flag>--[a-z][a-z-]*)(?P<value> [a-z-]+)?(?![\w/]|\.\w)"
+    r"|(?<![^\s(])(?P<flag>--[a-z][a-z-]*)"
+    r"(?: (?P<name>[^\s=]+)=(?P<number>[-+\w.]*\w)| (?P<text>'[^']*')|(?P<value> [a-z-]+)?)"
+    r"(?![\w/]|\.\w)"
 )
 _on_command_line = False
 
@@ -41,7 +43,10 @@ def _as_keyword(match: re.Match[str]) -> str:
         return match[0]
     if match[0] in KEYWORDS:
         return f"`{KEYWORDS[match[0]]}`"
-    return f"`{KEYWORDS.get(flag, flag[2:].replace('-', '_'))}`{match['value'] or ''}"
+    keyword = KEYWORDS.get(flag, flag[2:].replace("-", "_"))
+    if match["name"]:
+        return f"`{keyword}={{{match['name']!r}: {match['number']}}}`"
+    return f"`{keyword}={match['text']}`" if match["text"] else f"`{keyword}`{match['value'] or ''}"
 
 
 def for_caller(text: str) -> str:
@@ -54,6 +59,9 @@ class SdsearchError(Exception):
 
     def __str__(self) -> str:
         return for_caller(self.message())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
 
     def message(self) -> str:
         """The text as it was written, with flags."""

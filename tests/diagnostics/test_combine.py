@@ -51,7 +51,7 @@ def test_only_the_chosen_parameters_are_correlated():
     assert (chosen.correlated, chosen.separate) == (["jes"], ["xs"])
     assert "counts them twice" in chosen.notes[0]
     assert sdsearch.combine(specs, separate="*").correlated == []
-    with pytest.raises(sdsearch.InputError, match="'jer' matches no parameter"):
+    with pytest.raises(sdsearch.InputError, match="correlate='jer'` matches no parameter"):
         sdsearch.combine(specs, correlate="jer")
 
 

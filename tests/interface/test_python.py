@@ -89,7 +89,7 @@ def test_a_loaded_model_evaluates_as_pyhf_does_and_serves_any_analysis():
     assert sdsearch.limits(model, **QUICK) == sdsearch.limits(SPEC, **QUICK)
     assert sdsearch.load(None, 1000, workspace_dir=WORKSPACES) == sdsearch.load(EXAMPLE)
     assert len(repr(model)) < 100
-    for values in ([1, 2], {"mu": "x"}, {"mu": [1, 2]}, {"nu": 1}):
+    for values in ([1, 2], {"mu": "x"}, {"mu": [1, 2]}, {"nu": 1}, {1: 1}):
         with pytest.raises(sdsearch.UsageError):
             model.nll(values)
 
@@ -209,6 +209,8 @@ def test_a_plot_function_converts_its_arguments_or_explains_them(tmp_path):
         (lambda: plots.plot_pulls(fit, most="all"), "`most`"),
         (lambda: plots.plot_templates("workspaces"), "`spectrum`"),
         (lambda: plots.plot_profile(fit), "no free POI"),
+        (lambda: plots.plot_pulls(fit, ax=None), "plot_pulls: .* It takes result, most"),
+        (lambda: sdsearch.results.store.save("results", fit), "the result first"),
     ):
         with pytest.raises(sdsearch.UsageError, match=message):
             call()
@@ -229,7 +231,7 @@ def test_what_a_model_in_memory_cannot_honour_is_refused(options):
 
 def test_only_the_bounds_that_the_user_gave_a_pyhf_model_are_stated():
     pdf = pyhf.simplemodels.correlated_background([3.0], [9.0], [11.0], [8.0])
-    assert not sdsearch.load(pdf, data=[7]).model.parameters.stated.any()
+    assert not sdsearch.load(pdf, [7]).model.parameters.stated.any()
     pdf.config.param_set("mu").suggested_bounds = [(-2, 10)]
     assert sdsearch.load(pdf, data=[7]).model.parameters.bounds.tolist() == [
         [-np.inf, np.inf],
@@ -247,3 +249,10 @@ def test_each_takes_a_function_of_the_model_alone_or_a_partial():
     assert list(sdsearch.each(lambda model: model.poi, [SPEC, BACKGROUND])) == ["mu", None]
     (result,) = sdsearch.each(functools.partial(sdsearch.fit, toys=0), [BACKGROUND])
     assert result == sdsearch.fit(BACKGROUND, toys=0)
+
+
+def test_a_flags_value_is_shown_as_python_writes_it():
+    error = sdsearch.InputError("Use --fix mu=0 or --fix k=1.5. Add --separate 'a', or --asimov.")
+    expected = "Use `fix={'mu': 0}` or `fix={'k': 1.5}`. Add `separate='a'`, or `asimov=True`."
+    assert str(error) == expected
+    assert "--" not in repr(sdsearch.Failure("a", error))

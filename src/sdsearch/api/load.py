@@ -1,9 +1,8 @@
 """Loading a model, to evaluate it or to run several analyses on it."""
 
+from collections.abc import Mapping
 from dataclasses import field
-from typing import TYPE_CHECKING, Annotated, Any
-
-from pydantic import BeforeValidator
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from sdsearch.api.options import Data, Inputs, OneSource
 from sdsearch.declaring import Option, options
@@ -13,22 +12,22 @@ if TYPE_CHECKING:
     from sdsearch.formats.loaded import Workspace
 
 
-def _not_data(mass: Any) -> Any:
-    if isinstance(mass, list):
-        raise ValueError("It takes one mass. Pass the data of a pyhf.Model as `data`")
-    return mass
-
-
 @options
 class LoadOptions(Inputs, OneSource):
     mass: Annotated[
         float | None,
-        BeforeValidator(_not_data),
         Option("The mass of a built workspace, or of a datacard's $MASS."),
     ] = field(default=None, kw_only=False)
     data: Data = None
 
     needs_poi = False
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], function: str) -> Self:
+        """As in the analyses, a pyhf.Model may be followed by its data."""
+        if hasattr(given.get("source"), "logpdf") and given.get("data") is None:
+            given = {**given, "data": given.get("mass"), "mass": None}
+        return super().of(given, function)
 
 
 @takes(LoadOptions)

@@ -112,7 +112,7 @@ class Workspace:
 def _checked(values: Values | None, model: Model) -> Values | None:
     refuse_if(not isinstance(values, Mapping | None), 'Give values by name, as in {"mu": 2.0}.')
     for name, value in (values or {}).items():
-        size, array = len(model.indices(name)), np.asarray(value)
+        size, array = len(model.indices(str(name))), np.asarray(value)
         refuse_if(
             array.dtype.kind not in "iuf" or array.shape not in ((), (size,)),
             f"The value of {name!r} must be a number" + f", or {size} of them" * (size > 1) + ".",

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from sdsearch import files
-from sdsearch.errors import InputError
+from sdsearch.errors import InputError, refuse_if
 from sdsearch.results import migration
 from sdsearch.results.base import InputFile, Result, each_of
 from sdsearch.results.documents import document, read, result_types
@@ -57,6 +57,9 @@ def save(result: Any, output_dir: Path | str) -> Path | list[Path]:
     A result replaces only an earlier, unedited answer to the same question. Figures and exports
     that showed that answer, or its scan without it, are deleted unless they were edited.
     """
+    refuse_if(
+        isinstance(result, str | Path), "save takes the result first, and then the directory."
+    )
     store = ResultStore(output_dir)
     return store.save(result) if isinstance(result, Result) else [*map(store.save, each_of(result))]
 

@@ -113,7 +113,11 @@ def styled(function: Callable[P, Figure]) -> Callable[P, Figure]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        call = signature.bind(*args, **kwargs)
+        try:
+            call = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            takes = ", ".join(signature.parameters)
+            raise UsageError(f"{function.__name__}: {error}. It takes {takes}.") from None
         for name, given in call.arguments.items():
             wanted = signature.parameters[name].annotation
             if name in ("result", "results", "compare"):
