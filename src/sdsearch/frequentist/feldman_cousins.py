@@ -161,7 +161,11 @@ class _Construction:
         return end, float(error)
 
     def _sharpen(self, mus: list[float]) -> None:
-        """A median that lies on a step keeps its error, so values with one are left out."""
+        """Ask for smaller errors at these POI values.
+
+        In a blind analysis, a median p-value may lie on the step between two event counts. More
+        toys would not shrink its error, so it is left alone.
+        """
         errors = {mu: self._tested[mu].error or 0 for mu in mus if not self._tested[mu].on_step}
         if not errors:
             return

@@ -54,6 +54,8 @@ class Discontinuity:
     """POI values that are expected to lie on its two sides."""
     size: float
     """The most by which ln CLs leaves a straight line."""
+    rise: float = np.inf
+    """The most that toys add to ln CLs on the way from one tested value to the next."""
 
 
 def jump_of_toys(
@@ -79,14 +81,15 @@ def jump_of_toys(
     size = float(departures.max())
     if size < max(LEAST_SIZE, SIGNIFICANCE * np.linalg.norm(low.scatters[order])):
         return None
-    width = high.mu - low.mu
+    width, path = high.mu - low.mu, np.append(0, steps.cumsum())
+    rise = float((path - np.minimum.accumulate(path)).max())
     place = departures.argmax()
     if min(abs(first[order[place]]), abs(second[order[place]])) < TIED:
         # A quantile has moved from one run of ties to another, and straight lines cannot say where.
-        return Discontinuity(low.mu + width / 3, high.mu - width / 3, size)
+        return Discontinuity(low.mu + width / 3, high.mu - width / 3, size, rise)
     mu = low.mu + width * (span[0] + (span[1] - span[0]) * places[place])
     reach = max(width / 20, 0.4 * NARROW * mu)
-    return Discontinuity(mu - reach, mu + reach, size)
+    return Discontinuity(mu - reach, mu + reach, size, rise)
 
 
 def jump_of_fit(problem: Problem, low: float, high: float) -> Discontinuity | None:

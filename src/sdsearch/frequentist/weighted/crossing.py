@@ -29,6 +29,8 @@ BENDING = 0.06
 That is the bend of CLs = exp(-s), for no observed event, which is the strongest of a count."""
 LINEAR = 0.25
 """Up to this relative error, CLs and its logarithm scatter alike."""
+NEGLIGIBLE = 0.2
+"""A bend or a jump may be interpolated across if it is below this share of the MC error."""
 CLEAR = 3.0
 """A crossing that lies this many errors beyond the end of its branch needs no more toys."""
 _LOOK_AHEAD = np.array([1 - NARROW, LOOK_AHEAD])
@@ -209,10 +211,13 @@ class CurveSearch:
             if high not in curve.tails:
                 continue
             jump = jump_of_toys(margins(low), margins(high))
-            if jump and high > bracket[0] and curve.may_cross(low, high, jump.size):
+            # Beyond the crossing, only a jump upwards could bring the curve back to its level.
+            size = 0 if not jump else jump.size if is_bracket else min(jump.size, jump.rise)
+            matters = size > NEGLIGIBLE * curve.tails[low].error and high > bracket[0]
+            if jump and matters and curve.may_cross(low, high, size):
                 wanted |= {mu for mu in (jump.below, jump.above) if low < mu < high} or {middle}
             bend = BENDING * ((high - low) / high) ** 2 * self._steepness(high) / self._level
-            if is_bracket and bend * limit.mu > limit.error / 5:
+            if is_bracket and bend * limit.mu > NEGLIGIBLE * limit.error:
                 wanted.add(middle)
         # Beyond the last value, a jump could lift the curve above its level again.
         first, last = curve.mus[0], curve.mus[-1]

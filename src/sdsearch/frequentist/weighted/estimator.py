@@ -23,6 +23,8 @@ from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Quantile,
 from sdsearch.quantiles import BAND_LEVELS, STEP_TOYS
 
 SMALLEST = 1e-300
+EDGE = 0.3
+"""The edge of a tail reaches this share of its probability inwards, and as far outwards."""
 LEAST_LEVEL_ERROR = 1e-6
 """Weights are stored in single precision."""
 STEP_REACH, STEP_PULL = 3.0, 5.0
@@ -64,6 +66,8 @@ class WeightedTail:
     """d ln(value) / d(tail), by hypothesis."""
     effective_toys: float
     """How many toys of equal weight the pool's tail is worth."""
+    toys_at_edge: float
+    """How many fitted toys of equal weight lie near the threshold. Its error rests on those."""
     failure_shift: float
     """The most that the failed toys could change the logarithm of the value."""
 
@@ -96,6 +100,8 @@ class WeightedToys:
     """The sum of w over the whole pool, by hypothesis and stratum."""
     expected_copies: Floats | None = None
     """If the toys are complete: how many copies of each one its pool holds on average."""
+    is_monotonic: bool = False
+    """CLs is taken to fall as the statistic rises, where its own order would be mostly noise."""
 
     @property
     def is_complete(self) -> bool:
@@ -162,8 +168,19 @@ class WeightedToys:
             tails=tails,
             factors=factors,
             effective_toys=float(1 / squares) if squares else 0.0,
+            toys_at_edge=self._toys_at_edge(inside),
             failure_shift=float(np.abs(factors @ self.calibrated[:, failed]).sum()),
         )
+
+    def _toys_at_edge(self, inside: Flags) -> float:
+        """Their effective number, (sum v)**2 / sum v**2 (Kish, Survey Sampling, 1965)."""
+        if self.is_complete or inside.all() or not inside.any():
+            return np.inf
+        weights = self.calibrated[TESTED, self._descending]
+        ends, last = weights.cumsum(), int(inside.sum()) - 1
+        first, beyond = np.searchsorted(ends, ends[last] * np.array([1 - EDGE, 1 + EDGE]))
+        near = weights[first : beyond + 1] / ends[last].clip(SMALLEST)
+        return float(near.sum() ** 2 / (near @ near).clip(SMALLEST))
 
     def _error(self, terms: Sequence[_Term]) -> float:
         """The standard deviation of a sum of tails, each times a factor c.
@@ -197,9 +214,13 @@ class WeightedToys:
         return float(np.sqrt(self.inclusion @ pool**2 + chosen_variance + unseen))
 
     @cached_property
+    def _descending(self) -> Integers:
+        return np.argsort(-self.q, kind="stable")
+
+    @cached_property
     def _results(self) -> Floats:
         """The value that each toy would give if it were the data."""
-        order = np.argsort(-self.q, kind="stable")
+        order = self._descending
         reaching = np.searchsorted(-self.q[order], -tie_threshold(self.q), "right") - 1
         tails = self.calibrated[:, order].cumsum(axis=1)[:, reaching].clip(SMALLEST)
         ratio = tails[TESTED] / tails[BACKGROUND] if self.statistic == "qtilde" else tails[TESTED]
@@ -217,10 +238,12 @@ class WeightedToys:
         of the result is split into a straight line, which makes a `_Term`, and a scatter around the
         line. The line is flat inside a run of ties, and the scatter large at the end of one.
         """
-        two_sided = (
-            self.statistic == "two-sided"
-        )  # Each end of an interval falls as the root rises.
-        order = np.lexsort((-self.q, np.nan_to_num(self.roots) if two_sided else self._results))
+        if self.statistic == "two-sided":  # Each end of an interval falls as the root rises.
+            order = np.argsort(np.nan_to_num(self.roots), kind="stable")
+        else:
+            order = self._descending
+            if not self.is_monotonic:
+                order = order[np.argsort(self._results[order], kind="stable")]
         weights, q = self._level_weights(quantile.hypothesis)[order], self.q[order]
         # A toy without ties stands for the levels that are nearest to the one at which it ends.
         differs = np.abs(np.diff(q, prepend=np.inf, append=np.inf)) > -tie_threshold(0)

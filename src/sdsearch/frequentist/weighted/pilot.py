@@ -91,6 +91,7 @@ class Pilot:
             np.ones(count),
             weights,
             weights.sum(axis=1, keepdims=True),
+            is_monotonic=True,
         )
 
     def predicted_tails(self, toys: WeightedToys) -> list[WeightedTail]:

@@ -24,8 +24,9 @@ GROWTH, GROWTH_POWER = 5, 0.75
 error often comes from one toy with a large weight, and then it falls faster than 1 / sqrt(N)."""
 AFFORDABLE = 3e7
 """Up to so many nanoseconds, a study adds toys that it could do without."""
-LEAST_EFFECTIVE = 100
-"""An error is trusted once the pool's tail is worth this many toys of equal weight."""
+LEAST_EFFECTIVE, LEAST_AT_EDGE = 100, 15
+"""An error is trusted once the pool's tail, and the fitted toys at its edge, are worth so many toys
+of equal weight."""
 LEAST_STEP = 0.02
 """A smaller jump in the logarithm of a result is left to its error."""
 PATIENCE = 2**14
@@ -105,8 +106,11 @@ class Study:
         is_step = tail.step.size > max(2 * smooth_variance**0.5, LEAST_STEP)
         if self.is_cheap and is_step:
             factor = max(factor, 4)  # A few more toys may tell which side of the step is right.
-        if tail.effective_toys < LEAST_EFFECTIVE and not only_magnitude:
-            factor = max(factor, 1.2 * LEAST_EFFECTIVE / max(tail.effective_toys, 1))
+        scarcity = max(
+            LEAST_EFFECTIVE / max(tail.effective_toys, 1), LEAST_AT_EDGE / max(tail.toys_at_edge, 1)
+        )
+        if scarcity > 1 and not only_magnitude:
+            factor = max(factor, 1.2 * scarcity)
         is_worse = self.count * smooth_variance > 2 * tail.plain_variance > 0
         if factor > 1 and self.count >= PATIENCE and (is_worse or tail.effective_toys < 1):
             raise PoorWeights
