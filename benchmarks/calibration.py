@@ -1,9 +1,9 @@
 """Bias, scatter and worst pull of weighted limits over many seeds, in units of the quoted error.
 
-The truth is exact where the data can be summed over, and otherwise a long run of plain toys. For
-published models it is the mean over the seeds, which shows no bias; `limits` compares those with
-plain toys. `SDSEARCH_SEEDS` sets the number of seeds, 200 by default, and `SDSEARCH_MODELS` picks
-models by name.
+The truth is exact where the data can be summed over. Otherwise it is a run at a fifth of the error,
+which shows any bias that comes from having few toys; `limits` compares with plain toys.
+`SDSEARCH_SEEDS` sets the number of seeds, 200 by default, and `SDSEARCH_MODELS` picks models by
+name.
 """
 
 import os
@@ -20,10 +20,10 @@ from benchmarks.limits import published, six
 sys.path.insert(0, str(ROOT / "tests"))
 from builders import counting, exact_band, exact_limit
 from differential.families import FAMILIES
-from enumeration import Constrained, KnownBackground, OnOff
+from enumeration import Constrained, KnownBackground, OnOff, SameSided
 
 Case = Callable[[], tuple[Any, Any]]
-"""Gives a model, and its six true limits with their errors, if those are known."""
+"""Gives a model, and its six true limits with their errors."""
 
 
 def _count(b: float, n: int) -> Case:
@@ -38,10 +38,10 @@ def _summed(make: Callable[[], Any], low: float, high: float, steps: int) -> Cas
     return case
 
 
-def _plain(make: Callable[[], Any]) -> Case:
+def _precise(make: Callable[[], Any]) -> Case:
     def case() -> tuple[Any, Any]:
         source = make()
-        return source, six(sdsearch.limits(source, sampling="plain", precision=0.0015, jobs=1))
+        return source, six(sdsearch.limits(source, precision=0.002, jobs=1))
 
     return case
 
@@ -54,20 +54,24 @@ def _cases() -> dict[str, Case]:
         "two bins": _summed(
             lambda: KnownBackground([1, 2], [2.5, 0.4], [5, 0], [36, 30]), 0.5, 12, 600
         ),
+        "beside a step": _summed(
+            lambda: KnownBackground([1, 0.9], [4, 0.3], [1, 2], [40, 34]), 0.5, 14, 900
+        ),
         "on/off": _summed(lambda: OnOff(2, [9, 5], [50, 36]), 2, 24, 400),
         "constrained": _summed(lambda: Constrained(6.0, 1.5, 13, 60), 2, 24, 40),
-        COUNTING.stem: _plain(lambda: COUNTING),
+        "jumping fit": _summed(lambda: SameSided(20, (2, 7), 0.7, 15, 55), 4, 28, 12),
+        COUNTING.stem: _precise(lambda: COUNTING),
     }
-    cases |= {n: _plain(lambda f=f: f(np.random.default_rng(0))) for n, f in FAMILIES.items()}
-    return cases | {name: lambda m=model: (m, None) for name, model in published().items()}
+    cases |= {n: _precise(lambda f=f: f(np.random.default_rng(0))) for n, f in FAMILIES.items()}
+    return cases | {n: _precise(lambda m=model: m) for n, model in published().items()}
 
 
 def _row(name: str, case: Case) -> list[Any]:
     source, truth = case()
     model, seeds = sdsearch.load(source), int(os.environ.get("SDSEARCH_SEEDS", 200))
-    results = [sdsearch.limits(model, seed=seed, jobs=1) for seed in range(2, seeds + 2)]
+    results = [sdsearch.limits(model, seed=seed, jobs=1) for seed in range(1000, 1000 + seeds)]
     values, errors = np.array([six(result) for result in results]).transpose(1, 0, 2)
-    true, true_error = (values.mean(axis=0), 0) if truth is None else np.array(truth)
+    true, true_error = np.array(truth)
     quoted = np.sqrt((errors**2).mean(axis=0))
     bias, scatter = (values.mean(axis=0) - true) / quoted, values.std(axis=0, ddof=1) / quoted
     worst = np.nanmax(np.abs(values - true) / np.hypot(errors, true_error))
@@ -75,7 +79,7 @@ def _row(name: str, case: Case) -> list[Any]:
         " ".join(f"{x:{form}}" for x in row) for row, form in ((bias, "+.2f"), (scatter, ".2f"))
     ]
     toys = round(np.mean([result.toys for result in results]))
-    return [name, seeds, toys, None if truth is None else rows[0], rows[1], float(worst)]
+    return [name, seeds, toys, *rows, float(worst)]
 
 
 def main() -> None:
