@@ -64,7 +64,7 @@ class Strategy(NamedTuple):
     hope: float = 20.0
     """A fit that lies above its rival gives up if it would need to fall this many times as far
     as its next step predicts."""
-    resolution: float = 1e-3
+    resolution: float = 2e-4
     """It also gives up once the predicted fall is below this, as it does on its way to the rival's
     own minimum."""
 
