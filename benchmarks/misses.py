@@ -19,11 +19,11 @@ from sdsearch.engines.minima import FULL_SEARCH
 from sdsearch.engines.problem import Problem
 from sdsearch.engines.profile import ProfileLikelihood
 
-WORK = 2.5e9
-"""The nanoseconds that the first fits of each set of toys may take."""
-NEAR, OTHERS = 3.0, 0.05
-"""All toys above the observed statistic less this are refitted, and this share of the others."""
-MOST_REFITTED = 0.2
+WORK, MOST_TOYS = 6e9, 20_000
+"""The nanoseconds that the first fits of a set of toys may take, and the most toys in one."""
+MOST_REFITTED, OTHERS = 0.25, 0.05
+"""Toys with over a quarter of the observed statistic are refitted, up to the first share of all
+toys. Of the others, the second share is."""
 
 
 def tail_shift(
@@ -31,11 +31,12 @@ def tail_shift(
 ) -> tuple[float, float, float]:
     """Our tail probability over the full search's, less 1; its error; and the share that differ."""
     engine: Any = case.toy_engine
-    rng, count = np.random.default_rng(1), int(WORK / engine.toy_cost)
+    rng, count = np.random.default_rng(1), min(int(WORK / engine.toy_cost), MOST_TOYS)
+    count //= 1 if truth == mu != 0 else 5  # Only in that set is the tail a small part.
     point, proposal = case.generating_point(truth), case.generating_point(drawn_at)
     data, observed = engine.sample(proposal, count, rng), case.statistic(statistic, mu)[0]
     ours = engine.statistics(statistic, [mu], data, point)[0].values
-    near = ours > max(observed - NEAR, observed / 4)
+    near = ours > observed / 4
     chances = np.where(near, min(MOST_REFITTED / near.mean(), 1), OTHERS)
     rows = np.flatnonzero(rng.random(count) < chances)
     data, ours, full = data[rows], ours[rows], copy(engine)

@@ -78,7 +78,7 @@ def test_a_grown_sample_shrinks_again():
 
 def test_an_explosive_sample_is_tamed_at_a_root():
     engine = with_rare_sample(10, 0.01, normsys("a", 1.0, 220.0), normsys("b", 24.0, 24.0))
-    local, after, lowest = jumped(engine, jumps.Move, [1.0, 4.0], a=-0.5)
+    local, after, lowest = jumped(engine, jumps.Placement, [1.0, 4.0], a=-0.5)
     assert local > lowest + 0.1
     assert after <= lowest + 1e-4
 
@@ -102,7 +102,9 @@ def test_a_move_learnt_from_one_toy_helps_others():
     data = np.column_stack([rng.integers(8, 14, 500), rng.normal(size=500)])
     batch, right = engine.batch(data, start, 1), engine.fit(data, start, 1, effort="thorough")
     local, worst = batch.fits[batch.rows], (batch.fits.nll - right.nll).argmax()
-    moves = jumps.moves_to(right.parameters[worst], local.parameters[worst], engine.model.widths)
+    moves = jumps.placements_at(
+        right.parameters[worst], local.parameters[worst], engine.model.widths
+    )
     take_jumps(batch, batch.rows, moves)
     assert (batch.fits.nll - right.nll).mean() < (local.nll - right.nll).mean() / 10
 

@@ -9,7 +9,7 @@ from builders import random_workspace
 
 from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.formats.workspace.reading import build_model
-from sdsearch.kernels.interpolation import CURVES, REGISTRY
+from sdsearch.kernels.interpolation import CURVES, REGISTRY, STEEPEST
 from sdsearch.model import interpolation
 from sdsearch.model.effects import Morphing, Normalisation
 
@@ -70,12 +70,13 @@ def test_value_and_slope_of_each_fast_twin(each):
 
 
 @pytest.mark.parametrize("curve", CURVES, ids=lambda c: c.__name__)
-def test_curvature_of_each_curve(curve):
+def test_curvature_and_steepness_of_each_curve(curve):
     """The kernel function is run as plain Python, with NumPy in place of the lanes."""
     plain = {"where": np.where, "larger": np.maximum, "smaller": np.minimum, "splat": float}
     function = type(curve.py_func)(curve.py_func.__code__, curve.py_func.__globals__ | plain)
     x = np.linspace(-2.95, 2.95, 60)
     here, right, left = (function(x + step) for step in (0, 1e-6, -1e-6))
+    assert np.abs(here[2]).max() <= STEEPEST
     used = here[1] > 0
     np.testing.assert_allclose(((right[2] - left[2]) / 2e-6 - here[3])[used], 0, atol=1e-7)
 

@@ -32,7 +32,7 @@ DISTINCT = 1e-3
 """Minima whose NLLs differ by more than this are different ones."""
 SMALLEST_FACTOR = 1e-30
 """Stands for zero in a logarithm."""
-COSTLY_RESOLUTION, HASTY_HOPE = 0.02, 4.0
+COSTLY_RESOLUTION, NEAR_HOPE = 0.02, 4.0
 """The restarts of a costly model give up sooner. See `Strategy`."""
 JOBS_AT_ONCE = 4096
 """Limits the memory that restarts take."""
@@ -67,9 +67,9 @@ class Batch:
         self.fits = self._descend(self.rows, self.start.copy(), strategy)
 
     @property
-    def hasty(self) -> Strategy:
+    def near_strategy(self) -> Strategy:
         """For a start close to its minimum, whose fit can soon tell whether that is the lower."""
-        return self.strategy if self.objective.is_cheap else self.strategy._replace(hope=HASTY_HOPE)
+        return self.strategy if self.objective.is_cheap else self.strategy._replace(hope=NEAR_HOPE)
 
     def measured(self, rows: Integers) -> Floats:
         """The first starts, with each constrained parameter at its auxiliary measurement."""
@@ -148,7 +148,7 @@ class Batch:
         return gained
 
     def rescue(self) -> None:
-        """Failed fits go on by other methods, start again elsewhere, and at last get patience."""
+        """Take up the failed fits: by another method, from other starts, then by all in turn."""
         fits, objective = self.fits, self.objective
         if fits.converged.all():
             return

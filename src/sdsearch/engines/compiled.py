@@ -16,7 +16,7 @@ from sdsearch.engines.elimination import factorisation_cost
 from sdsearch.engines.evaluation import Evaluation, Evaluator
 from sdsearch.engines.fits import NOTHING, Effort, Fits, Held, as_rows
 from sdsearch.engines.lowering import lower
-from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH, restart_strays, search
+from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH, restart_outliers, search
 from sdsearch.engines.objective import Objective
 from sdsearch.engines.pilot import run_pilot
 from sdsearch.engines.sampling import distinct_rows
@@ -96,7 +96,7 @@ class CompiledEngine(Engine):
             return batch.polished()
         search(batch, self.search)
         if not self.is_convex:
-            restart_strays(batch, self.search)
+            restart_outliers(batch, self.search)
             audit(batch, self.search)
         return batch.polished() if effort == "tight" else batch.fits
 

@@ -36,7 +36,7 @@ class Fitted:
     def settle(self, which: Integers, starts: Floats, parameter: int) -> tuple[Integers, Floats]:
         """Fit with a parameter held at its start, and return the fits that come low enough."""
         rivals = self.nll[which] + SETTLING_ROOM
-        strategy = self.batch.hasty._replace(passes=SETTLING_PASSES)
+        strategy = self.batch.near_strategy._replace(passes=SETTLING_PASSES)
         fits = self.batch.attempt_holding(parameter, self.rows[which], starts, strategy, rivals)
         near = fits.nll < rivals + 2 * SETTLING_ROOM
         return which[near], fits.parameters[near]

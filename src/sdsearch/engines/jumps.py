@@ -171,7 +171,7 @@ class Amplification:
 
 
 @dataclass(frozen=True, eq=False)
-class Move:
+class Placement:
     """Sets some parameters to given values, in each fit that does not have those already."""
 
     parameters: Integers
@@ -185,11 +185,11 @@ class Move:
         return rows, starts
 
 
-def moves_to(lower: Floats, higher: Floats, widths: Floats) -> list[Move]:
+def placements_at(lower: Floats, higher: Floats, widths: Floats) -> list[Placement]:
     """From one minimum to another: by setting the chief parameters that differ, or all of them."""
     sizes = np.abs(lower - higher) / np.minimum(widths, 1)
     choices = np.flatnonzero(sizes >= CHIEF * sizes.max()), np.arange(len(lower))
-    return [Move(chosen, lower[chosen]) for chosen in choices]
+    return [Placement(chosen, lower[chosen]) for chosen in choices]
 
 
 def jumps_of(model: Model, typical: Floats, cells: Floats, factors: Flags) -> tuple[Jump, ...]:
@@ -260,4 +260,4 @@ def _roots(sample: Sample, width: float) -> Iterator[Jump]:
             for k in np.flatnonzero(np.abs(polynomials).sum(axis=1) > 1):
                 roots = np.roots([*polynomials[k, ::-1], 1])
                 for root in roots.real[(roots.imag == 0) & (np.abs(roots) < 1)]:
-                    yield Move(effect.parameters[k : k + 1], np.array([root]))
+                    yield Placement(effect.parameters[k : k + 1], np.array([root]))

@@ -10,7 +10,7 @@ from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.engines.batch import JOBS_AT_ONCE, TOY, Batch
 from sdsearch.engines.fits import SAME_MINIMUM
 from sdsearch.engines.fitted import Fitted
-from sdsearch.engines.jumps import Jump
+from sdsearch.engines.jumps import Jump, retry
 from sdsearch.engines.objective import normal_noise
 from sdsearch.kernels.probe import probe
 
@@ -22,10 +22,9 @@ LOOSE = 0.85
 """A parameter whose margin is below this bends the NLL enough to take part in another minimum."""
 SAFE_MARGIN = 0.4
 """A costly fit whose margin is at least this counts as having no other minimum."""
-STRAY, STRAY_PER_ROOT = 8.0, 3.0
-"""Twice the NLL is about chi-squared, so where its median is m, under one fit in 10,000 should have
-an NLL above m + STRAY + STRAY_PER_ROOT * sqrt(m). A model with no sign of other minima gets twice
-that room."""
+OUTLIER, OUTLIER_PER_ROOT = 8.0, 3.0
+"""Twice the NLL is about chi-squared. So where its median is m, under one fit in 10,000 should lie
+above m + 8 + 3 sqrt(m). A model with no sign of other minima gets twice that room."""
 CAUTIOUS = TOY._replace(first_step=0.05, growth=1.5)
 """Its short first steps stay in the basin of their start."""
 EMPTY = 1e-7
@@ -57,7 +56,7 @@ NO_SEARCH = Search(-np.inf, 0)
 DIPS_ONLY = Search(0.0, 0)
 FULL_SEARCH = Search(np.inf, ROUNDS)
 LADDER = (Search(np.inf, SHORT_ROUNDS), FULL_SEARCH)
-"""Slower and slower searches, for a costly model whose own misses too much."""
+"""The searches that a costly model turns to, in order, if its usual one misses too much."""
 
 
 def search(batch: Batch, plan: Search) -> None:
@@ -70,38 +69,39 @@ def search(batch: Batch, plan: Search) -> None:
     rows = np.flatnonzero(batch.fits.nll > plan.safe_nll)
     take_jumps(batch, rows, plan.conditional_jumps if batch.held.any() else plan.jumps)
     if plan.margin > -np.inf:
-        doubted = rows[check_multimodality(batch, rows, min(plan.margin, DIP)) < plan.margin]
+        doubted = rows[restart_where_probed(batch, rows, min(plan.margin, DIP)) < plan.margin]
         restart_elsewhere(batch, doubted, range(plan.rounds))
 
 
 def search_fully(batch: Batch, rows: Integers) -> None:
-    check_multimodality(batch, rows)
+    restart_where_probed(batch, rows)
     restart_elsewhere(batch, rows, range(ROUNDS))
 
 
 def take_jumps(batch: Batch, rows: Integers, jumps: Sequence[Jump]) -> None:
     """Restart from each jump that may help, and again from the minima that this finds."""
     for _ in range(REPEATS):
-        if not jumps or not len(rows := _open(batch, rows)):
+        if not jumps or not len(rows := _improvable(batch, rows)):
             return
         gained = []
         for part in np.array_split(rows, len(rows) * len(jumps) // (8 * JOBS_AT_ONCE) + 1):
             fitted = Fitted(batch, part)
             which, starts = map(np.concatenate, zip(*(jump(fitted) for jump in jumps), strict=True))
-            gained.append(batch.restart(part[which], starts, strategy=batch.hasty))
+            gained.append(batch.restart(part[which], starts, strategy=batch.near_strategy))
         rows = np.concatenate(gained)
 
 
-def restart_strays(batch: Batch, plan: Search) -> None:
+def restart_outliers(batch: Batch, plan: Search) -> None:
     """Search fully where a toy's NLL is far above the usual. Such toys decide the far tails."""
-    # In such a tail every conditional fit is high, so a costly one gets only the jump `retry`.
-    if len(nll := batch.fits.nll) < 3 or (batch.held.any() and not batch.objective.is_cheap):
+    # In such a tail every conditional fit is high. Of a costly model, those get only `retry`.
+    is_retried = batch.held.any() and retry in plan.conditional_jumps
+    if len(nll := batch.fits.nll) < 3 or (is_retried and not batch.objective.is_cheap):
         return
     first = np.sort(nll[:63])
     median = max(first[len(first) // 2], 0.0)
-    reach = (STRAY + STRAY_PER_ROOT * median**0.5) * (2 if plan == NO_SEARCH else 1)
-    strays = np.flatnonzero(nll > median + reach)
-    restart_elsewhere(batch, strays, range(ROUNDS))
+    reach = (OUTLIER + OUTLIER_PER_ROOT * median**0.5) * (2 if plan == NO_SEARCH else 1)
+    outliers = np.flatnonzero(nll > median + reach)
+    restart_elsewhere(batch, outliers, range(ROUNDS))
 
 
 def is_switched_off(batch: Batch) -> Flags:
@@ -114,7 +114,7 @@ def least_margins(batch: Batch) -> Floats:
     return _probe(batch, batch.rows)[0].min(axis=1, initial=1)
 
 
-def check_multimodality(batch: Batch, rows: Integers, dip: float = DIP) -> Floats:
+def restart_where_probed(batch: Batch, rows: Integers, dip: float = DIP) -> Floats:
     """Restart wherever the probe finds a margin below `dip`. Returns each row's least margin."""
     margins, places = _probe(batch, rows)
     _restart_in_dips(batch, rows, margins, places, dip)
@@ -123,7 +123,7 @@ def check_multimodality(batch: Batch, rows: Integers, dip: float = DIP) -> Float
 
 def restart_elsewhere(batch: Batch, rows: Integers, rounds: range, seed: int = 0) -> None:
     """Rounds of other starts, and every jump. They move several parameters at once."""
-    if not rounds or not len(rows := _open(batch, rows)):
+    if not rounds or not len(rows := _improvable(batch, rows)):
         return
     for part in np.array_split(rows, (len(rows) << rounds.stop) // JOBS_AT_ONCE + 1):
         starts = np.concatenate([OTHER_STARTS[number](batch, part, seed) for number in rounds])
@@ -135,14 +135,13 @@ def restart_elsewhere(batch: Batch, rows: Integers, rounds: range, seed: int = 0
             _revive_samples(batch, part, seed)
 
 
-def _open(batch: Batch, rows: Integers) -> Integers:
-    """Those that could be lower. No NLL is below zero, which is that of the saturated model."""
-    nll = batch.fits.nll[rows]
-    return (
-        rows[(nll != np.inf) & ~(nll < SAME_MINIMUM)]
-        if batch.record is None
-        else rows[nll != np.inf]
-    )
+def _improvable(batch: Batch, rows: Integers) -> Integers:
+    """Those whose data are possible, and whose NLL is not zero, which is the least there is.
+
+    A search that keeps a record also wants the higher minima, so it goes on at zero.
+    """
+    nll, least = batch.fits.nll[rows], SAME_MINIMUM if batch.record is None else -np.inf
+    return rows[(nll != np.inf) & ~(nll < least)]
 
 
 def _revive_samples(batch: Batch, rows: Integers, seed: int) -> None:
@@ -155,9 +154,8 @@ def _revive_samples(batch: Batch, rows: Integers, seed: int) -> None:
     is_zero = batch.fits.parameters[rows][:, factors] <= objective.bounds[factors, 0]
     _restart_cautiously(batch, rows[is_zero.any(axis=1)], _nudged, seed)
     if len(floored := layout.kinks[layout.kinks[:, 0] < len(layout.cell_bin), 0]):
-        is_empty = (
-            Fitted(batch, rows).yields.cells[:, floored] < EMPTY * layout.cell_nominal[floored]
-        )
+        cells = Fitted(batch, rows).yields.cells
+        is_empty = cells[:, floored] < EMPTY * layout.cell_nominal[floored]
         _restart_cautiously(batch, rows[is_empty.any(axis=1)], partial(_scattered, count=6), seed)
 
 
@@ -192,7 +190,7 @@ def _restart_in_dips(
         column, which = worst[which, rank], suspects[which]
         starts = batch.fits.parameters[rows[which]]
         starts[np.arange(len(which)), shifted[column]] = places[which, column]
-        rows = batch.restart(rows[which], starts, strategy=batch.hasty)
+        rows = batch.restart(rows[which], starts, strategy=batch.near_strategy)
         margins, places = _probe(batch, rows)
 
 

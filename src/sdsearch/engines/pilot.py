@@ -1,7 +1,8 @@
 """Chooses how far the fits of a model's toys must search, by trying it on pilot toys.
 
 On a cheap model no pilot toy may miss its minimum. On a costly one the full search would take
-hours, so it gets only the starts that lower the mean NLL noticeably. The pilot's seed is fixed.
+hours, so it gets the jumps that repay their cost, and more only if the misses would move the
+answer. The pilot's seed is fixed.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from sdsearch.engines.audit import MISS, NOTABLE, moves_the_answer
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.fits import NOTHING
 from sdsearch.engines.fitted import Fitted
-from sdsearch.engines.jumps import Amplification, Growth, Jump, moves_to, retry
+from sdsearch.engines.jumps import Amplification, Growth, Jump, placements_at, retry
 from sdsearch.engines.minima import DIP, DIPS_ONLY, FULL_SEARCH, NO_SEARCH, ROUNDS, Search
 from sdsearch.engines.starts import PREDICTOR_TOYS
 from sdsearch.engines.thorough import LARGE
@@ -39,7 +40,8 @@ EMPTIED_TOYS = 0.005
 CUSHION = 0.4
 """The margin that puts a fit in doubt lies this far above that of any pilot toy that missed."""
 NLL_CUSHION = 0.5
-"""A fit is safe if its NLL plus 1 is below this share of that of any pilot toy that missed."""
+"""A false minimum has a high NLL. If the lowest among the pilot's was at N, then a fit below
+`NLL_CUSHION` * N - 1 is not searched."""
 
 # For costly models.
 BUDGET, MOST_TOYS = 1_500_000, 256
@@ -47,7 +49,7 @@ BUDGET, MOST_TOYS = 1_500_000, 256
 EXPLORED = 8
 """One in so many gets the full search."""
 MOST_FINDS = 4
-"""Moves are learnt from so many of the minima that only the full search found."""
+"""Jumps are learnt from so many of the minima that only the full search found."""
 PRICE = 2.5e-4
 """A jump must lower the pilot toys' NLL by this much for each evaluation that it takes."""
 CREDIT = 3.0
@@ -129,11 +131,8 @@ def _choose_strictly(engine: "CompiledEngine", toys: _Toys) -> Search:
         return NO_SEARCH
     doubt = float(margins[missed_after_dips].max(initial=-np.inf)) + CUSHION
     safe_nll = NLL_CUSHION * float(nll[missed].min()) - 1
-    rounds = (
-        ROUNDS
-        if missed_after_short.any() or engine.objective.multiplied.any()
-        else minima.SHORT_ROUNDS
-    )
+    needs_far_starts = missed_after_short.any() or engine.objective.multiplied.any()
+    rounds = ROUNDS if needs_far_starts else minima.SHORT_ROUNDS
     plan = Search(max(doubt, DIP), rounds, conditional_jumps=(retry,), safe_nll=safe_nll)
     return plan if doubt < 1 else FULL_SEARCH
 
@@ -150,7 +149,10 @@ def _from_predictor(engine: "CompiledEngine", toys: _Toys) -> list[Batch]:
 
 
 def _empties_a_sample(engine: "CompiledEngine", batch: Batch) -> bool:
-    """Whether shifts often take a sample's bin to zero or its floor, which blinds the probe."""
+    """Whether shifts often take a sample's bin to zero or its floor.
+
+    The probe follows slopes, and the sample's other parameters have none there.
+    """
     typical = batch.objective.typical
     points = np.vstack([typical, np.where(batch.objective.factors, typical, batch.fits.parameters)])
     cells = engine.evaluate(points, engine.model.data, "cells").cells
@@ -161,8 +163,11 @@ def _empties_a_sample(engine: "CompiledEngine", batch: Batch) -> bool:
 
 
 def _suspects(batch: Batch) -> Batch:
-    """A second minimum needs a bent NLL or large residuals. A third of these are at random."""
-    if batch.objective.switches.any():  # Such products have minima that give no sign of it.
+    """The fits to search: those with the least margins, with the highest NLLs, and some at random.
+
+    A second minimum usually needs a bent NLL or large residuals.
+    """
+    if batch.objective.switches.any():  # A product of free factors can have one without either.
         return batch
     ranked = np.argsort([minima.least_margins(batch), -batch.fits.nll], axis=1)[:, : SEARCHED // 3]
     return batch.part(np.union1d(ranked, batch.rows[:: 3 * SCREENED // SEARCHED]))
@@ -172,7 +177,7 @@ def _misses(batch: Batch) -> list[Floats | Flags]:
     """Each fit's NLL and margin, and whether it missed its minimum at first, after the dips, and
     after the short rounds."""
     stages = [batch.fits.nll.copy()]
-    margins = minima.check_multimodality(batch, batch.rows)
+    margins = minima.restart_where_probed(batch, batch.rows)
     for rounds in (range(minima.SHORT_ROUNDS), range(minima.SHORT_ROUNDS, ROUNDS)):
         stages.append(batch.fits.nll.copy())
         minima.restart_elsewhere(batch, batch.rows, rounds)
@@ -187,11 +192,7 @@ def _choose_thriftily(engine: "CompiledEngine", toys: _Toys) -> Search:
     minima.search(free, plan)
     held = _plan(engine, _conditional(engine, toys, free))
     both = Search(max(plan.margin, held.margin), max(plan.rounds, held.rounds))
-    return (
-        both
-        if both == FULL_SEARCH
-        else both._replace(jumps=plan.jumps, conditional_jumps=held.jumps)
-    )
+    return both if both.rounds else both._replace(jumps=plan.jumps, conditional_jumps=held.jumps)
 
 
 def _plan(engine: "CompiledEngine", batch: Batch) -> Search:
@@ -214,7 +215,7 @@ def _plan(engine: "CompiledEngine", batch: Batch) -> Search:
     gains = before.nll - lowest.fits.nll[explored]
     for i in np.argsort(-gains)[: min(MOST_FINDS, (gains > NOTABLE).sum())]:
         ends = lowest.fits.parameters[explored[i]], before.parameters[i]
-        for trial in _try(batch, moves_to(*ends, objective.model.widths), lowest):
+        for trial in _try(batch, placements_at(*ends, objective.model.widths), lowest):
             trial.gains[explored[i]] = 0  # That it helps the toy that it came from shows nothing.
             trials.append(trial)
 
@@ -240,7 +241,7 @@ def _try(batch: Batch, jumps: Sequence[Jump], lowest: Batch, credit: float = 0) 
     for jump in jumps:
         gains, passes = np.zeros(len(batch.rows)), batch.passes
         rows, starts = jump(fitted)
-        fits = batch.attempt(rows, starts, batch.hasty)
+        fits = batch.attempt(rows, starts, batch.near_strategy)
         gains[rows] = np.nan_to_num(batch.fits.nll[rows] - fits.nll).clip(0, 1)
         trials.append(_Trial(jump, gains, batch.passes - passes + 1, credit))
         lowest.fits.improve(rows, fits)

@@ -26,7 +26,7 @@ KEPT = 4
 def search_thoroughly(batch: Batch, cost: float) -> None:
     """Restart each row in generations of new starts, for as long as that finds lower minima."""
     batch.keep_record()
-    margins, rows = minima.check_multimodality(batch, batch.rows), batch.rows
+    margins, rows = minima.restart_where_probed(batch, batch.rows), batch.rows
     if cost > LARGE:
         rows = rows[(margins < minima.SAFE_MARGIN) | batch.objective.multiplied.any()]
         minima.restart_elsewhere(batch, rows, range(minima.SHORT_ROUNDS))

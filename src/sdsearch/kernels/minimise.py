@@ -214,7 +214,7 @@ def _is_settled(decrease: Lanes, previous: Lanes, tolerance: float) -> Lanes:
     fit that converges quickly may stop at a decrease of up to 25 times the tolerance.
     """
     size = larger(decrease, -decrease)
-    quick = (size < 25 * tolerance) & (size * size * size < 2 * tolerance**2 * previous)
+    quick = (size < 25 * tolerance) & (size * size * size < 2 * tolerance * tolerance * previous)
     return (size < tolerance) | quick
 
 
