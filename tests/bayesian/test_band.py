@@ -18,6 +18,7 @@ from scipy.stats import norm, poisson
 
 import sdsearch
 from sdsearch.bayesian.strata import Strata, weighted_quantiles
+from sdsearch.bayesian.toys import unpack
 from sdsearch.engines.compiled import CompiledEngine
 from sdsearch.quantiles import BAND_LEVELS
 
@@ -103,6 +104,20 @@ def test_toys_with_an_improper_posterior_leave_the_band_open_and_name_the_parame
     assert result.failed_toys > 0
     assert None in result.expected
     assert "Give t bounds" in " ".join(result.notes)
+
+
+def test_a_band_that_cannot_be_refined_in_time_keeps_its_larger_errors_and_says_so(monkeypatch):
+    def at_a_second_a_toy(*chunks):
+        limits, errors, _ = unpack(*chunks)
+        return np.array([limits, errors, np.ones(len(limits))])
+
+    spec = posteriors.bounded(np.random.default_rng(1)).spec
+    full = sdsearch.bayes(spec)
+    monkeypatch.setattr("sdsearch.bayesian.band.unpack", at_a_second_a_toy)
+    short = sdsearch.bayes(spec, max_minutes=3)
+    assert short.toys <= 180 < full.toys
+    assert "More toys would take longer" in short.notes[-1]
+    assert_within(short.expected, short.expected_error, full.expected)
 
 
 def test_a_band_that_would_take_too_long_is_left_out_with_the_time(monkeypatch):

@@ -7,7 +7,10 @@ from builders import EXAMPLE, counting, exact_limit, problem, random_workspace
 
 import sdsearch
 from sdsearch.bayesian import marginal
+from sdsearch.bayesian.laplace import Laplace
 from sdsearch.bayesian.priors import Prior
+from sdsearch.bayesian.ridge import follow_ridge
+from sdsearch.bayesian.walkers import Walkers
 
 
 def toys_and_limits(source, count, **options):
@@ -54,6 +57,29 @@ def test_importance_sampling_agrees_with_long_chains(kind, tmp_path, monkeypatch
     differences = np.abs(fast.limit / slow.limit - 1)
     assert np.median(differences) < 0.01
     assert differences.max() < 0.03
+
+
+def test_the_ridge_does_not_follow_a_wild_step():
+    """Beside a yield of zero one gradient can be huge, and so can the Newton step that it gives."""
+
+    class Wall:
+        def energy(self, u):
+            return (u**2).sum(axis=-1) / 2
+
+        def gradient(self, u):
+            return u + 1e9 * (u[..., :1] > 1.5)
+
+    samples = np.random.default_rng(0).normal(size=(1, 8, 2)).clip(max=1)
+    samples[0, 0] = 1.6, 0
+    root = np.array([[[1.0, 0], [0.5, 1]]])
+    assert np.abs(follow_ridge(Wall(), samples, root, np.array([[-1.0, 0, 5]]))).max() < 20
+
+
+def test_a_stuck_walker_starts_again_in_its_own_mode():
+    modes, u = Laplace(np.zeros((1, 2, 1)), None), np.arange(4.0).reshape(1, 4, 1)
+    walkers = Walkers(None, modes, np.random.default_rng(0), u, -u[..., 0], *[None] * 4)
+    walkers.replace_stuck(np.array([[0, 3, 9, 2]]))
+    assert walkers.u.ravel().tolist() == (-walkers.energy).ravel().tolist() == [2, 1, 2, 3]
 
 
 def test_toys_that_fail_the_check_take_the_sure_path(monkeypatch):

@@ -18,6 +18,7 @@ from scipy.stats import gamma, poisson
 
 import sdsearch
 from sdsearch.bayesian import moves
+from sdsearch.bayesian.histogram import PoiHistogram
 
 
 def free(name):
@@ -129,6 +130,13 @@ def test_two_same_sided_systematics_in_one_control_region_make_a_ring():
     case = posteriors.ring(np.random.default_rng(0))
     result = sdsearch.bayes(case.spec, toys=0)
     assert_within(result.observed, result.observed_error, case.limit())
+
+
+def test_the_histogram_reaches_the_end_of_the_longest_proper_tail():
+    """If the marginal goes as mu**-2, a share s that is cut off lowers the limit by 20 s."""
+    samples = 1 / np.random.default_rng(0).random((1, 10_000)) - 1
+    histogram = PoiHistogram.spanning(samples, edge=0, cl=0.95, walkers=2)
+    assert 20 / histogram.edges()[0, -1] < 1e-3
 
 
 @pytest.mark.parametrize("events", [2, 3])

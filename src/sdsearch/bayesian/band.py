@@ -18,7 +18,7 @@ from sdsearch.execution.progress import duration
 from sdsearch.execution.runner import Request, Session
 from sdsearch.quantiles import BAND_LEVELS, BAND_LOOSENESS
 
-POOL_SHARE_SMALL, POOL_SHARE_LARGE = 0.7, 0.35
+POOL_SHARE_SMALL, POOL_SHARE_LARGE = 0.7, 0.45
 """Of the allowed error, for the size of the pool. On a large model a toy's chain costs as much as
 a hundred rough limits, so a larger pool pays."""
 FIRST_SMALL, FIRST_LARGE = 8, 6
@@ -27,6 +27,9 @@ rough limit misplaces may not have shown up."""
 GROWTH = 1.2, 1.7
 """The least and the most by which the toys for one quantile grow from one round to the next. The
 errors that ask for more are noisy themselves, so a longer stride would often overshoot."""
+STEP_OR_FAILURES = (
+    "That happens where it lies on the step between two counts, or beside toys that have no limit."
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,8 @@ class ToysAtSignal:
     def to_precision(self, seconds: float) -> ToyQuantiles:
         """Orders a pool of toys by a rough limit, and integrates as few as the precision needs.
 
-        Raises `NoResultError` as soon as that is known to take more CPU time than `seconds`.
+        Raises `NoResultError` if the first round would take more CPU time than `seconds`. If a
+        later one would, it is left out, and the errors stay larger.
         """
         small = self.marginaliser.is_small
         share, first = (POOL_SHARE_SMALL, FIRST_SMALL) if small else (POOL_SHARE_LARGE, FIRST_LARGE)
@@ -85,9 +89,14 @@ class ToysAtSignal:
         # Of a large model a few toys go first, to show at once if the rest would be too slow.
         trial = np.sort(strata.chosen(counts))[: None if small else first]
         retried = self._integrate(pool.data, trial, known)
+        times, cause = known[2], STEP_OR_FAILURES
+        if (needed := counts.sum() * np.nanmean(times)) > seconds:
+            raise NoResultError(
+                f"integrating the toys would take at least {duration(needed)} of CPU time. Allow "
+                "it with --max-minutes, or raise --precision."
+            )
         while True:
-            chosen, times = strata.chosen(counts), known[2]
-            _afford(len(chosen) * np.nanmean(times), seconds)
+            chosen = strata.chosen(counts)
             if len(new := chosen[np.isnan(times[chosen])]):
                 retried += self._integrate(pool.data, new, known)
             limits, errors = known[:2, chosen]
@@ -104,16 +113,16 @@ class ToysAtSignal:
             efforts = np.maximum(efforts, 1 / (shares**2 / counts).sum(axis=1))
             growth = np.clip((excess - share**2) / (1 - share**2), *GROWTH)
             efforts *= np.where(excess > 1, growth, 1)
-            needed = np.ceil((efforts * (excess > 1))[:, None] * shares).max(axis=0).astype(int)
-            if ((wanted := np.clip(needed, counts, strata.sizes)) == counts).all():
+            wanted = np.ceil((efforts * (excess > 1))[:, None] * shares).max(axis=0).astype(int)
+            if ((wanted := np.clip(wanted, counts, strata.sizes)) == counts).all():
+                break
+            if wanted.sum() * np.nanmean(times) > seconds:
+                cause = "More toys would take longer than --max-minutes allows."
                 break
             counts = wanted
         found = self._summary(toys, np.hypot(sampling, integration), pool.data[chosen])
         if (found.errors > 1.2 * self._allowed * found.values).any():
-            found.notes.append(
-                "The error of a quantile over toys is above --precision. That happens where it "
-                "lies on the step between two counts, or beside toys that have no limit."
-            )
+            found.notes.append(f"The error of a quantile over toys is above --precision. {cause}")
         return found
 
     def _integrate(self, data: Floats, toys: Integers, known: Floats) -> int:
@@ -140,11 +149,3 @@ class ToysAtSignal:
             if reason := why_improper(space, row, fit):
                 return f"{note} In such toys {reason}"
         return f"{note} Use --toys 0 for the observed limit alone."
-
-
-def _afford(needed: float, seconds: float) -> None:
-    if needed > seconds:
-        raise NoResultError(
-            f"integrating the toys would take at least {duration(needed)} of CPU time. Allow it "
-            "with --max-minutes, or raise --precision."
-        )

@@ -40,6 +40,9 @@ class Criteria:
     """A chain that needs more has failed."""
     every_parameter: bool = True
     """Otherwise only the POI and the energy are judged."""
+    replaces_stuck: bool = False
+    """Whether burn-in gives a stuck walker a new start. A toy's best fit often lies where a yield
+    vanishes, and a walker left in that corner would keep the chain from ever converging."""
 
     def judged(self, moments: Moments) -> Moments:
         return moments if self.every_parameter else moments.of_poi()
@@ -93,11 +96,15 @@ class ChainRunner:
     def _burn_in(self, walkers: Walkers, steps: int) -> tuple[Moments, Floats]:
         """Runs one stage. Returns its moments, and samples from its last two thirds."""
         moments, kept = walkers.moments(), []
-        for step, _ in enumerate(walkers.run(steps)):
+        accepted = np.zeros(walkers.energy.shape)
+        for step, moved in enumerate(walkers.run(steps)):
+            accepted += moved
             moments.add(walkers.u, walkers.energy)
             if step >= steps // 3 and step % (steps // KEPT + 1) == 0:
                 kept.append(walkers.u.copy())
             self.on_step()
+        if self.criteria.replaces_stuck:
+            walkers.replace_stuck(accepted)
         return moments, np.concatenate(kept, axis=1)
 
     def _sample(self, run: "_Run", burn_in: int, tau: float) -> None:

@@ -7,12 +7,12 @@ import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
 
-CELLS = np.array([1, 1, 1, 1, 1, 1, 1, 1, 1.5, 3, 7, 18, 50, 150, 500])
+CELLS = np.array([1, 1, 1, 1, 1, 1, 1, 1, 1.5, 3, 7, 18, 50, 150, 500, 2000, 10000])
 """The relative widths of the histogram's cells. The ridge move compares one POI value in each. The
 last ones are wide, to take in a tail that falls only as a power of the POI."""
 EVEN = 8
 """That many cells span the bulk of the posterior, with its limit."""
-FAR_CELLS = 5
+FAR_CELLS = 7
 """That many lie far beyond any sample of a usual posterior."""
 FINE = 32
 """Bins in each cell."""

@@ -50,14 +50,24 @@ SHORT = Criteria(
     r_hat=1.2,
     tail_samples=8,
     precision=0.08,
-    most_steps=700,
+    most_steps=500,
     every_parameter=False,
+    replaces_stuck=True,
 )
 """For the toys of a large model, at a precision of 0.01. Their noise averages out in the band. The
 cap is a count of steps and not a time, so that every machine gives up alike."""
-PATIENT = replace(SHORT, walkers=24, burn_in=4, tail_samples=20, most_steps=2000)
+PATIENT = replace(SHORT, walkers=24, burn_in=3, tail_samples=12, most_steps=4000)
 """For a toy of a large model whose short chain failed."""
-LONG = replace(PATIENT, length=8, r_hat=1.1, tail_samples=100, precision=0.05, most_steps=8000)
+LONG = Criteria(
+    walkers=24,
+    burn_in=4,
+    length=8,
+    r_hat=1.1,
+    tail_samples=100,
+    precision=0.05,
+    most_steps=8000,
+    every_parameter=False,
+)
 """For a toy of a small model, which needs a chain only if it has long tails or many modes."""
 _CHAIN_BLOCK = 2**15
 """Coordinates of all the walkers that move together: few enough for the processor's cache."""

@@ -58,7 +58,9 @@ def _settle(
         shift = -lengths * (gradient @ across.transpose(0, 2, 1) @ across)
         new_energy = posterior.energy((ridge + shift)[:, :, None] + offsets)
         change = np.nan_to_num((new_energy - energy).clip(-LOST, LOST)).mean(axis=2)
-        better = (change < (shift * noise.mean(axis=2)).sum(axis=2))[..., None]
+        # A wild shift loses every sample, and its product with the noise must not make up for that.
+        is_wild = new_energy.min(axis=2) >= energy.min(axis=2) + LOST
+        better = ((change < (shift * noise.mean(axis=2)).sum(axis=2)) & ~is_wild)[..., None]
         ridge, energy = np.where(better, ridge + shift, ridge), np.where(better, new_energy, energy)
         lengths = np.where(better, lengths, 0.4 * lengths)
     return ridge

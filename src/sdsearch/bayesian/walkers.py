@@ -33,6 +33,8 @@ SLOW, SLOW_PARAMETERS = 12, 6
 """Once an autocorrelation time is this long, so many of the slowest get steps of their own."""
 FIRST_STEP = 0.7
 """The first leap, over the fourth root of the number of parameters."""
+STUCK = 0.3
+"""A walker is stuck if it takes less than this share of the steps that the liveliest takes."""
 RIDGE_SAMPLES = 32
 """The most walkers to which the ridge is fitted."""
 SETTLING_STEPS = 4
@@ -144,6 +146,21 @@ class Walkers:
 
     def _log_posterior(self, coordinates: Floats) -> Floats:
         return -self.posterior.energy(coordinates.reshape(self.u.shape)).ravel()
+
+    def replace_stuck(self, accepted: Floats) -> None:
+        """Moves each walker that has hardly moved onto a lively one that began in the same mode.
+
+        `accepted` counts their steps. This is only a new start, so it belongs in burn-in.
+        """
+        modes = self.modes.centre.shape[1]
+        for row, mode in np.ndindex(len(accepted), modes):
+            group = np.arange(mode, self.count, modes)
+            is_stuck = accepted[row, group] < STUCK * accepted[row, group].max()
+            stuck, lively = group[is_stuck], self.rng.choice(group[~is_stuck], is_stuck.sum())
+            self.u[row, stuck], self.energy[row, stuck] = (
+                self.u[row, lively],
+                self.energy[row, lively],
+            )
 
     def learn(self, samples: Floats, autocorrelation_times: Floats) -> None:
         """Tunes the moves to the samples of a stage of burn-in, which are given by data set."""
