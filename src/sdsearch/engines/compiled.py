@@ -23,7 +23,7 @@ from sdsearch.engines.sampling import distinct_rows
 from sdsearch.engines.starts import PREDICTOR_TOYS, LinearStarts, Starts
 from sdsearch.engines.statistics import Statistic, Statistics
 from sdsearch.engines.thorough import AnchoredProfile, search_thoroughly
-from sdsearch.kernels.layout import count_terms
+from sdsearch.kernels.layout import PlainLayout, count_terms
 from sdsearch.kernels.minimise import Strategy
 from sdsearch.model.model import Model
 
@@ -92,7 +92,8 @@ class CompiledEngine(Engine):
             batch.home = home
         batch.rescue()
         if effort == "thorough":
-            search_thoroughly(batch, self.cost)
+            if not self._has_one_minimum:
+                search_thoroughly(batch, self.cost)
             return batch.polished()
         search(batch, self.search)
         if not self.is_convex:
@@ -101,6 +102,8 @@ class CompiledEngine(Engine):
         return batch.polished() if effort == "tight" else batch.fits
 
     def profiler(self, data: Floats, start: Floats) -> Callable[[Floats], Fits]:
+        if self._has_one_minimum:
+            return super().profiler(data, start)
         return AnchoredProfile(self, data, start)
 
     def statistics(
@@ -166,6 +169,11 @@ class CompiledEngine(Engine):
         a, b = np.split(self.objective.scattered(8).clip(*self.bounds.T), 2)
         at_a, at_b, halfway = np.split(self.rates(np.concatenate([a, b, (a + b) / 2])), 3)
         return np.allclose(halfway, (at_a + at_b) / 2, rtol=1e-7, atol=0)
+
+    @property
+    def _has_one_minimum(self) -> bool:
+        """Even for data far from any toy, where a floor or a formula could bend the rates."""
+        return self.is_convex and isinstance(self._evaluator.tables, PlainLayout)
 
     def within(self, bounds: Floats) -> Self:
         engine = super().within(bounds)
