@@ -12,7 +12,7 @@ from sdsearch.frequentist.jumps import LOOK_AHEAD, NARROW, Discontinuity, Margin
 from sdsearch.frequentist.toys import is_possible, rounded_poi
 from sdsearch.frequentist.weighted.branches import Branches
 from sdsearch.frequentist.weighted.calculations import Calculation
-from sdsearch.frequentist.weighted.curve import IMPOSSIBLE, Curve
+from sdsearch.frequentist.weighted.curve import IMPOSSIBLE, TestedCurve
 from sdsearch.frequentist.weighted.design import USUAL_PRECISION
 from sdsearch.frequentist.weighted.pilot import LEAST_OVERLAP, Pilot, PoorWeights
 from sdsearch.frequentist.weighted.question import TESTED, Question
@@ -29,7 +29,7 @@ BENDING = 0.06
 That is the bend of CLs = exp(-s), for no observed event, which is the strongest of a count."""
 LINEAR = 0.25
 """Up to this relative error, CLs and its logarithm scatter alike."""
-NEGLIGIBLE = 0.2
+NEGLIGIBLE = 0.15
 """A bend or a jump may be interpolated across if it is below this share of the MC error."""
 CLEAR = 3.0
 """A crossing that lies this many errors beyond the end of its branch needs no more toys."""
@@ -156,7 +156,7 @@ class CurveSearch:
                 return 0.9 * mus[0]
             toys = yield from study.measure(possible)
             tails = {mu: study.tails(mu)[0] for mu in possible}
-            curve = Curve(mus, tails, self._level, self._steepness(centre))
+            curve = TestedCurve(mus, tails, self._level, self._steepness(centre))
             limit, (low, high) = curve.limit(), curve.bracket()
             edge, room = (high if limit.mu > high else low), min(limit.mu - low, high - limit.mu)
             is_blocked = room < 0 and self._branches.ending_at(edge)
@@ -184,7 +184,7 @@ class CurveSearch:
                 return Found(limit, study, (low, high))
         raise PoorWeights
 
-    def _shortfall(self, study: Study, curve: Curve, limit: Limit, allowed: float) -> float:
+    def _shortfall(self, study: Study, curve: TestedCurve, limit: Limit, allowed: float) -> float:
         """By what factor the toys are too few, at the limit and where the curve may cross again."""
         tails, high = curve.tails, curve.bracket()[1]
         nearest = tails[min(tails, key=lambda mu: abs(mu - limit.mu))]
@@ -195,7 +195,7 @@ class CurveSearch:
         later = [tails[mu] for mu in tails if mu >= high and curve.may_cross(mu, mu, 0)]
         return max([study.shortfall(nearest, excess), *(study.shortfall(t, 0) for t in later)])
 
-    def _more_values(self, study: Study, curve: Curve, limit: Limit) -> set[float]:
+    def _more_values(self, study: Study, curve: TestedCurve, limit: Limit) -> set[float]:
         """POI values that have to be tested before the curve may be interpolated."""
         bracket, wanted = curve.bracket(), set[float]()
 
@@ -211,9 +211,9 @@ class CurveSearch:
             if high not in curve.tails:
                 continue
             jump = jump_of_toys(margins(low), margins(high))
-            # Beyond the crossing, only a jump upwards could bring the curve back to its level.
+            # Away from the crossing, only a jump upwards could make another one.
             size = 0 if not jump else jump.size if is_bracket else min(jump.size, jump.rise)
-            matters = size > NEGLIGIBLE * curve.tails[low].error and high > bracket[0]
+            matters = size > NEGLIGIBLE * curve.tails[low].error and curve.may_exclude(high)
             if jump and matters and curve.may_cross(low, high, size):
                 wanted |= {mu for mu in (jump.below, jump.above) if low < mu < high} or {middle}
             bend = BENDING * ((high - low) / high) ** 2 * self._steepness(high) / self._level

@@ -17,7 +17,7 @@ _SHIFTS = np.linspace(-3, 3, 13)
 _SHIFT_CHANCES = np.exp(-(_SHIFTS**2) / 2) / np.exp(-(_SHIFTS**2) / 2).sum()
 
 
-class Curve:
+class TestedCurve:
     """Straight lines in z through the tested POI values, which all have the same toys."""
 
     def __init__(
@@ -81,6 +81,10 @@ class Curve:
         """Whether the crossing moves far from evenly, as it does from one tooth to the next."""
         strides = np.abs(np.diff(self._moves))
         return bool(strides.max() > max(LEAP * np.median(strides), NARROW * self.mus[-1]))
+
+    def may_exclude(self, mu: float) -> bool:
+        """Whether a tested value is excluded, or within three errors of that."""
+        return self.z[mu] + 3 * self._errors[mu] > self._level
 
     def may_cross(self, low: float, high: float, size: float) -> bool:
         """Whether a jump of this size in ln CLs could reach the level between two tested values."""

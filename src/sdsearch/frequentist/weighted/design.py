@@ -14,7 +14,6 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from sdsearch.arrays import Floats, Integers
-from sdsearch.engines.sampling import distinct_rows
 from sdsearch.execution.jobs import array_digest, generator
 from sdsearch.frequentist.toys import toy_cost
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
@@ -35,8 +34,8 @@ FAR_WIDTH = 0.7
 """The width of the other strata, in the root of the statistic."""
 FIRST_TOYS, LEAST_PER_STRATUM = 256, 3
 """How many toys a first round fits: in all, and at the least in each stratum."""
-DISTINCT_SHARE, COPIES_PER_FIT = 0.4, 32.0
-"""If at most 40 % of the pilot's pool differ, a pool of 32 toys costs about as much as one fit."""
+COPIES_PER_FIT = 16.0
+"""Where toys repeat, a pool has this many times the count that is asked for."""
 CANCELLATION_GUARD = 0.2
 """A toy's effects on CLs+b and on CLb may cancel, but it is trusted to keep this share of them."""
 MOST_POOL_PER_FIT = 64
@@ -127,7 +126,7 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
         _surprise(scatters, scatter, is_far=pilot.is_far),
         toy_cost(question.problem),
     )
-    if len(distinct_rows(pilot.pool)[0]) < DISTINCT_SHARE * len(pilot.pool):
+    if pilot.repeats:
         return replace(design, edges=np.empty(0), pool_per_fit=COPIES_PER_FIT, fits_all=True)
     pool_error = np.linalg.norm([tail.error for tail in tails] / tolerances)
     return _with_rates(design, pilot, float(pool_error))

@@ -245,6 +245,7 @@ class WeightedToys:
             if not self.is_monotonic:
                 order = order[np.argsort(self._results[order], kind="stable")]
         weights, q = self._level_weights(quantile.hypothesis)[order], self.q[order]
+        weights /= weights.sum()
         # A toy without ties stands for the levels that are nearest to the one at which it ends.
         differs = np.abs(np.diff(q, prepend=np.inf, append=np.inf)) > -tie_threshold(0)
         half = np.where(differs[1:] & differs[:-1] & (not self.is_complete), weights / 2, 0)
@@ -279,15 +280,16 @@ class WeightedToys:
         """
         if (copies := self.expected_copies) is None:
             return self.calibrated[hypothesis]
-        weights = self.weights[hypothesis] / exprel(-copies) + SMALLEST
-        return weights / weights.sum()
+        return self.weights[hypothesis] / exprel(-copies) / (1 / self.inclusion).sum() + SMALLEST
 
     def _level_error(self, hypothesis: int, below: Flags) -> float:
         """The error of the sum of `_level_weights` over the toys `below` a quantile."""
         if (copies := self.expected_copies) is None:
             return self._error([_Term(1, hypothesis, below)])
         weights = self._level_weights(hypothesis)
-        return float(np.sqrt(np.exp(-copies) @ (weights * (below - weights @ below)) ** 2))
+        variance = np.exp(-copies) @ (weights * (below - weights @ below)) ** 2
+        # The weights would add up to one if the pool had missed just as much as is expected.
+        return float(np.sqrt(variance + (weights.sum() - 1) ** 2))
 
 
 def _typical_neighbour(q: Floats, chances: Floats, rank: int) -> int:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sdsearch.arrays import Floats
+from sdsearch.arrays import Floats, Integers
 from sdsearch.engines.base import Engine
+from sdsearch.engines.sampling import distinct_rows
 from sdsearch.execution.jobs import Chunk, array_digest, generator
 from sdsearch.execution.runner import Request
 from sdsearch.frequentist.weighted.calculations import Calculation
@@ -23,6 +24,8 @@ UNFITTED_TOYS, UNFITTED_NUMBERS = 4096, 2**22
 """The size of the pool on which the predictor is tried out, and the most numbers that it holds."""
 TILTED_SHARE, FAR_TILTED_SHARE = 0.6, 0.85
 """The share of toys that is drawn near the thresholds. The hypotheses themselves have the rest."""
+DISTINCT_SHARE = 0.4
+"""If no more than this share of the pool's toys differ, each is kept once for all its copies."""
 LEAST_OVERLAP = 0.02
 """A pool does not serve a hypothesis under which it is worth less than this share of its toys."""
 
@@ -72,6 +75,8 @@ class Pilot:
     tilts: Components
     mixture: Mixture
     pool: Floats
+    copies: Integers
+    """How many toys each row of the pool stands for. It is one, unless most toys repeat."""
     predicted: Floats
     simulated: Floats
     """The predicted roots with residuals added at random, which scatter as fitted ones would."""
@@ -79,6 +84,10 @@ class Pilot:
     @property
     def is_far(self) -> bool:
         return self.fitted > PILOT_TOYS
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.copies.max() > 1)
 
     def toys(self, hypotheses: Floats) -> WeightedToys:
         """The pool as if it had been fitted. It serves plans only."""
@@ -88,16 +97,17 @@ class Pilot:
             self.simulated,
             self.predicted,
             np.zeros(count, np.intp),
-            np.ones(count),
+            1 / self.copies,
             weights,
-            weights.sum(axis=1, keepdims=True),
+            weights @ self.copies[:, None],
             is_monotonic=True,
         )
 
     def predicted_tails(self, toys: WeightedToys) -> list[WeightedTail]:
         """Roughly what each threshold gives, under the hypotheses that `toys` are weighted to."""
         # The data may lie at the very edge of what toys can give, and beyond all predictions.
-        observed = min(self.question.observed(self.mu), float(np.quantile(toys.q, 0.97)))
+        edge = float(np.quantile(toys.q.repeat(self.copies), 0.97))
+        observed = min(self.question.observed(self.mu), edge)
         return [toys.tail(threshold or observed) for threshold in self.question.thresholds]
 
 
@@ -121,10 +131,25 @@ def train_pilot(question: Question, mu: float, name: str) -> Calculation[Pilot]:
     predictor, residuals = Predictor.unpacked(chunk.values.astype(float))
     rng = generator(problem.settings.seed, f"{name} plan")
     size = int(np.clip(UNFITTED_NUMBERS // len(problem.data), 512, UNFITTED_TOYS))
-    predicted = predictor(pool := mixture.sketch(size, rng))
-    simulated = predicted + rng.choice(residuals, size)
+    pool, copies = mixture.sketch(size, rng), np.ones(size, np.intp)
+    if not question.family.widths.any():
+        rows, which = distinct_rows(pool)
+        if len(rows) < DISTINCT_SHARE * size:
+            pool, copies = pool[rows], np.bincount(which)
+    predicted = predictor(pool)
+    simulated = predicted + rng.choice(residuals, len(pool))
     pilot = Pilot(
-        question, mu, predictor, residuals, fitted, tilts, mixture, pool, predicted, simulated
+        question,
+        mu,
+        predictor,
+        residuals,
+        fitted,
+        tilts,
+        mixture,
+        pool,
+        copies,
+        predicted,
+        simulated,
     )
     toys = pilot.toys(question.hypotheses(mu))
     if not all(toys.effective_pool(h) >= LEAST_OVERLAP for h in range(len(toys.weights))):

@@ -32,7 +32,7 @@ class _Drawn(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pool(ABC):
+class PoolJob(ABC):
     """A row of its table holds a signed statistic, three facts, and the toy's log weights."""
 
     stream: str
@@ -78,7 +78,7 @@ class Pool(ABC):
     def _read(self, roots: Floats, facts: Floats, weights: Floats) -> WeightedToys: ...
 
 
-class SampledPool(Pool):
+class SampledPool(PoolJob):
     """The facts of a toy are its stratum, its probability of being fitted, and its prediction.
 
     A row for each stratum follows, with a probability of zero and the pool's summed weights.
@@ -116,7 +116,7 @@ class SampledPool(Pool):
         )
 
 
-class CompletePool(Pool):
+class CompletePool(PoolJob):
     """For counts that often repeat. Each different toy is fitted once, for all its copies.
 
     The facts of a toy are its copies, the logarithm of its probability, and a label. The last two
