@@ -1,7 +1,8 @@
 """Our test statistics beside those of a slow multi-start fitter, on families of random models.
 
-`python -m benchmarks.differential [MODELS [FAMILY ...]]` compares 1,000 toys of each model. They
-are fitted in a batch large enough for every shortcut. The slow fitter is in tests/differential.
+`python -m benchmarks.differential [MODELS [FAMILY ...]]` compares q-tilde and q0 for 1,000 toys of
+each small model and 250 of each large one. They are fitted in a batch large enough for every
+shortcut. The slow fitter is in tests/differential.
 """
 
 import sys
@@ -13,14 +14,15 @@ from benchmarks.harness import ROOT, table
 
 sys.path.insert(0, str(ROOT / "tests"))
 
-from differential.compare import FAMILIES, Trial
+from differential.compare import FAMILIES, LARGE_FAMILIES, Trial
 
-TOYS = 1000
+TOYS, LARGE_TOYS = 1000, 250
 
 
 def _row(family: str, models: int) -> list[Any]:
-    counts = [Trial(family, seed).disagreements(TOYS) for seed in range(models)]
-    return [family, models, models * TOYS, *np.sum(counts, axis=0).tolist()]
+    toys = LARGE_TOYS if family in LARGE_FAMILIES else TOYS
+    counts = [Trial(family, seed).disagreements(toys) for seed in range(models)]
+    return [family, models, models * toys, *np.sum(counts, axis=0).tolist()]
 
 
 def main(models: int = 40, *families: str) -> None:
