@@ -17,7 +17,7 @@ from . import datacards, families, histfactory
 from .fitter import minima
 
 FAMILIES = [*families.FAMILIES, *datacards.FAMILIES]
-LARGE_FAMILIES = ["large", "volatile"]
+LARGE_FAMILIES = ["large", "volatile", "large_peak"]
 """Their toys get the search of a costly model."""
 TOLERANCE = 1e-3
 STARTS, MORE_STARTS = 8, 200

@@ -2,6 +2,7 @@
 
 import numpy as np
 from builders import histosys, modifier, normsys, sample, workspace
+from scipy.special import ndtr
 
 
 def _factors(*names):
@@ -137,6 +138,31 @@ def ordinary(rng):
     )
 
 
+def peak(rng, bins=8):
+    """A bump hunt: the signal's position and width are uncertain by about its own width."""
+    edges, centre, width = (
+        np.arange(bins + 1.0),
+        bins * rng.uniform(0.4, 0.6),
+        rng.uniform(0.5, 1.2),
+    )
+    yields = np.geomspace(1, 0.15, bins) * 10 ** rng.uniform(1, 2.7)
+
+    def bump(shift=0.0, stretch=1.0):
+        return yields[bins // 2] ** 0.5 * np.diff(ndtr((edges - centre - shift) / width / stretch))
+
+    shift, stretch = width * rng.uniform(0.3, 3), rng.uniform(1.1, 2)
+    changes = [histosys("scale", bump(shift), bump(-shift))]
+    changes += [histosys("width", bump(0, stretch), bump(0, 1 / stretch))] * (rng.random() < 0.5)
+    slopes = 0.02 * np.cos(rng.uniform(0, 4, (bins * bins // 16, 1)) * edges[1:] / bins + 1)
+    shifts = [_shift(f"s{i}", yields, slope, -slope) for i, slope in enumerate(slopes)]
+    signal = sample("signal", bump(), *_factors("mu"), *changes)
+    return _one_channel(rng, signal, [sample("background", yields, *shifts)])
+
+
+def large_peak(rng):
+    return peak(rng, bins=20)
+
+
 def _many_systematics(rng, name, nominal):
     """Twenty-four modest variations, of which some are one-sided or same-sided."""
     modifiers = []
@@ -180,6 +206,6 @@ FAMILIES = {
     family.__name__: family
     for family in (
         ordinary, products, wide_bounds, empty_bins, negative_signal, covariance, same_sided, huge,
-        large_counts, large, volatile,
+        large_counts, peak, large, volatile, large_peak,
     )
 }  # fmt: skip

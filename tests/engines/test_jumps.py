@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 
 from sdsearch.engines import jumps
 from sdsearch.engines.minima import search_fully, take_jumps
+from sdsearch.engines.reshaping import Reshaping
 from sdsearch.kernels.growth import grow
 
 
@@ -81,6 +82,19 @@ def test_an_explosive_sample_is_tamed_at_a_root():
     local, after, lowest = jumped(engine, jumps.Placement, [1.0, 4.0], a=-0.5)
     assert local > lowest + 0.1
     assert after <= lowest + 1e-4
+
+
+def test_a_signal_that_is_switched_off_returns_with_another_shape():
+    """The excess lies where a shift of 1 puts the peak. At mu = 0 that shift has no slope."""
+    spec = counting([100.0] * 3, [100, 95, 135], signal=[0, 10, 0])
+    spec["channels"][0]["samples"][0]["modifiers"].append(histosys("a", [0, 0, 10], [10, 0, 0]))
+    engine = problem(spec).engine
+    batch = engine.batch(engine.model.data, engine.model.point({"mu": 0}), -1)
+    assert batch.fits.parameters[0, engine.poi] == 0
+    take_jumps(batch, batch.rows, [j for j in engine.objective.jumps if isinstance(j, Reshaping)])
+    grid = np.reshape(np.meshgrid(np.linspace(-3, 3, 601), np.linspace(0, 6, 601)), (2, -1)).T
+    assert batch.fits.nll[0] == pytest.approx(engine.nll(grid, engine.model.data).min(), abs=1e-3)
+    assert batch.fits.parameters[0, engine.poi] > 3
 
 
 def test_a_larger_free_factor_makes_its_samples_shifts_cheap(shared):

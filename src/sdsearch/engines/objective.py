@@ -9,6 +9,7 @@ import numpy as np
 from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.engines.evaluation import Evaluator
 from sdsearch.engines.jumps import Jump, jumps_of
+from sdsearch.engines.reshaping import reshapings
 from sdsearch.kernels.layout import Layout
 from sdsearch.model.model import Model
 
@@ -86,8 +87,15 @@ class Objective:
 
     @cached_property
     def jumps(self) -> tuple[Jump, ...]:
+        whole_factors = (self.free_factors & ~self.per_bin) | (
+            np.arange(len(self.bounds)) == self.poi
+        )
         (cells,) = self.evaluator(self.bounds, self.typical, self.model.data, "cells").cells
-        return jumps_of(self.model, self.typical, cells, self.background_factors & ~self.per_bin)
+        known = self.model, self.typical, cells
+        return (
+            *jumps_of(*known, self.background_factors & ~self.per_bin),
+            *reshapings(*known, whole_factors, self.poi),
+        )
 
     def scattered(self, count: int, seed: int = 0, wide: bool = False) -> Floats:
         """Random points around the typical one, with spreads from 0.5 to 2 prior widths.

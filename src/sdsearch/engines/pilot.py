@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sdsearch.arrays import Flags, Floats
+from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.engines import minima
 from sdsearch.engines.audit import MISS, NOTABLE, moves_the_answer
 from sdsearch.engines.batch import Batch
-from sdsearch.engines.fits import NOTHING
+from sdsearch.engines.fits import NOTHING, Fits
 from sdsearch.engines.fitted import Fitted
 from sdsearch.engines.jumps import Amplification, Growth, Jump, placements_at, retry
 from sdsearch.engines.minima import DIP, DIPS_ONLY, FULL_SEARCH, NO_SEARCH, ROUNDS, Search
+from sdsearch.engines.reshaping import Reshaping
 from sdsearch.engines.starts import PREDICTOR_TOYS
 from sdsearch.engines.thorough import LARGE
 from sdsearch.model.effects import Morphing
@@ -123,17 +124,24 @@ def _choose_strictly(engine: "CompiledEngine", toys: _Toys) -> Search:
         batches += [_conditional(engine, toys, batches[0]), *_from_predictor(engine, toys)]
     if any(minima.is_switched_off(b).any() or _empties_a_sample(engine, b) for b in batches):
         return FULL_SEARCH
+    # The minima of a reshaping show in neither the margin nor the NLL, so every fit tries it.
+    reshapings = tuple(jump for jump in engine.objective.jumps if isinstance(jump, Reshaping))
+    for batch in batches:
+        minima.take_jumps(batch, batch.rows, reshapings)
     batches = [batch.part(np.flatnonzero(batch.fits.converged)) for batch in batches]
     trials = [_misses(_suspects(batch)) for batch in batches]
     nll, margins, *misses = map(np.concatenate, zip(*trials, strict=True))
     missed, missed_after_dips, missed_after_short = misses
+    always = Search(DIP, 0, reshapings, reshapings) if reshapings else NO_SEARCH
     if not missed.any():
-        return NO_SEARCH
+        return always
     doubt = float(margins[missed_after_dips].max(initial=-np.inf)) + CUSHION
     safe_nll = NLL_CUSHION * float(nll[missed].min()) - 1
     needs_far_starts = missed_after_short.any() or engine.objective.multiplied.any()
     rounds = ROUNDS if needs_far_starts else minima.SHORT_ROUNDS
     plan = Search(max(doubt, DIP), rounds, conditional_jumps=(retry,), safe_nll=safe_nll)
+    if reshapings:
+        plan = Search(plan.margin, rounds, reshapings, (*reshapings, retry))
     return plan if doubt < 1 else FULL_SEARCH
 
 
@@ -199,7 +207,9 @@ def _plan(engine: "CompiledEngine", batch: Batch) -> Search:
     """The jumps that repay their cost, or a slower search if they leave the answer in doubt."""
     batch = batch.part(np.flatnonzero(batch.fits.converged))
     objective, margins = batch.objective, minima.least_margins(batch)
-    is_volatile = any(isinstance(jump, Growth | Amplification) for jump in objective.jumps)
+    is_volatile = any(
+        isinstance(jump, Growth | Amplification | Reshaping) for jump in objective.jumps
+    )
     is_bent = margins.min(initial=1) < minima.SAFE_MARGIN
     if not (len(batch.rows) and (is_bent or is_volatile or objective.multiplied.any())):
         return NO_SEARCH
@@ -208,10 +218,7 @@ def _plan(engine: "CompiledEngine", batch: Batch) -> Search:
     lowest = batch.part(batch.rows)
     trials = _try(batch, objective.jumps, lowest, CREDIT / len(objective.jumps))
 
-    # A fit that has missed its minimum is likelier to have a high NLL.
-    explored = np.argsort(-lowest.fits.nll)[: len(batch.rows) // EXPLORED + 1]
-    before, rounds = lowest.fits[explored], ROUNDS if engine.cost < LARGE else minima.SHORT_ROUNDS
-    minima.restart_elsewhere(lowest, explored, range(rounds))
+    explored, before = _explore(lowest, ROUNDS if engine.cost < LARGE else minima.SHORT_ROUNDS)
     gains = before.nll - lowest.fits.nll[explored]
     for i in np.argsort(-gains)[: min(MOST_FINDS, (gains > NOTABLE).sum())]:
         ends = lowest.fits.parameters[explored[i]], before.parameters[i]
@@ -225,6 +232,20 @@ def _plan(engine: "CompiledEngine", batch: Batch) -> Search:
         if not moves_the_answer((checked.fits.nll - lowest.fits.nll[explored]).clip(0)):
             return plan
     return FULL_SEARCH
+
+
+def _explore(batch: Batch, rounds: int) -> tuple[Integers, Fits]:
+    """Search some rows fully, and all if several of those missed. Returns them as they were.
+
+    A false minimum often has a high NLL, so half are the highest. The others are spread evenly.
+    """
+    before, every = batch.fits[batch.rows], 2 * EXPLORED
+    rows = np.union1d(np.argsort(-before.nll)[: len(before.nll) // every + 1], batch.rows[::every])
+    minima.restart_elsewhere(batch, rows, range(rounds))
+    if (before.nll - batch.fits.nll > NOTABLE).sum() > 1:
+        minima.restart_elsewhere(batch, np.setdiff1d(batch.rows, rows), range(rounds))
+        rows = batch.rows
+    return rows, before[rows]
 
 
 class _Trial(NamedTuple):
@@ -242,7 +263,7 @@ def _try(batch: Batch, jumps: Sequence[Jump], lowest: Batch, credit: float = 0) 
         gains, passes = np.zeros(len(batch.rows)), batch.passes
         rows, starts = jump(fitted)
         fits = batch.attempt(rows, starts, batch.near_strategy)
-        gains[rows] = np.nan_to_num(batch.fits.nll[rows] - fits.nll).clip(0, 1)
+        np.maximum.at(gains, rows, np.nan_to_num(batch.fits.nll[rows] - fits.nll).clip(0, 1))
         trials.append(_Trial(jump, gains, batch.passes - passes + 1, credit))
         lowest.fits.improve(rows, fits)
     return trials
