@@ -16,8 +16,6 @@ FIRST_STAGE = 6
 FEWEST_GROUPS = 4
 ENOUGH_SAMPLES = 200_000
 """At extreme levels `Criteria.tail_samples` asks for no more than this in all."""
-USUAL_TAU = 1.6
-"""Of the POI, in steps. It sets the first length tried."""
 KEPT = 64
 """About how many steps are kept, of a stage of burn-in or of the whole chain."""
 
@@ -36,6 +34,8 @@ class Criteria:
     yet met a long tail would find a small error, and stop too low."""
     precision: float
     """The greatest relative error of the limit."""
+    usual_tau: float = 1.6
+    """Of the POI, in steps. It sets the first length tried."""
     most_steps: float = np.inf
     """A chain that needs more has failed."""
     every_parameter: bool = True
@@ -111,7 +111,7 @@ class ChainRunner:
         """With the moves frozen, goes on until every criterion is met."""
         criteria, needed = self.criteria, 0.0
         independent_steps = self._least_samples / run.walkers.count
-        steps = int(np.ceil(max(criteria.length * tau, USUAL_TAU * independent_steps)))
+        steps = int(np.ceil(max(criteria.length * tau, criteria.usual_tau * independent_steps)))
         while burn_in + run.moments.steps + steps <= criteria.most_steps:
             self.announce(run.walkers, steps, max(steps, needed))
             run.advance(steps, self.on_step)

@@ -15,12 +15,12 @@ from sdsearch.engines.problem import Problem
 from sdsearch.execution.jobs import generator
 from sdsearch.execution.progress import Progress, duration
 
-BURN_IN, LENGTH, R_HAT, TAIL_SAMPLES = 4, 15, 1.01, 150
+BURN_IN, LENGTH, R_HAT, TAIL_SAMPLES, USUAL_TAU = 4, 15, 1.01, 150, 1.2
 """See `Criteria`."""
 ALGEBRA = 3e-9
 """Seconds per cubed number of parameters that fitting the metric takes at least."""
 SCATTERED_STARTS = 48
-FEWEST_WALKERS, MOST_WALKERS, COORDINATES = 32, 128, 2048
+FEWEST_WALKERS, MOST_WALKERS, COORDINATES = 32, 96, 2048
 """A small model gets more walkers, up to this many coordinates in all, as they cost it little."""
 
 
@@ -41,7 +41,7 @@ def sample_observed(
         count = int(np.clip(COORDINATES // space.size, FEWEST_WALKERS, MOST_WALKERS))
         walkers, precision = Walkers.start(posterior, laplace, count, rng), marginaliser.precision
         tail_samples = TAIL_SAMPLES * min(0.01 / precision, 1) ** 2
-        criteria = Criteria(count, BURN_IN, LENGTH, R_HAT, tail_samples, precision)
+        criteria = Criteria(count, BURN_IN, LENGTH, R_HAT, tail_samples, precision, USUAL_TAU)
         chains = ChainRunner(marginaliser.cl, criteria, watch.announce, watch.count).run(walkers)
         if chains:
             return chains[0]

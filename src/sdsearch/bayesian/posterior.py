@@ -71,6 +71,11 @@ class Posterior:
     def take(self, rows: Integers) -> Self:
         return replace(self, data=self.data[rows], bend=self.bend[rows])
 
+    @property
+    def _is_plain(self) -> bool:
+        """Whether u is x itself."""
+        return self.prior.name == "flat" and not len(self.bent)
+
     def _bends(self, u: Floats) -> tuple[Floats, Floats]:
         """c and range / c, shaped to go with `u`."""
         bend = self.bend.reshape(len(u), *[1] * (u.ndim - 2), -1)
@@ -104,12 +109,19 @@ class Posterior:
 
     def energy(self, u: Floats) -> Floats:
         """The NLL less the logarithm of the Jacobian. It is infinite where the density is zero."""
-        x, lower, upper = self._transform(u)
-        energy = self.likelihood.nll(self.space.points(x), self.data).reshape(u.shape[:-1])
-        energy += (lower + upper - u.take(self.bent, axis=-1)).sum(axis=-1)
+        if self._is_plain:
+            energy = self._nll(u)
+        else:
+            x, lower, upper = self._transform(u)
+            energy = self._nll(x) + (lower + upper - u.take(self.bent, axis=-1)).sum(axis=-1)
         return np.where((u[..., -1] >= self.prior.edge) & np.isfinite(energy), energy, np.inf)
 
+    def _nll(self, x: Floats) -> Floats:
+        return self.likelihood.nll(self.space.points(x), self.data).reshape(x.shape[:-1])
+
     def gradient(self, u: Floats) -> Floats:
+        if self._is_plain:
+            return self.space.gradient(u, self.data)
         x, lower, upper = self._transform(u)
         gradient = self.space.gradient(x, self.data)
         # The slope of softplus is the logistic function, which is 1 - exp(-softplus).
