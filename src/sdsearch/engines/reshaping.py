@@ -67,25 +67,25 @@ class Reshaping:
         measured = fitted.batch.measured(fitted.rows[rows])[:, self._parameters]
         rates, now = fitted.yields.rates[rows][:, self._bins].clip(1e-9), self._shapes(values)
         residuals = (fitted.data[rows][:, self._bins] + factors[:, None] * now) / rates - 1
-        gained = (factors**2 * self._information(now) - ((values - measured) ** 2).sum(axis=1)) / 2
-        lowest, which, starts = fitted.batch.objective.bounds[self.factor, 0], [], []
+        pulls = ((values - measured) ** 2).sum(axis=1)
+        gained = (factors**2 * self._information(now) - pulls) / 2
+        lowest = min(fitted.batch.objective.bounds[self.factor, 0], 0)
+        # Each entry is the fits to try, and their parameters and factors. The way back comes first:
+        # without the signal, its parameters need no pull.
+        tries = [((factors != 0) & (pulls > NEW_SHAPE**2), measured, 0 * factors)]
         for trials in self._trials(measured, residuals):
             shapes = np.array([self._shapes(trial) for trial in trials])
             information = self._information(shapes) + 1e-300
-            sizes = ((shapes * residuals).sum(axis=2) / information).clip(min(lowest, 0))
+            sizes = ((shapes * residuals).sum(axis=2) / information).clip(lowest)
             costs = ((trials - measured) ** 2).sum(axis=2)
             gains = np.where(sizes != 0, OPTIMISM * sizes**2 * information - costs, -np.inf) / 2
             best = gains.argmax(axis=0), np.arange(len(rows))
             is_new = (factors == 0) | (np.abs(trials[best] - values).max(axis=1) > NEW_SHAPE)
-            tried = np.flatnonzero(is_new & (gains[best] > gained - ROOM))
-            start = fitted.parameters[rows[tried]]
-            start[:, self._parameters], start[:, self.factor] = (
-                trials[best][tried],
-                sizes[best][tried],
-            )
-            which.append(rows[tried])
-            starts.append(start)
-        return np.concatenate(which), np.concatenate(starts)
+            tries.append((is_new & (gains[best] > gained - ROOM), trials[best], sizes[best]))
+        wanted, values, factors = map(np.concatenate, zip(*tries, strict=True))
+        starts = fitted.parameters[rows := np.tile(rows, len(tries))[wanted]]
+        starts[:, self._parameters], starts[:, self.factor] = values[wanted], factors[wanted]
+        return rows, starts
 
     def _trials(self, measured: Floats, residuals: Floats) -> Iterator[Floats]:
         """Values by pull, row and parameter: for each side of each chief parameter, and for all
