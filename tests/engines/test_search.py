@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from builders import EXAMPLE, counting, histosys, modifier, problem, sample, workspace
+from differential import families
 
 from sdsearch.engines import audit, compiled, pilot
 from sdsearch.engines.minima import DIPS_ONLY, LADDER, NO_SEARCH
@@ -154,6 +155,20 @@ def test_the_pilot_of_a_costly_model_climbs_when_no_jump_will_do(misled, monkeyp
     monkeypatch.setattr(pilot, "MOST_FINDS", 0)
     engine, data, start = misled
     assert pilot._plan(costly(engine), engine.batch(data[:1000], start, engine.poi)) in LADDER
+
+
+def test_the_pilot_checks_a_plan_on_the_toys_that_decide_a_limit():
+    case = problem(families.volatile(np.random.default_rng(0)))
+    engine, plan = case.engine, case.toy_engine.search
+    toys = pilot._draw(engine, case.best.parameters[0], case.mu_hat + 2 * case.scale, 1024)
+    assert plan not in LADDER
+    assert pilot._checked_in_the_tail(engine, toys, plan) == plan
+
+
+def test_the_check_in_the_tail_refuses_a_plan_without_the_jumps_of_staus(shared):
+    case = problem(shared / "workspaces" / "staus.json")
+    toys = pilot._draw(case.engine, case.best.parameters[0], case.mu_hat + 2 * case.scale, 1024)
+    assert pilot._checked_in_the_tail(case.engine, toys, DIPS_ONLY) == LADDER[0]
 
 
 def test_a_toy_far_above_the_others_gets_the_full_search(monkeypatch):

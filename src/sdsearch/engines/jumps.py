@@ -194,45 +194,59 @@ def placements_at(lower: Floats, higher: Floats, widths: Floats) -> list[Placeme
 
 def jumps_of(model: Model, typical: Floats, cells: Floats, factors: Flags) -> tuple[Jump, ...]:
     """Those that follow from a model, given its typical point and cells, and its free factors."""
-    jumps, first, purest = list[Jump]([retry]), 0, dict[int, tuple[float, float]]()
-    for channel in model.channels:
-        size = len(channel.samples) * len(channel.observed)
-        yields = cells[first : first + size].reshape(len(channel.samples), -1)
-        rates = yields.sum(axis=0)
-        for sample, shares in zip(
-            channel.samples, yields / np.where(rates > 0, rates, np.inf), strict=True
-        ):
-            if shares[b := int(shares.argmax())] > 0 and sample.nominal[b] > 0:
-                cell = _Cell(first + b, model.bins[channel.name].start + b, cells[first + b])
-                slopes, shifts, scaling = _variations(sample, b, len(typical))
-                width = _width(slopes)
-                if width >= VOLATILE and shares[b] > LARGE_SHARE * np.exp(-FARTHEST * width):
-                    jumps += [*_swaps(cell, slopes, shifts), *_roots(sample, width)]
-                for p in np.flatnonzero(scaling & factors).tolist():
-                    purest[p] = max(purest.get(p, (0, 0)), (shares[b], _width(-slopes - shifts)))
-            first += len(shares)
+    jumps, purest = list[Jump]([retry]), dict[int, tuple[float, float]]()
+    for sample, bins, places, rates in samples_of(model, cells):
+        usable = (rates > 0) & (sample.nominal > 0)
+        shares = cells[places] / np.where(usable, rates, np.inf)
+        if shares[b := int(shares.argmax())] <= 0:
+            continue
+        slopes, shifts = _slopes(sample, len(typical)), _shifts(sample, b, len(typical))
+        width = _width(slopes)
+        if width >= VOLATILE and shares[b] > LARGE_SHARE * np.exp(-FARTHEST * width):
+            cell = _Cell(places[b], bins[b], cells[places[b]])
+            jumps += _resizings(cell, slopes, shifts)
+            jumps += [*_inversions(cell, slopes, shifts), *_roots(sample, width)]
+        for p in factors_on(sample, factors):
+            purest[p] = max(purest.get(p, (0, 0)), (shares[b], _width(-slopes - shifts)))
     highs = np.minimum(FAR_FACTOR * typical, model.parameters.bounds[:, 1])
     jumps += [Amplification(p, highs[p]) for p, (_, fall) in purest.items() if fall >= PLIABLE]
-    return (
-        (*jumps, Reset(np.flatnonzero(factors), typical[factors]))
-        if factors.any()
-        else tuple(jumps)
-    )
+    if factors.any():
+        jumps.append(Reset(np.flatnonzero(factors), typical[factors]))
+    return tuple(jumps)
 
 
-def _variations(sample: Sample, b: int, size: int) -> tuple[Floats, Floats, Flags]:
-    """In one bin, at +1 and at -1 of each parameter: the logarithm of the normalisation, and the
-    relative shift. And which parameters are factors on the whole sample."""
-    (slopes, shifts), scaling = np.zeros((2, 2, size)), np.zeros(size, bool)
+def samples_of(model: Model, cells: Floats) -> Iterator[tuple[Sample, Integers, Integers, Floats]]:
+    """Each sample with its bins, its places among the cells, and the total rates of those bins."""
+    first = 0
+    for channel in model.channels:
+        bins = model.bins[channel.name].start + np.arange(len(channel.observed))
+        places = first + np.arange(len(channel.samples) * len(bins)).reshape(-1, len(bins))
+        rates, first = cells[places].sum(axis=0), first + places.size
+        for sample, own in zip(channel.samples, places, strict=True):
+            yield sample, bins, own, rates
+
+
+def factors_on(sample: Sample, among: Flags) -> list[int]:
+    acting = [effect.parameters.ravel() for effect in sample.effects if isinstance(effect, Factors)]
+    return sorted(set().union(*(each[among[each]].tolist() for each in acting)))
+
+
+def _slopes(sample: Sample, size: int) -> Floats:
+    """The logarithm of the normalisation, at +1 and at -1 of each parameter."""
+    slopes = np.zeros((2, size))
     for effect in sample.effects:
-        match effect:
-            case Normalisation(parameters, up, down):
-                slopes[:, parameters] += np.log([up, down])
-            case Morphing(parameters, up, down, logarithmic=False):
-                shifts[:, parameters] = np.array([up[:, b], down[:, b]]) / sample.nominal[b]
-            case Factors(parameters):
-                scaling[parameters[np.ptp(parameters, axis=1) == 0, 0]] = True
-    return slopes, shifts, scaling
+        if isinstance(effect, Normalisation):
+            slopes[:, effect.parameters] += np.log([effect.up, effect.down])
+    return slopes
+
+
+def _shifts(sample: Sample, b: int, size: int) -> Floats:
+    """The relative shift of one bin, at +1 and at -1 of each parameter."""
+    shifts = np.zeros((2, size))
+    for effect in sample.effects:
+        if isinstance(effect, Morphing) and not effect.logarithmic:
+            shifts[:, effect.parameters] = effect.up[:, b], effect.down[:, b]
+    return shifts / sample.nominal[b]
 
 
 def _width(slopes: Floats) -> float:
@@ -240,15 +254,17 @@ def _width(slopes: Floats) -> float:
     return float(np.linalg.norm(slopes.max(axis=0).clip(0)))
 
 
-def _swaps(cell: _Cell, slopes: Floats, shifts: Floats) -> Iterator[Jump]:
-    least = SLIGHT * _width(slopes)
-    logarithms = slopes + np.log1p(shifts.clip(-0.9))
-    yield Growth(cell, _Slopes(logarithms, least))
-    yield Shrinking(cell, _Slopes(-logarithms, least))
+def _resizings(cell: _Cell, slopes: Floats, shifts: Floats) -> tuple[Jump, Jump]:
+    logarithms, least = slopes + np.log1p(shifts.clip(-0.9)), SLIGHT * _width(slopes)
+    return Growth(cell, _Slopes(logarithms, least)), Shrinking(cell, _Slopes(-logarithms, least))
+
+
+def _inversions(cell: _Cell, slopes: Floats, shifts: Floats) -> Iterator[Jump]:
+    """One, if the shifts can take the yield to minus its nominal value."""
     if (width := _width(-shifts)) > 2 / FARTHEST:
         tied = shifts.min(axis=0) < -2 * SLIGHT * width
         inversion = _Inversion(_Slopes(-shifts * tied), DEPTH * width, _Slopes(slopes * tied))
-        yield Growth(cell, _Slopes(slopes * ~tied, least), inversion)
+        yield Growth(cell, _Slopes(slopes * ~tied, SLIGHT * _width(slopes)), inversion)
 
 
 def _roots(sample: Sample, width: float) -> Iterator[Jump]:

@@ -16,7 +16,7 @@ from sdsearch.engines.audit import MISS, NOTABLE, moves_the_answer
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.fits import NOTHING, Fits
 from sdsearch.engines.fitted import Fitted
-from sdsearch.engines.jumps import Amplification, Growth, Jump, placements_at, retry
+from sdsearch.engines.jumps import Amplification, Growth, Jump, Placement, placements_at, retry
 from sdsearch.engines.minima import DIP, DIPS_ONLY, FULL_SEARCH, NO_SEARCH, ROUNDS, Search
 from sdsearch.engines.reshaping import Reshaping
 from sdsearch.engines.starts import PREDICTOR_TOYS
@@ -49,6 +49,9 @@ BUDGET, MOST_TOYS = 1_500_000, 256
 """There are `BUDGET / cost` pilot toys, up to the most."""
 EXPLORED = 8
 """One in so many gets the full search."""
+CHECKED, TAIL_RISE = 1024, 2.5
+"""A model with jumps is checked on up to so many new toys, among those whose conditional fit lies
+about this far above the free one. Such toys decide a limit."""
 MOST_FINDS = 4
 """Jumps are learnt from so many of the minima that only the full search found."""
 PRICE = 2.5e-4
@@ -73,20 +76,27 @@ def run_pilot(engine: "CompiledEngine", point: Floats, mu: float) -> tuple[Searc
     count = SCREENED if engine.is_cheap else int(np.clip(BUDGET / engine.cost, 8, MOST_TOYS))
     toys = _draw(engine, point, mu, count)
     plan = (_choose_strictly if engine.is_cheap else _choose_thriftily)(engine, toys)
-    return plan, _passes(engine, _Toys(*(rows[:: count // COUNTED + 1] for rows in toys)), plan)
+    is_rugged = any(isinstance(j, Growth | Amplification | Placement) for j in plan.jumps)
+    if is_rugged and engine.has_poi and (more := int(min(BUDGET / engine.cost, CHECKED))) > count:
+        plan = _checked_in_the_tail(engine, _draw(engine, point, mu, more, seed=1), plan)
+    few = _Toys(*(rows[:: count // COUNTED + 1] for rows in toys))
+    return plan, sum(batch.passes for batch in _searched(engine, few, plan)) / len(few.data)
 
 
-def _passes(engine: "CompiledEngine", toys: _Toys, plan: Search) -> float:
-    batches = [engine.batch(toys.data, toys.drawn_at, NOTHING)]
-    if engine.has_poi:
-        batches.append(_conditional(engine, toys, batches[0]))
-    for batch in batches:
+def _searched(engine: "CompiledEngine", toys: _Toys, plan: Search) -> list[Batch]:
+    """The free fits, and with a POI the conditional ones."""
+
+    def finished(batch: Batch) -> Batch:
+        batch.rescue()
         minima.search(batch, plan)
-    return sum(batch.passes for batch in batches) / len(toys.data)
+        return batch
+
+    free = finished(engine.batch(toys.data, toys.drawn_at, NOTHING))
+    return [free, finished(_conditional(engine, toys, free))] if engine.has_poi else [free]
 
 
-def _draw(engine: "CompiledEngine", point: Floats, mu: float, count: int) -> _Toys:
-    poi, rng, points, mus = engine.poi, np.random.default_rng(0), point[None], np.zeros(1)
+def _draw(engine: "CompiledEngine", point: Floats, mu: float, count: int, seed: int = 0) -> _Toys:
+    poi, rng, points, mus = engine.poi, np.random.default_rng(seed), point[None], np.zeros(1)
     if engine.has_poi:
         starts, step = np.tile(point, (len(POI_STEPS), 1)), mu - point[poi]
         # Systematics can put the limit, where the NLL has risen by about 2, far beyond `mu`.
@@ -232,6 +242,26 @@ def _plan(engine: "CompiledEngine", batch: Batch) -> Search:
         if not moves_the_answer((checked.fits.nll - lowest.fits.nll[explored]).clip(0)):
             return plan
     return FULL_SEARCH
+
+
+def _checked_in_the_tail(engine: "CompiledEngine", toys: _Toys, plan: Search) -> Search:
+    """The plan, or the first slower search whose statistics leave the answer as it should be."""
+    batches = _searched(engine, toys, plan)
+    usable = np.flatnonzero(batches[0].fits.converged & batches[1].fits.converged)
+    rises = batches[1].fits.nll[usable] - batches[0].fits.nll[usable]
+    nearest = np.argsort(np.abs(rises - TAIL_RISE))[: len(rises) // EXPLORED]
+
+    def rises_after(rung: Search) -> Floats:
+        free, held = (batch.part(usable[nearest]) for batch in batches)
+        minima.search(free, rung)
+        minima.search(held, rung)
+        return held.fits.nll - free.fits.nll
+
+    right = rises_after(FULL_SEARCH)
+    if not moves_the_answer(np.abs(rises[nearest] - right)):
+        return plan
+    middle = minima.LADDER[0]
+    return FULL_SEARCH if moves_the_answer(np.abs(rises_after(middle) - right)) else middle
 
 
 def _explore(batch: Batch, rounds: int) -> tuple[Integers, Fits]:

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.engines.jumps import factors_on, samples_of
 from sdsearch.model.channels import Sample
-from sdsearch.model.effects import Factors, Morphing, Normalisation
+from sdsearch.model.effects import Morphing, Normalisation
 from sdsearch.model.model import Model
 
 if TYPE_CHECKING:
@@ -106,16 +107,12 @@ def reshapings(
     model: Model, typical: Floats, cells: Floats, factors: Flags, poi: int
 ) -> list[Reshaping]:
     """For those of the free factors whose samples have an uncertain shape."""
-    rates, first = np.zeros(model.n_bins), 0
-    scaled = defaultdict[int, list[tuple[Sample, slice, Floats]]](list)
-    for channel in model.channels:
-        bins = model.bins[channel.name]
-        for sample in channel.samples:
-            yields, first = cells[first : first + len(sample.nominal)], first + len(sample.nominal)
-            rates[bins] += yields
-            acting = [e.parameters.ravel() for e in sample.effects if isinstance(e, Factors)]
-            for p in set().union(*(each[factors[each]].tolist() for each in acting)):
-                scaled[p].append((sample, bins, yields / (typical[p] or np.inf)))
+    rates = np.zeros(model.n_bins)
+    scaled = defaultdict[int, list[tuple[Sample, Integers, Floats]]](list)
+    for sample, bins, places, totals in samples_of(model, cells):
+        rates[bins] = totals
+        for p in factors_on(sample, factors):
+            scaled[p].append((sample, bins, cells[places] / (typical[p] or np.inf)))
     found = []
     for p, samples in scaled.items():
         shape = np.zeros(model.n_bins)
