@@ -5,8 +5,10 @@ import pytest
 from builders import EXAMPLE, counting, histosys, modifier, problem, sample, workspace
 from differential import families
 
-from sdsearch.engines import audit, compiled, pilot
+from sdsearch.engines import audit, compiled
 from sdsearch.engines.minima import DIPS_ONLY, LADDER, NO_SEARCH
+from sdsearch.engines.pilot import costly
+from sdsearch.engines.pilot.toys import draw_toys
 from sdsearch.engines.starts import PREDICTOR_TOYS
 
 
@@ -125,7 +127,7 @@ def test_small_batches_are_audited_in_proportion_and_in_any_order(misled, monkey
     assert 10 < (np.array(forwards) < local - 0.01).any(axis=1).sum() < 45
 
 
-def costly(engine):
+def as_costly(engine):
     engine.is_cheap = False
     vars(engine).pop("objective", None)
     return engine
@@ -134,7 +136,7 @@ def costly(engine):
 def test_a_costly_model_climbs_to_a_slower_search_when_its_answer_would_move(misled):
     engine, data, start = misled
     right = lowest(engine, data[:1000], start)
-    nll = costly(engine).fit(data, start, engine.poi).nll
+    nll = as_costly(engine).fit(data, start, engine.poi).nll
     np.testing.assert_allclose(nll[:1000], right, atol=2e-3)
 
 
@@ -145,30 +147,30 @@ def test_a_costly_model_keeps_its_search_when_misses_are_too_rare_to_matter(misl
     monkeypatch.setattr(audit.minima, "search", lambda batch, rung: rungs.append(rung))
     right = lowest(engine, data[7], start)[0]
     assert engine.local_fit(data[7], start, engine.poi).nll[0] > right + 1
-    assert costly(engine).fit(data, start, engine.poi).nll[7] == pytest.approx(right, abs=1e-4)
+    assert as_costly(engine).fit(data, start, engine.poi).nll[7] == pytest.approx(right, abs=1e-4)
     assert not rungs
 
 
 def test_the_pilot_of_a_costly_model_climbs_when_no_jump_will_do(misled, monkeypatch):
     """Here the probe is made blind, and the pilot learns no moves."""
-    monkeypatch.setattr(pilot, "BLIND", np.inf)
-    monkeypatch.setattr(pilot, "MOST_FINDS", 0)
+    monkeypatch.setattr(costly, "BLIND", np.inf)
+    monkeypatch.setattr(costly, "MOST_FINDS", 0)
     engine, data, start = misled
-    assert pilot._plan(costly(engine), engine.batch(data[:1000], start, engine.poi)) in LADDER
+    assert costly._plan(as_costly(engine), engine.batch(data[:1000], start, engine.poi)) in LADDER
 
 
 def test_the_pilot_checks_a_plan_on_the_toys_that_decide_a_limit():
     case = problem(families.volatile(np.random.default_rng(0)))
     engine, plan = case.engine, case.toy_engine.search
-    toys = pilot._draw(engine, case.best.parameters[0], case.mu_hat + 2 * case.scale, 1024)
+    toys = draw_toys(engine, case.best.parameters[0], case.mu_hat + 2 * case.scale, 1024)
     assert plan not in LADDER
-    assert pilot._checked_in_the_tail(engine, toys, plan) == plan
+    assert costly.checked_in_the_tail(engine, toys, plan) == plan
 
 
 def test_the_check_in_the_tail_refuses_a_plan_without_the_jumps_of_staus(shared):
     case = problem(shared / "workspaces" / "staus.json")
-    toys = pilot._draw(case.engine, case.best.parameters[0], case.mu_hat + 2 * case.scale, 1024)
-    assert pilot._checked_in_the_tail(case.engine, toys, DIPS_ONLY) == LADDER[0]
+    toys = draw_toys(case.engine, case.best.parameters[0], case.mu_hat + 2 * case.scale, 1024)
+    assert costly.checked_in_the_tail(case.engine, toys, DIPS_ONLY) == LADDER[0]
 
 
 def test_a_toy_far_above_the_others_gets_the_full_search(monkeypatch):
