@@ -91,6 +91,7 @@ class Marginaliser:
     cl: float
     precision: float
     trusts_importance: bool = True
+    """See `checked`."""
 
     @classmethod
     def of(cls, problem: Problem, prior: Prior) -> Self:
