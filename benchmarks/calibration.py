@@ -1,6 +1,6 @@
 """Bias, scatter and worst pull of weighted limits over many seeds, in units of the quoted error.
 
-The truth is exact where the data can be summed over. Otherwise it is a run at a fifth of the error,
+The truth is exact where the data can be summed over. Otherwise it is a run at a sixth of the error,
 which shows any bias that comes from having few toys; `limits` compares with plain toys.
 `SDSEARCH_SEEDS` sets the number of seeds, 200 by default, and `SDSEARCH_MODELS` picks models by
 name.
@@ -16,12 +16,14 @@ import numpy as np
 import sdsearch
 from benchmarks.harness import COUNTING, ROOT, table
 from benchmarks.limits import published, six
+from sdsearch.frequentist.curves import LOOSENESS
 
 sys.path.insert(0, str(ROOT / "tests"))
 from builders import counting, exact_band, exact_limit
 from differential.families import FAMILIES
 from enumeration import Constrained, KnownBackground, OnOff, SameSided
 
+FINER = 6
 Case = Callable[[], tuple[Any, Any]]
 """Gives a model, and its six true limits with their errors."""
 
@@ -41,7 +43,9 @@ def _summed(make: Callable[[], Any], low: float, high: float, steps: int) -> Cas
 def _precise(make: Callable[[], Any]) -> Case:
     def case() -> tuple[Any, Any]:
         source = make()
-        return source, six(sdsearch.limits(source, precision=0.002, jobs=1))
+        values, errors = six(sdsearch.limits(source, jobs=1))
+        precision = np.median(errors / values / LOOSENESS) / FINER
+        return source, six(sdsearch.limits(source, precision=precision, seed=2, jobs=1))
 
     return case
 

@@ -146,3 +146,27 @@ def test_a_slow_p0_settles_for_a_precise_significance_and_says_so(monkeypatch):
     assert_within([quick.p0, slow.p0], [quick.p0_error, slow.p0_error], [model.p0()] * 2, 0.01)
     assert not quick.notes
     assert "`precision`" in slow.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("yields", "scaling", "shifted", "cl", "edge", "exact"),
+    [
+        (
+            [[0.72, 1.29], [4.74, 4.19], [6, 4]], (0.86, 1.6), ([4.12, 4.47], [2.78, 9.51]),
+            0.95, 0, 2.579,
+        ),
+        ([[1], [4], [2]], (1.1, 2.12), ([5.97], [3.74]), 0.95, 0, 3.69),
+        ([[1], [7.12], [4]], (0.82, 0.6), ([6.15], [7.07]), 0.8997, 4, 20.88),
+    ],
+    ids=["a second way into the tail", "few toys at first", "hypotheses in two minima"],
+)  # fmt: skip
+def test_band_edges_where_one_nuisance_bends_the_statistic(
+    yields, scaling, shifted, cl, edge, exact
+):
+    """The exact values are sums over the counts and the auxiliary datum, with fits on a grid."""
+    signal, background, counts = yields
+    spec = counting(background, counts, histosys("a", *shifted), signal=signal)
+    spec["channels"][0]["samples"][0]["modifiers"].append(normsys("a", *scaling))
+    results = [sdsearch.limits(spec, cl=cl, seed=seed) for seed in range(4)]
+    edges, errors = np.transpose([(r.expected[edge], r.expected_error[edge]) for r in results])
+    assert_within(edges, errors, [exact] * 4, 0.002)

@@ -16,6 +16,8 @@ from sdsearch.execution.runner import Request, Runner, Session
 from sdsearch.results.frequentist import ScanPoint
 from sdsearch.settings import Settings
 
+BOOKKEEPING = 500
+"""The nanoseconds that a toy takes outside its fits."""
 LARGEST_Q = 1e12
 """Stands for an infinite test statistic in a result, which holds finite numbers only."""
 
@@ -50,7 +52,7 @@ def toy_cost(problem: Problem) -> float:
     """Roughly the nanoseconds of one fitted toy. It is no timing, as that would vary by the run."""
     engine = problem.toy_engine
     assert isinstance(engine, CompiledEngine)
-    return float(engine.toy_cost)
+    return float(engine.toy_cost) + BOOKKEEPING
 
 
 def rounded_poi(mu: float) -> float:

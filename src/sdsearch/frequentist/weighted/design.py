@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from sdsearch.arrays import Floats, Integers
 from sdsearch.execution.jobs import array_digest, generator
 from sdsearch.frequentist.toys import toy_cost
+from sdsearch.frequentist.weighted.aim import aimed_mixture
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot
 from sdsearch.frequentist.weighted.predictor import Predictor
@@ -32,6 +33,13 @@ NEAR_EDGES = np.array([-3.2, -2, -1.15, -0.5, 0, 0.5, 1.15, 2, 3.2])
 """The edges of the strata around a threshold, in units of the predictor's scatter."""
 FAR_WIDTH = 0.7
 """The width of the other strata, in the root of the statistic."""
+IN_TAIL, SMALLEST_WATCHED = np.array([8, 32]), 1e-3
+"""A first pool is as large as 8 plain toys in the tail would take, or 32 if drawing is cheap. A
+part of the tail that the mixture was not aimed at then shows itself by its large weights. A tail
+below 0.001 gets the pool of that probability."""
+FIRST_COST = 1e7
+"""If a first round's usual toys take fewer nanoseconds than this, the rest goes to toys that are
+chosen by their weight alone. Those find a part of the tail about which the predictor is wrong."""
 FIRST_TOYS, LEAST_PER_STRATUM = 256, 3
 """How many toys a first round fits: in all, and at the least in each stratum."""
 COPIES_PER_FIT = 16.0
@@ -65,7 +73,10 @@ class Design:
     rate: float = 1.0
     floors: Floats | None = None
     """The least probability of being fitted, by stratum."""
+    distrust: float = 0.0
+    """Whatever its prediction, a toy is fitted with at least this probability times its weight."""
     pool_per_fit: float = 1.0
+    first_count: float = FIRST_TOYS
     fits_all: bool = False
     """The pool has so few different toys that all are fitted, each once for all its copies."""
 
@@ -88,7 +99,10 @@ class Design:
         """Each toy's stratum and its probability of being fitted."""
         strata = np.searchsorted(self.edges, predicted)
         floors = 0 if self.floors is None else self.floors[strata]
-        return strata, np.clip(self.rate * self.importance(predicted, weights), floors, 1)
+        least = np.maximum(floors, self.distrust * weights[TESTED])
+        return strata, np.maximum(self.rate * self.importance(predicted, weights), least).clip(
+            max=1
+        )
 
     def importance(self, predicted: Floats, weights: Floats) -> Floats:
         """a sqrt(p (1 - p)), in quadrature over the thresholds."""
@@ -107,17 +121,11 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
     hypotheses = each.mean(axis=0)
     toys = pilot.toys(hypotheses)
     tails = pilot.predicted_tails(toys)
-    mixture = Mixture.of(
-        question.family,
-        (0.15 if pilot.is_far else 0.25, np.vstack([each[:, 0], hypotheses[1:]])),
-        (0.6 if pilot.is_far else 0.35, pilot.tilts),
-        (0.25 if pilot.is_far else 0.4, _nearest_points(pilot, hypotheses[TESTED], tails)),
-    )
     scatters = np.hypot(pilot.residuals, LEAST_SCATTER)
     scatter = float(np.sqrt(np.mean(scatters**2)))
     boundaries = np.outer([tail.q**0.5 for tail in tails], sides(question.statistic))
     design = Design(
-        mixture,
+        aimed_mixture(pilot, each, tails),
         pilot.predictor,
         hypotheses,
         _edges(pilot.predicted, boundaries.ravel(), scatter),
@@ -129,7 +137,9 @@ def plan(pilot: Pilot, mus: Sequence[float], tolerances: Floats) -> Design:
     if pilot.repeats:
         return replace(design, edges=np.empty(0), pool_per_fit=COPIES_PER_FIT, fits_all=True)
     pool_error = np.linalg.norm([tail.error for tail in tails] / tolerances)
-    return _with_rates(design, pilot, float(pool_error))
+    per_tail_toy = 1 / max(min(tail.tails[TESTED] for tail in tails), SMALLEST_WATCHED)
+    least_pool = np.clip(FIRST_COST / design.drawing_cost, *per_tail_toy * IN_TAIL)
+    return _with_rates(design, pilot, float(pool_error), float(least_pool))
 
 
 def _surprise(scatters: Floats, scatter: float, *, is_far: bool) -> Floats:
@@ -150,23 +160,6 @@ def _factors(tail: WeightedTail, toys: WeightedToys) -> Floats:
     return tail.factors if tail.effective_toys >= 1 else np.ones(len(toys.weights))
 
 
-def _nearest_points(pilot: Pilot, tested: Floats, tails: Sequence[WeightedTail]) -> Floats:
-    """The mean data at which the steepest rise of the statistic leads into each tail.
-
-    Where systematics are large, that way differs from the tilt between the hypotheses, and the
-    toys along it have the largest weights. A tail of probability Phi(-Z) begins Z sigma away.
-    """
-    question, gradient = pilot.question, pilot.predictor.directions[:, 0]
-    sigmas = -ndtri([min(tail.tails[TESTED], 0.5) for tail in tails])
-    return np.array(
-        [
-            question.family.tilted(tested, side * gradient, z**2 / 2)
-            for z in sigmas.tolist()
-            for side in sides(question.statistic)
-        ]
-    )
-
-
 def _edges(predicted: Floats, boundaries: Floats, scatter: float) -> Floats:
     low, high = np.quantile(predicted, [0.002, 0.998])
     near = np.unique((boundaries[:, None] + scatter * NEAR_EDGES).ravel())
@@ -179,7 +172,7 @@ def _edges(predicted: Floats, boundaries: Floats, scatter: float) -> Floats:
     return np.array(edges)
 
 
-def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
+def _with_rates(design: Design, pilot: Pilot, pool_error: float, least_pool: float) -> Design:
     """Share the time between drawing and fitting so that the error is least.
 
     `pool_error` is the error of the pilot's pool, over the tolerances. The rates are tried out on
@@ -189,17 +182,16 @@ def _with_rates(design: Design, pilot: Pilot, pool_error: float) -> Design:
     pool = design.mixture.sketch(size // 2, generator(problem.settings.seed, "rates"))
     weights = np.exp(design.mixture.log_weights(pool, design.hypotheses))
     predicted = design.predictor(pool)
-    importance = design.importance(predicted, weights)
+    importance = max(float(design.importance(predicted, weights).mean()), 1e-30)
     best = np.sqrt(design.drawing_cost / design.fit_cost / size) / max(pool_error, 1e-30)
-    enough = size * (pool_error / POOL_ERROR) ** 2
-    most_per_fit = float(np.clip(enough / FIRST_TOYS, 4, MOST_POOL_PER_FIT))
-    rate = max(best, 1 / (most_per_fit * max(float(importance.mean()), 1e-30)))
-    strata = np.searchsorted(design.edges, predicted)
-    sizes = np.bincount(strata, minlength=len(design.edges) + 1) / len(pool)
-    design = replace(design, rate=float(rate))
-    for _ in range(3):  # The floors depend on the size of the pool, and add to its fitted share.
-        fitted = float(design.choose(predicted, weights)[1].mean())
-        fitted = max(fitted, 1 / most_per_fit)
-        floors = LEAST_PER_STRATUM * fitted / (FIRST_TOYS * sizes.clip(1e-30))
-        design = replace(design, floors=floors.clip(max=1), pool_per_fit=1 / fitted)
-    return design
+    enough = np.clip(size * (pool_error / POOL_ERROR) ** 2 / FIRST_TOYS, 4, MOST_POOL_PER_FIT)
+    # The first round's usual toys come from a pool of at least `least_pool`.
+    rate = min(max(best, 1 / (enough * importance)), FIRST_TOYS / (least_pool * importance))
+    first_pool = FIRST_TOYS / min(rate * importance, 1)
+    spare = np.clip(FIRST_COST / design.fit_cost - FIRST_TOYS, 0, least_pool)
+    shares = np.bincount(np.searchsorted(design.edges, predicted), minlength=len(design.edges) + 1)
+    floors = LEAST_PER_STRATUM / (first_pool * (shares / len(pool)).clip(1e-30))
+    design = replace(design, rate=float(rate), floors=floors, distrust=float(spare / first_pool))
+    fitted = float(design.choose(predicted, weights)[1].mean())
+    first_count = max(FIRST_TOYS, min(first_pool * fitted, FIRST_TOYS + spare))
+    return replace(design, pool_per_fit=1 / fitted, first_count=first_count)

@@ -146,9 +146,14 @@ class WeightedToys:
     def tail(self, threshold: float | Quantile) -> WeightedTail:
         """The result for a tail that begins at this value of the statistic, or at this quantile."""
         terms, step = list[_Term](), Step()
+        quantile = threshold if isinstance(threshold, Quantile) else None
         if isinstance(threshold, Quantile):
             threshold, terms, step = self._quantile(threshold)
         inside = self.q >= tie_threshold(threshold)
+        support = self._support(TESTED, inside, inside)
+        for _, hypothesis, below in terms:  # A quantile is set by its less likely side.
+            side = below if quantile and quantile.level <= 0.5 else ~below
+            support = np.minimum(support, self._support(hypothesis, inside, side))
         tails = (self.calibrated @ inside).clip(SMALLEST, 1)
         value = tails[TESTED]
         terms.append(_Term(1 / tails[TESTED], TESTED, inside))
@@ -158,7 +163,6 @@ class WeightedToys:
         factors = np.zeros(len(tails))
         for term in terms:
             factors[term.hypothesis] += term.factor
-        squares = self.inclusion[inside] @ (self.calibrated[TESTED, inside] / tails[TESTED]) ** 2
         failed = np.isnan(self.roots) & (tie_threshold(threshold) > 0)
         return WeightedTail(
             value=min(float(value), 1.0),
@@ -167,20 +171,28 @@ class WeightedToys:
             q=threshold,
             tails=tails,
             factors=factors,
-            effective_toys=float(1 / squares) if squares else 0.0,
-            toys_at_edge=self._toys_at_edge(inside),
+            effective_toys=float(support[0]),
+            toys_at_edge=float(support[1]),
             failure_shift=float(np.abs(factors @ self.calibrated[:, failed]).sum()),
         )
 
-    def _toys_at_edge(self, inside: Flags) -> float:
-        """Their effective number, (sum v)**2 / sum v**2 (Kish, Survey Sampling, 1965)."""
+    def _support(self, hypothesis: int, inside: Flags, side: Flags) -> Floats:
+        """How many toys of equal weight one `side` of a threshold is worth: (sum v)**2 / sum v**2.
+
+        That is Kish's formula. It is taken for the pool's toys there, and for the fitted toys at
+        the edge, between those `inside` the tail and the others.
+        """
+        weights = self.calibrated[hypothesis]
+        weights = weights / max(weights @ side, 1e-150)
+        squares = self.inclusion[side] @ weights[side] ** 2
+        in_pool = 1 / squares if squares else 0.0
         if self.is_complete or inside.all() or not inside.any():
-            return np.inf
-        weights = self.calibrated[TESTED, self._descending]
-        ends, last = weights.cumsum(), int(inside.sum()) - 1
-        first, beyond = np.searchsorted(ends, ends[last] * np.array([1 - EDGE, 1 + EDGE]))
-        near = weights[first : beyond + 1] / ends[last].clip(SMALLEST)
-        return float(near.sum() ** 2 / (near @ near).clip(SMALLEST))
+            return np.array([in_pool, np.inf])
+        weights = weights[self._descending]
+        ends = weights.cumsum()
+        first, last = np.searchsorted(ends, ends[inside.sum() - 1] + np.array([-EDGE, EDGE]))
+        near = weights[first : last + 1]
+        return np.array([in_pool, near.sum() ** 2 / (near @ near).clip(SMALLEST)])
 
     def _error(self, terms: Sequence[_Term]) -> float:
         """The standard deviation of a sum of tails, each times a factor c.

@@ -10,7 +10,7 @@ from sdsearch.engines.problem import Problem
 from sdsearch.execution.runner import Request, Runner, Session
 from sdsearch.frequentist.toys import ToyCounts, out_of_toys, refuse_failures, runner_for
 from sdsearch.frequentist.weighted.calculations import Calculation
-from sdsearch.frequentist.weighted.design import FIRST_TOYS, Design, plan
+from sdsearch.frequentist.weighted.design import Design, plan
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot, PoorWeights, train_pilot
 from sdsearch.frequentist.weighted.pools import CompletePool, SampledPool
@@ -69,7 +69,7 @@ class Study:
         self._runner, self.question, self._design, self._name = runner, pilot.question, design, name
         self.pilot = pilot
         self._start = self.question.problem.generating_point(pilot.mu)
-        self.count = runner.round_up(FIRST_TOYS)
+        self.count = runner.round_up(design.first_count)
         """About how many toys are fitted at each POI value."""
         self.measured: dict[float, tuple[WeightedToys, int]] = {}
         """The latest toys at each POI value, and how many of them were retried."""
