@@ -48,15 +48,15 @@ def test_weights_are_likelihood_ratios_and_are_bounded():
 @pytest.mark.parametrize("terms", ["noise", "backwards"])
 def test_a_useless_predictor_costs_toys_and_leaves_the_answer(exact, monkeypatch, terms):
     spec, (observed, *band) = exact
-    usual, predict = sdsearch.limits(spec, precision=0.004), predictor.Predictor.__call__
+    usual, predict = sdsearch.limits(spec, precision=0.002), predictor.Predictor.__call__
 
     def useless(self, data):
         return np.sin(1e6 * data[:, 1]) + 2 if terms == "noise" else 4 - predict(self, data)
 
     monkeypatch.setattr(predictor.Predictor, "__call__", useless)
-    result = sdsearch.limits(spec, precision=0.004)
+    result = sdsearch.limits(spec, precision=0.002)
     assert_limits(result, observed, band)
-    assert result.observed_error <= 0.004 * result.observed
+    assert result.observed_error <= 0.002 * result.observed
     assert result.toys > 2 * usual.toys
 
 

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from sdsearch.arrays import Floats
 from sdsearch.frequentist.weighted.estimator import WeightedTail
 from sdsearch.frequentist.weighted.pilot import Pilot
-from sdsearch.frequentist.weighted.proposal import Mixture
+from sdsearch.frequentist.weighted.proposal import Components, Mixture
 from sdsearch.frequentist.weighted.question import TESTED, sides
 
 SHARES, FAR_SHARES = (0.25, 0.17, 0.33, 0.25), (0.15, 0.55, 0.2, 0.1)
@@ -21,7 +21,7 @@ DETOURS, TURNS = 3, np.radians([-90, -45, 45, 90])
 def aimed_mixture(pilot: Pilot, each: Floats, tails: Sequence[WeightedTail]) -> Mixture:
     """`each` holds the mean data of the hypotheses, for each POI value that is to be tested."""
     hypotheses = each.mean(axis=0)
-    groups = (
+    groups: tuple[Floats | Components, ...] = (
         np.vstack([each[:, TESTED], hypotheses[1:]]),
         pilot.tilts,
         _nearest_points(pilot, hypotheses, tails),
