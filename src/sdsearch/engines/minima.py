@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
-from sdsearch.engines.batch import JOBS_AT_ONCE, TOY, Batch
+from sdsearch.engines.batch import DISTINCT, JOBS_AT_ONCE, TOY, Batch
 from sdsearch.engines.fits import SAME_MINIMUM
 from sdsearch.engines.fitted import Fitted
 from sdsearch.engines.jumps import Jump, retry
@@ -29,6 +29,8 @@ CAUTIOUS = TOY._replace(first_step=0.05, growth=1.5)
 """Its short first steps stay in the basin of their start."""
 EMPTY = 1e-7
 """A sample's bin is empty at this share of its yield."""
+SHARED, NEARBY, FEWEST_TO_SHARE = 8, 0.7, 64
+"""In a batch of 64 toys or more, up to 8 minima that lie 0.7 sigma apart start all the others."""
 SHORT_ROUNDS, ROUNDS = 3, 5
 """The first of `OTHER_STARTS`, which make 8 starts, and all, which make 48 or more."""
 
@@ -70,7 +72,28 @@ def search(batch: Batch, plan: Search) -> None:
     take_jumps(batch, rows, plan.conditional_jumps if batch.held.any() else plan.jumps)
     if plan.margin > -np.inf:
         doubted = rows[restart_where_probed(batch, rows, min(plan.margin, DIP)) < plan.margin]
+        before = batch.fits.nll[doubted]
         restart_elsewhere(batch, doubted, range(plan.rounds))
+        if plan.rounds == ROUNDS and batch.objective.is_cheap:
+            _share_minima(batch, doubted, doubted[batch.fits.nll[doubted] < before - DISTINCT])
+
+
+def _share_minima(batch: Batch, rows: Integers, gainers: Integers) -> None:
+    """Restart the rows from minima that the `gainers` found. A narrow one is found by few rows.
+
+    Each start is the minimum that lies furthest from those chosen before it.
+    """
+    if len(batch.rows) < FEWEST_TO_SHARE or not len(gainers):
+        return
+    points, shifted = batch.fits.parameters[gainers], batch.objective.layout.interpolated
+    places, chosen = points[:, shifted].clip(-2, 2), []
+    distances = np.linalg.norm(places - places.mean(axis=0), axis=1)
+    while len(chosen) < SHARED and distances.max() > NEARBY:
+        chosen.append(distances.argmax())
+        distances = np.minimum(distances, np.linalg.norm(places - places[chosen[-1]], axis=1))
+    if chosen and len(rows := _improvable(batch, rows)):
+        for start in points[chosen]:
+            batch.restart(rows, np.tile(start, (len(rows), 1)), strategy=batch.near_strategy)
 
 
 def search_fully(batch: Batch, rows: Integers) -> None:
