@@ -69,10 +69,10 @@ def _in_release(source: Source) -> float | None:
 
 def _row(name: str, source: Source) -> list[Any]:
     released = _in_release(source)
+    slow, theirs = plain(source, sampling="plain")
     runs = [measure(lambda s=s: sdsearch.limits(**source, seed=s, jobs=1)) for s in range(SEEDS)]
     seconds = statistics.mean(run.cpu for run in runs)
     toys = round(statistics.mean(run.value.toys for run in runs))
-    slow, theirs = plain(source, sampling="plain")
     ours, pull = np.array([six(run.value) for run in runs]), None
     if theirs:
         errors = np.hypot(np.linalg.norm(ours[:, 1], axis=0) / SEEDS, theirs[1])

@@ -11,42 +11,44 @@ from sdsearch.frequentist.weighted.pilot import Pilot
 from sdsearch.frequentist.weighted.proposal import Components, Mixture
 from sdsearch.frequentist.weighted.question import TESTED, sides
 
-SHARES, FAR_SHARES = (0.25, 0.17, 0.33, 0.25), (0.15, 0.55, 0.2, 0.1)
-"""Of the hypotheses, the pilot's tilts, the nearest points and the detours. In a far tail the tilts
-have been fitted to that tail, so they get the most."""
+FEW_DATA = 12
+"""With more data than this, three planes cover ever less, and the detours get a smaller share."""
 DETOURS, TURNS = 3, np.radians([-90, -45, 45, 90])
 """Toys are also drawn at these angles to the steepest way into a tail, in three planes."""
 
 
 def aimed_mixture(pilot: Pilot, each: Floats, tails: Sequence[WeightedTail]) -> Mixture:
     """`each` holds the mean data of the hypotheses, for each POI value that is to be tested."""
-    hypotheses = each.mean(axis=0)
-    groups: tuple[Floats | Components, ...] = (
-        np.vstack([each[:, TESTED], hypotheses[1:]]),
-        pilot.tilts,
-        _nearest_points(pilot, hypotheses, tails),
-        _detours(pilot, hypotheses[TESTED], tails),
-    )
-    shares = FAR_SHARES if pilot.is_far else SHARES
-    return Mixture.of(pilot.question.family, *zip(shares, groups, strict=True))
+    question, hypotheses = pilot.question, each.mean(axis=0)
+    tested = [(TESTED, min(tail.tails[TESTED], 0.5)) for tail in tails]
+    edges = [own for own in question.thresholds if own and own.level != 0.5]
+    detours = 0.25 * float(np.clip(FEW_DATA / hypotheses.shape[1], 0.2, 1))
+    groups: list[tuple[float, Floats | Components]] = [
+        (0.15 if pilot.is_far else 0.25, np.vstack([each[:, TESTED], hypotheses[1:]])),
+        # Those of a far tail have been fitted to it.
+        (0.6 if pilot.is_far else 0.15, pilot.tilts),
+        (0.25 if pilot.is_far else 0.4, _nearest_points(pilot, hypotheses, tested)),
+        (detours, _detours(pilot, hypotheses[TESTED], tails)),
+    ]
+    if edges:
+        groups.append((0.15, _nearest_points(pilot, hypotheses, edges)))
+    return Mixture.of(question.family, *groups)
 
 
-def _nearest_points(pilot: Pilot, hypotheses: Floats, tails: Sequence[WeightedTail]) -> Floats:
-    """The mean data at which the steepest rise of the statistic leads to each threshold.
+def _nearest_points(pilot: Pilot, hypotheses: Floats, tails: Sequence[tuple[int, float]]) -> Floats:
+    """The mean data at which the steepest rise of the statistic leads into each tail.
 
     Where systematics are large, that way differs from the tilt between the hypotheses, and the
-    toys along it have the largest weights. A tail of probability Phi(-Z) begins Z sigma away. So
-    does a quantile at that level, from its own hypothesis.
+    toys along it have the largest weights. A tail is given by a hypothesis and its probability
+    there, Phi(-Z), and it begins Z sigma away.
     """
     question, gradient, points = pilot.question, pilot.predictor.directions[:, 0], []
-    for threshold, tail in zip(question.thresholds, tails, strict=True):
-        starts = [(TESTED, min(tail.tails[TESTED], 0.5))] + ([threshold] if threshold else [])
-        for hypothesis, level in starts:
-            z = -ndtri(level)
-            points += [
-                question.family.tilted(hypotheses[hypothesis], side * z * gradient, z**2 / 2)
-                for side in sides(question.statistic)
-            ]
+    for hypothesis, probability in tails:
+        z = -ndtri(probability)
+        points += [
+            question.family.tilted(hypotheses[hypothesis], side * z * gradient, z**2 / 2)
+            for side in sides(question.statistic)
+        ]
     return np.array(points)
 
 

@@ -179,7 +179,7 @@ def _with_rates(design: Design, pilot: Pilot, pool_error: float, least_pool: flo
     a pool from the design's own mixture.
     """
     problem, size = pilot.question.problem, len(pilot.pool)
-    pool = design.mixture.sketch(size // 2, generator(problem.settings.seed, "rates"))
+    pool = design.mixture.sketch(size // 4, generator(problem.settings.seed, "rates"))
     weights = np.exp(design.mixture.log_weights(pool, design.hypotheses))
     predicted = design.predictor(pool)
     importance = max(float(design.importance(predicted, weights).mean()), 1e-30)

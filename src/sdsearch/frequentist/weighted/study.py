@@ -19,9 +19,11 @@ from sdsearch.quantiles import failures_matter
 
 FINEST_CHUNK = 128
 """Smaller chunks would spend much of their time outside the kernels, unless fits are very slow."""
-GROWTH, GROWTH_POWER = 5, 0.75
-"""If the toys seem too few by a factor f, their count grows by f**0.75, and by at most 5. A large
-error often comes from one toy with a large weight, and then it falls faster than 1 / sqrt(N)."""
+GROWTH = 5
+"""The count grows by at most this in a round, as early estimates of what is needed are rough."""
+GROWTH_POWER, COSTLY_GROWTH = 0.75, 2
+"""If costly toys seem too few by a factor f, their count grows by f**0.75, and by at most 2. A
+large error often comes from one heavy toy, and then it falls faster than 1 / sqrt(N)."""
 AFFORDABLE = 3e7
 """Up to so many nanoseconds, a study adds toys that it could do without."""
 LEAST_EFFECTIVE, LEAST_AT_EDGE = 100, 15
@@ -126,6 +128,9 @@ class Study:
         problem = self.question.problem
         if self.count >= problem.settings.max_toys:
             raise out_of_toys(problem, what)
-        growth = 1.1 * shortfall if self.is_cheap else 1.05 * shortfall**GROWTH_POWER
-        wanted = self._runner.round_up(self.count * min(growth, GROWTH))
+        if self.is_cheap:
+            growth = min(1.1 * shortfall, GROWTH)
+        else:
+            growth = min(1.05 * shortfall**GROWTH_POWER, COSTLY_GROWTH)
+        wanted = self._runner.round_up(self.count * growth)
         self.count = min(wanted, problem.settings.max_toys)
