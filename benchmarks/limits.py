@@ -21,6 +21,7 @@ from benchmarks.harness import COUNTING, ROOT, SHARED, measure, present, program
 SBOTTOM = {"patchset": str(SHARED / "sbottom_A.patchset.json"), "poi": "mu_Sig"}
 PUBLISHED = ("sbottom_C", "staus", "1lbb_700_250", "trilepton_offshell", "sleptons")
 OTHERS = ("dilepton_3sr", "hh_covariance")
+TOO_HARD_FOR_THE_RELEASE = ("hh_covariance",)
 SEEDS = 5
 FEWEST_PLAIN_TOYS = 300_000
 
@@ -68,7 +69,7 @@ def _in_release(source: Source) -> float | None:
 
 
 def _row(name: str, source: Source) -> list[Any]:
-    released = _in_release(source)
+    released = None if name in TOO_HARD_FOR_THE_RELEASE else _in_release(source)
     slow, theirs = plain(source, sampling="plain")
     runs = [measure(lambda s=s: sdsearch.limits(**source, seed=s, jobs=1)) for s in range(SEEDS)]
     seconds = statistics.mean(run.cpu for run in runs)
