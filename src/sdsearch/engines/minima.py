@@ -86,7 +86,7 @@ def _share_minima(batch: Batch, rows: Integers, gainers: Integers) -> None:
     if len(batch.rows) < FEWEST_TO_SHARE or not len(gainers):
         return
     points, shifted = batch.fits.parameters[gainers], batch.objective.layout.interpolated
-    places, chosen = points[:, shifted].clip(-2, 2), []
+    places, chosen = points[:, shifted].clip(-2, 2), list[np.intp]()
     distances = np.linalg.norm(places - places.mean(axis=0), axis=1)
     while len(chosen) < SHARED and distances.max() > NEARBY:
         chosen.append(distances.argmax())
