@@ -131,7 +131,10 @@ def _thumbnail(png: bytes) -> bytes:
 
 
 def _keywords(presentation: Presentation) -> dict[str, list[Any]]:
-    given: dict[str, Any] = {"reactions": presentation.reactions, **presentation.keywords}
+    """HEPData's centre-of-mass energies are in GeV."""
+    energies = [1000 * presentation.energy] if presentation.energy else []
+    given: dict[str, Any] = {"cmenergies": energies, "reactions": presentation.reactions}
+    given |= presentation.keywords
     return {name: list(values) for name, values in given.items() if values}
 
 
