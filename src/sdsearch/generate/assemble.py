@@ -10,8 +10,8 @@ from sdsearch.errors import InputError
 from sdsearch.formats.workspace.marks import Marks
 from sdsearch.formats.workspace.spec import Spec, modifier, modifiers_in, new_workspace
 from sdsearch.generate.binned import ratio, rounded, whole_if_possible
-from sdsearch.generate.collect import FilledPoint, FilledRegion
 from sdsearch.generate.constraints import auxiliary_channel, companion
+from sdsearch.generate.filled import FilledPoint, FilledRegion
 from sdsearch.generate.points import Point
 from sdsearch.generate.recipe import place
 from sdsearch.generate.schema import Config, Normfactor

@@ -42,6 +42,12 @@ class Bins(NamedTuple):
     overflow: bool | None = None
     """Whether the outer bin takes all beyond it. None, where the config is silent, means no."""
 
+    def opened(self, side: str) -> Self:
+        """With an outer bin that takes the "underflow" or the "overflow"."""
+        return (
+            self._replace(underflow=True) if side == "underflow" else self._replace(overflow=True)
+        )
+
     @property
     def open_edges(self) -> tuple[float, ...]:
         low = -math.inf if self.underflow else self.edges[0]
@@ -89,14 +95,16 @@ class Binned:
         with np.errstate(invalid="ignore"):
             return self._checked(np.sqrt(self._merged(self.squares, axes)))
 
-    def flow(self, axes: Sequence[Bins], axis: int, side: str) -> float:
-        """The stored "underflow" or "overflow", if the region reaches that end of the axis."""
+    def ends_with(self, axes: Sequence[Bins], axis: int, side: str) -> bool:
+        """Whether a region reaches the "underflow" or "overflow" of an axis."""
         index = self._locate(axis, axes[axis].edges)
-        reaches = index[0] == 0 if side == "underflow" else index[-1] == len(self.edges[axis]) - 1
-        if not (self.is_stored and reaches):
-            return 0.0
-        wider = list(axes)
-        wider[axis] = axes[axis]._replace(**{side: True})  # type: ignore[arg-type]
+        return bool(
+            index[0] == 0 if side == "underflow" else index[-1] == len(self.edges[axis]) - 1
+        )
+
+    def beyond(self, axes: Sequence[Bins], axis: int, side: str) -> float:
+        """What a region would gain if its outer bin took all beyond it."""
+        wider = [bins.opened(side) if i == axis else bins for i, bins in enumerate(axes)]
         return float((self._merged(self.sums, wider) - self._merged(self.sums, axes)).sum())
 
     def check_same_bins(self, axis: int, bins: Bins) -> None:

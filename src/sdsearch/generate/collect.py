@@ -1,8 +1,6 @@
 """From the filled histograms to the templates and observed counts of each signal point."""
 
-from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +8,8 @@ from sdsearch.arrays import Flags, Floats
 from sdsearch.errors import InputError
 from sdsearch.formats.workspace.spec import modifier
 from sdsearch.generate.binned import TEMPLATE_DIGITS, Binned, rounded
-from sdsearch.generate.flows import check_flows
+from sdsearch.generate.filled import FilledPoint, FilledRegion
+from sdsearch.generate.flows import FlowCheck
 from sdsearch.generate.histograms import Histograms
 from sdsearch.generate.points import Point
 from sdsearch.generate.recipe import InputChange, blaming, place
@@ -18,33 +17,6 @@ from sdsearch.generate.regions import BinnedRegion
 from sdsearch.generate.schema import key_of
 from sdsearch.generate.variations import Adjuster, Adjustment, Template
 from sdsearch.manifest import SIGNAL
-
-
-class FilledRegion(NamedTuple):
-    """One region at one signal point."""
-
-    region: BinnedRegion
-    templates: dict[str, Template]
-    """By process, with the signal last."""
-    observed: Floats
-    hidden: Flags
-    """The bins whose observation is the expected background."""
-
-
-@dataclass(frozen=True)
-class FilledPoint:
-    """All that goes into one workspace."""
-
-    point: Point
-    signal_yield: float
-    channels: list[FilledRegion]
-
-    def without_signal(self) -> "FilledPoint":
-        channels = [
-            channel._replace(templates={n: t for n, t in channel.templates.items() if n != SIGNAL})
-            for channel in self.channels
-        ]
-        return replace(self, point=Point("background"), signal_yield=0.0, channels=channels)
 
 
 class Collector:
@@ -56,6 +28,7 @@ class Collector:
         self.adjustments: list[Adjustment] = []
         self._made = cache(self._make_template)
         self._observed = cache(self._find_observed)
+        self._flows = FlowCheck(histograms, self._refilled)
 
     def filled(self, point: Point) -> FilledPoint:
         channels = []
@@ -66,7 +39,30 @@ class Collector:
             varies = any(self._histograms.varies(name, region.name) for name in backgrounds)
             first = point if varies else self._regions.versions[region.name][region]
             channels.append(FilledRegion(region, templates, *self._observed(region, first)))
+        self._flows.check(point, channels)
         return FilledPoint(point, self._signal_yield(point, channels), channels)
+
+    def _refilled(self, channel: FilledRegion, region: BinnedRegion, point: Point) -> FilledRegion:
+        """A channel as it would be with the outer bins of `region`. No workspace holds it."""
+        recorded = len(self.adjustments)
+        try:
+            templates = {
+                name: self._made(
+                    name, region, self._histograms.first_point(name, channel.region, point)
+                )
+                for name in channel.templates
+            }
+        finally:
+            del self.adjustments[recorded:]
+        background = sum(templates[n].values for n in self.config.backgrounds_in(region.name))
+        counts = channel.observed
+        if not channel.hidden.any() and (found := self._histograms.data(region.name, point)):
+            counts = _in_bins(found, region)
+        elif not channel.hidden.all():  # The flows of the data may be hidden too.
+            kept = sum(channel.templates[n].values for n in self.config.backgrounds_in(region.name))
+            counts = counts + background - kept
+        observed = np.where(channel.hidden, background, counts)
+        return FilledRegion(region, templates, observed, channel.hidden)
 
     def _template(self, process: str, region: BinnedRegion, point: Point) -> Template:
         return self._made(process, region, self._histograms.first_point(process, region, point))
@@ -77,10 +73,11 @@ class Collector:
             values = self._yields(process, region, point)
             if not found.has_errors and self.config.processes[process].mc_errors != "none":
                 raise InputError(
-                    f"{found.label}: its contents are not plain counts, and it has no sums of "
-                    "squared weights, so its MC errors are unknown. Call Sumw2 before filling it; "
-                    "or give event_weight, the weight that all its events have (1 gives the root "
-                    'of the content); or set mc_errors = "none".'
+                    f"{found.label}: it has no sums of squared weights, or ones that Sumw2 or "
+                    "Scale made from its contents afterwards, and it does not count its entries. "
+                    "So its MC errors are unknown. Call Sumw2 before filling it; or give "
+                    "event_weight, the weight that all its events have in the stored contents (1 "
+                    'gives the root of the content); or set mc_errors = "none".'
                 )
             template = Template(values, _template_digits(found.errors(region.axes)))
         changes = self.recipe.changes(process, region.name)
@@ -121,11 +118,6 @@ class Collector:
         templates = [self._template(n, region, point) for n in names]
         background = np.sum([template.values for template in templates], axis=0)
         with blaming(place("backgrounds", region.name, point)):
-            check_flows(
-                region,
-                "the background",
-                [self._histograms.of(n, region.name, point) for n in names],
-            )
             _check_not_negative("their total", background, region)
         hidden = self._histograms.hidden_bins(region)
         found = None if hidden.all() else self._histograms.data(region.name, point)
@@ -135,8 +127,6 @@ class Collector:
             if found is None:
                 return background, np.ones_like(hidden)
             counts = np.where(hidden, background, _in_bins(found, region))
-            if not hidden.any():
-                check_flows(region, "the data", [found])
             _check_not_negative(f"{found.label}: the count", counts, region)
         return counts, hidden
 
@@ -146,11 +136,6 @@ class Collector:
             return 0.0
         channels = [channel for channel in channels if SIGNAL in channel.templates]
         total = sum(c.templates[SIGNAL].values.sum() for c in channels if c.region.is_fitted)
-        for region, *_ in channels:
-            with blaming(place(SIGNAL, region.name, point)):
-                check_flows(
-                    region, "the signal", [self._histograms.of(SIGNAL, region.name, point)], total
-                )
         if total <= 0:
             fitted = " or ".join(r.name for r in self._regions.at[point] if r.is_fitted)
             raise InputError(

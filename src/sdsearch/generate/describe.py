@@ -5,7 +5,7 @@ from typing import Any
 
 from sdsearch.errors import InputError
 from sdsearch.generate.assemble import Assembled
-from sdsearch.generate.collect import FilledPoint
+from sdsearch.generate.filled import FilledPoint
 from sdsearch.generate.histograms import Histograms
 from sdsearch.generate.recipe import Recipe
 from sdsearch.generate.regions import BinnedRegion

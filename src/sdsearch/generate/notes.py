@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sdsearch.generate.collect import FilledPoint
+from sdsearch.generate.filled import FilledPoint
 from sdsearch.generate.overlaps import is_withheld
 from sdsearch.generate.schema import Config
 from sdsearch.generate.variations import Adjustment

@@ -7,7 +7,8 @@ from sdsearch.formats.workspace.spec import Spec, modifiers_in
 from sdsearch.generate import describe
 from sdsearch.generate.assemble import Assembled, assemble
 from sdsearch.generate.binned import whole_if_possible
-from sdsearch.generate.collect import Collector, FilledPoint
+from sdsearch.generate.collect import Collector
+from sdsearch.generate.filled import FilledPoint
 from sdsearch.generate.histograms import Histograms
 from sdsearch.generate.notes import notes
 from sdsearch.generate.output import BACKGROUND_FILE, PATCHSET_FILE

@@ -9,8 +9,8 @@ import numpy as np
 from sdsearch.arrays import Floats
 from sdsearch.errors import InputError
 from sdsearch.generate.binned import Bins, rounded
-from sdsearch.generate.collect import FilledPoint, FilledRegion
 from sdsearch.generate.describe import axis_of
+from sdsearch.generate.filled import FilledPoint, FilledRegion
 from sdsearch.generate.histograms import Histograms
 from sdsearch.generate.inputs import Input
 from sdsearch.generate.points import Point

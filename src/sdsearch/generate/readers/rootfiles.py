@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from sdsearch.arrays import Floats
 from sdsearch.errors import InputError, import_extra
 from sdsearch.generate.binned import Binned
 from sdsearch.generate.readers.locations import Location, reading
+from sdsearch.generate.readers.stored_errors import Totals, are_known, repeat_contents
 from sdsearch.spelling import suggest
 
-SINGLE_PRECISION = 1e-6
-"""The relative rounding that a TH1F's contents may carry."""
 _ELEMENT = re.compile(r"(.+)\[(\d+)\]")
 
 
@@ -52,12 +50,10 @@ class RootFile:
             if len(found.member("fSumw2", none_if_missing=True) or ()):
                 squares = np.asarray(found.variances(flow=True), dtype=float)
             edges = tuple(axis.edges() for axis in found.axes)
-            entries = found.member("fEntries")
-        has_errors = True
-        # Calling Sumw2 after filling only copies the contents, which says as little as no Sumw2.
-        if np.allclose(squares, np.abs(sums), rtol=SINGLE_PRECISION, atol=0):
-            squares = np.abs(sums) * (event_weight or 1)
-            has_errors = event_weight is not None or _are_counts(sums, entries)
+            totals = Totals(*map(found.member, ("fEntries", "fTsumw", "fTsumw2")))
+        has_errors = are_known(sums, squares, totals)
+        if event_weight and (not has_errors or repeat_contents(sums, squares)):
+            squares, has_errors = np.abs(sums) * event_weight, True
         return Binned(label, edges, sums, squares, is_stored=True, has_errors=has_errors)
 
     def tree(self, name: str | None) -> "Tree":
@@ -82,12 +78,6 @@ class RootFile:
         except KeyError:
             hint = suggest(name, self._file.keys(cycle=False))
             raise InputError(f"{self.location}: there is no {kind} {name!r}. {hint}") from None
-
-
-def _are_counts(sums: Floats, entries: float) -> bool:
-    """Whether each entry was filled with a weight of one."""
-    whole = bool(((sums >= 0) & (sums == np.round(sums))).all())
-    return whole and (not sums.any() or abs(sums.sum() - entries) <= SINGLE_PRECISION * entries)
 
 
 class Tree:
