@@ -138,6 +138,23 @@ def ordinary(rng):
     )
 
 
+def mild_shapes(rng, bins=14):
+    """Nine shape systematics of 3 to 8 %, whose variations are noise, as from few MC events."""
+    main = rng.uniform(10, 100) * np.exp(-0.25 * np.arange(bins))
+    minor, size = 0.1 * main[::-1], rng.uniform(0.03, 0.08)
+
+    def shapes(yields, count):
+        return [_shift(f"s{i}", yields, *rng.normal(0, size, (2, bins))) for i in range(count)]
+
+    peaks = np.sqrt(main) * rng.uniform(0, 0.7, bins)
+    backgrounds = [
+        sample("main", main, *_factors("k"), *shapes(main, 9)),
+        sample("minor", minor, normsys("c", 1.5, 0.6), *shapes(minor, 5)),
+    ]
+    signal = sample("signal", peaks, *_factors("mu"), *shapes(peaks, 1))
+    return _one_channel(rng, signal, backgrounds)
+
+
 def peak(rng, bins=8):
     """A bump hunt: the signal's position and width are uncertain by about its own width."""
     edges, centre, width = (
@@ -206,6 +223,6 @@ FAMILIES = {
     family.__name__: family
     for family in (
         ordinary, products, wide_bounds, empty_bins, negative_signal, covariance, same_sided, huge,
-        large_counts, peak, large, volatile, large_peak,
+        large_counts, mild_shapes, peak, large, volatile, large_peak,
     )
 }  # fmt: skip

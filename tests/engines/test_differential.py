@@ -3,6 +3,7 @@ import pytest
 from differential.compare import FAMILIES, LARGE_FAMILIES, Trial
 
 from sdsearch.engines.audit import ALLOWED_SHIFT
+from sdsearch.engines.pilot import costly
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -13,9 +14,16 @@ def test_every_toy_agrees_with_the_slow_fitter(family, seed):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("family", LARGE_FAMILIES)
-def test_the_misses_of_a_costly_model_leave_its_p_values_alone(family, seed):
+def test_every_toy_of_a_costly_model_agrees_too(family, seed):
     trial = Trial(family, seed)
     assert not trial.case.engine.is_cheap
+    assert trial.disagreements(150) == (0, 0)
+
+
+@pytest.mark.parametrize("family", ["large", "volatile"])
+def test_the_misses_of_the_cheapest_search_leave_p_values_alone(family, monkeypatch):
+    monkeypatch.setattr(costly, "MODERATE", 0)
+    trial = Trial(family, 2)
     shifts = -np.expm1(-np.abs(trial.differences(150)) / 2)
     assert shifts.mean(axis=1).max() < ALLOWED_SHIFT / 3
 

@@ -6,7 +6,7 @@ from builders import counting, histosys, normsys, problem, sample
 from scipy.optimize import minimize
 
 from sdsearch.engines import jumps
-from sdsearch.engines.minima import search_fully, take_jumps
+from sdsearch.engines.minima import FULL_SEARCH, search, take_jumps
 from sdsearch.engines.reshaping import Reshaping
 from sdsearch.kernels.growth import grow
 
@@ -134,7 +134,7 @@ def test_the_toys_of_published_models_miss_little(shared, name, mu, count):
     )
     full.rescue()
     local = full.fits.nll.copy()
-    search_fully(full, full.rows)
+    search(full, FULL_SEARCH)
     missed, missed_locally = ((nll - full.fits.nll).clip(0, 1).mean() for nll in (ours.nll, local))
     assert missed < min(0.01, missed_locally / 4)
 

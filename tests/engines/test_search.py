@@ -6,10 +6,12 @@ from builders import EXAMPLE, counting, histosys, modifier, problem, sample, wor
 from differential import families
 
 from sdsearch.engines import audit, compiled
-from sdsearch.engines.minima import DIPS_ONLY, LADDER, NO_SEARCH
+from sdsearch.engines.fits import NOTHING
+from sdsearch.engines.minima import DIPS_ONLY, FULL_SEARCH, NO_SEARCH, search
 from sdsearch.engines.pilot import costly
-from sdsearch.engines.pilot.toys import draw_toys
-from sdsearch.engines.starts import PREDICTOR_TOYS
+from sdsearch.engines.pilot.toys import draw_toys, searched_fits, source_near
+from sdsearch.engines.scouts import FIRST_SCOUTS
+from sdsearch.engines.starts import PREDICTOR_TOYS, emptied
 
 
 def abcd(counts, upper=None):
@@ -144,33 +146,89 @@ def test_a_costly_model_keeps_its_search_when_misses_are_too_rare_to_matter(misl
     engine, data, start = misled
     data[:], rungs = (12, 2.0), []
     data[7] = 12, -2.0
-    monkeypatch.setattr(audit.minima, "search", lambda batch, rung: rungs.append(rung))
+
+    def only_the_audited(batch, plan, rows=None):
+        return rungs.append(plan) if rows is None else search(batch, plan, rows)
+
+    monkeypatch.setattr(audit.minima, "search", only_the_audited)
     right = lowest(engine, data[7], start)[0]
     assert engine.local_fit(data[7], start, engine.poi).nll[0] > right + 1
     assert as_costly(engine).fit(data, start, engine.poi).nll[7] == pytest.approx(right, abs=1e-4)
     assert not rungs
 
 
-def test_the_pilot_of_a_costly_model_climbs_when_no_jump_will_do(misled, monkeypatch):
-    """Here the probe is made blind, and the pilot learns no moves."""
-    monkeypatch.setattr(costly, "BLIND", np.inf)
-    monkeypatch.setattr(costly, "MOST_FINDS", 0)
+def pilot_toys(case, count):
+    source = source_near(case.engine, case.best.parameters[0], case.mu_hat + 2 * case.scale)
+    return draw_toys(source, count)
+
+
+def test_scouts_are_chosen_where_the_jumps_miss(misled):
     engine, data, start = misled
-    assert costly._plan(as_costly(engine), engine.batch(data[:1000], start, engine.poi)) in LADDER
+    data, right = data[:1000], lowest(engine, data[:1000], start)
+    batch = as_costly(engine).batch(data, start, engine.poi)
+    assert (batch.fits.nll - right).mean() > 0.05
+    search(batch, costly.with_scouts(NO_SEARCH, [batch]))
+    assert (batch.fits.nll - right).mean() < 0.002
 
 
-def test_the_pilot_checks_a_plan_on_the_toys_that_decide_a_limit():
-    case = problem(families.volatile(np.random.default_rng(0)))
-    engine, plan = case.engine, case.toy_engine.search
-    toys = draw_toys(engine, case.best.parameters[0], case.mu_hat + 2 * case.scale, 1024)
-    assert plan not in LADDER
-    assert costly.checked_in_the_tail(engine, toys, plan) == plan
+def test_no_scout_is_chosen_where_it_finds_nothing():
+    case = problem(families.large(np.random.default_rng(0)))
+    batches = searched_fits(case.engine, pilot_toys(case, 512), DIPS_ONLY)
+    assert costly.with_scouts(DIPS_ONLY, batches) == DIPS_ONLY
 
 
-def test_the_check_in_the_tail_refuses_a_plan_without_the_jumps_of_staus(shared):
+def test_scouts_make_up_for_a_plan_without_the_jumps_of_staus(shared):
     case = problem(shared / "workspaces" / "staus.json")
-    toys = draw_toys(case.engine, case.best.parameters[0], case.mu_hat + 2 * case.scale, 1024)
-    assert costly.checked_in_the_tail(case.engine, toys, DIPS_ONLY) == LADDER[0]
+    batches = searched_fits(case.engine, pilot_toys(case, 256), DIPS_ONLY)
+    assert len(costly.with_scouts(DIPS_ONLY, batches).conditional_jumps) > 2
+
+
+def test_a_costly_model_gets_the_search_that_it_needs_and_can_afford(monkeypatch):
+    def plan(family):
+        return problem(family(np.random.default_rng(0))).toy_engine.search
+
+    assert plan(families.volatile) == FULL_SEARCH
+    assert set(FIRST_SCOUTS) < set(plan(families.large).jumps)
+    assert not plan(families.large).rounds
+    monkeypatch.setattr(costly, "MODERATE", 0)
+    assert not plan(families.volatile).rounds
+    assert not set(FIRST_SCOUTS) & set(plan(families.large).jumps)
+
+
+def test_a_restart_goes_on_to_a_minimum_that_is_barely_lower():
+    """The two minima of a symmetric systematic differ only by the pull of its measurement."""
+    spec = counting(5.0, 12, histosys("a", [8.0], [8.0]), signal=0.5)
+    engine, start = as_costly(problem(spec).engine), np.array([1.0, 1.0])
+    data = np.column_stack([np.arange(9.0, 17), np.full(8, -0.002)])
+    batch, right = engine.batch(data, start, engine.poi), lowest(engine, data, start)
+    assert (batch.fits.nll - right > 0.001).all()
+    assert (batch.fits.nll - right < 0.01).all()
+    search(batch, DIPS_ONLY)
+    np.testing.assert_allclose(batch.fits.nll, right, atol=1e-5)
+
+
+def test_a_good_fit_of_many_bins_is_searched_though_no_pilot_toy_fits_so_well():
+    missed_locally = 0
+    for seed in range(6):
+        case = problem(families.mild_shapes(np.random.default_rng(seed)))
+        point, engine = case.generating_point(0), case.toy_engine
+        data = engine.sample(point, 8000, np.random.default_rng(0))
+        data = data[np.argsort(engine.local_fit(data, point).nll)[:400]]
+        full = engine.batch(data, point, NOTHING)
+        local = full.fits.nll.copy()
+        search(full, FULL_SEARCH)
+        missed_locally += (engine.search != FULL_SEARCH) * (local > full.fits.nll + 1e-3).sum()
+        np.testing.assert_allclose(engine.fit(data, point).nll, full.fits.nll, atol=5e-4)
+    assert missed_locally > 0
+
+
+def test_a_factor_whose_constraint_counted_nothing_starts_at_zero():
+    errors = modifier("mc", "shapesys", [4.0, 3.0])
+    model = problem(counting([5.0, 9.0], [5, 9], errors, signal=[1, 1])).model
+    starts = emptied(model, model.nominal, np.array([[5.0, 9, 0, 9], [0.0, 0, 2, 9]]))
+    zeros = [[model.names[p] for p in np.flatnonzero(start != model.nominal)] for start in starts]
+    assert zeros == [["mc[0]"], []]
+    assert starts.min() == 0
 
 
 def test_a_toy_far_above_the_others_gets_the_full_search(monkeypatch):

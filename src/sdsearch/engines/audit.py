@@ -12,6 +12,7 @@ from sdsearch.arrays import Flags, Floats
 from sdsearch.engines import minima
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.minima import FULL_SEARCH, Search
+from sdsearch.engines.scouts import SCOUTS
 
 TOYS_PER_AUDIT, COSTLY_TOYS_PER_AUDIT = 8192, 4096
 """Two toys in this many are refitted: one at random, and the one with the highest NLL."""
@@ -51,7 +52,8 @@ def audit(batch: Batch, plan: Search) -> None:
     if is_cheap and worst > MISS:
         minima.search(batch, FULL_SEARCH)
     elif worst > NOTABLE:
-        for rung in minima.LADDER:
+        scouts = SCOUTS[0] + SCOUTS[1]
+        for rung in (plan.adding(scouts, scouts), FULL_SEARCH):
             if not moves_the_answer(
                 _misses(batch, waiting, max(count // WIDER, FEWEST_WIDER), rng)
             ):
@@ -69,5 +71,5 @@ def _misses(batch: Batch, waiting: Flags, pairs: int, rng: np.random.Generator) 
     highest = parts[np.arange(pairs), batch.fits.nll[parts].argmax(axis=1)]
     rows = np.union1d(highest, rng.choice(rows, pairs))
     waiting[rows], before = False, batch.fits.nll[rows]
-    minima.search_fully(batch, rows)
+    minima.search(batch, FULL_SEARCH, rows)
     return before - batch.fits.nll[rows]

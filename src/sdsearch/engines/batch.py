@@ -1,6 +1,6 @@
 """A batch of local fits, and the rescue of those that fail."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from itertools import islice
 from typing import Self
@@ -32,7 +32,7 @@ DISTINCT = 1e-3
 """Minima whose NLLs differ by more than this are different ones."""
 SMALLEST_FACTOR = 1e-30
 """Stands for zero in a logarithm."""
-COSTLY_RESOLUTION, NEAR_HOPE = 0.02, 4.0
+CLOSENESS, NEAR_HOPE = 0.15, 4.0
 """The restarts of a costly model give up sooner. See `Strategy`."""
 JOBS_AT_ONCE = 4096
 """Limits the memory that restarts take."""
@@ -57,7 +57,7 @@ class Batch:
         self.strategy = TOY if cold == SMALL_TOY else cold
         """That of the restarts."""
         if not objective.is_cheap:
-            self.strategy = self.strategy._replace(resolution=COSTLY_RESOLUTION)
+            self.strategy = self.strategy._replace(closeness=CLOSENESS)
         self.home = objective.typical
         """A second start for all rows: where they were drawn, if that is known."""
         self.passes = 0.0
@@ -117,6 +117,16 @@ class Batch:
         part.held = self.held if len(self.held) == 1 else self.held[rows]
         part.rows = np.arange(len(rows))
         return part
+
+    @classmethod
+    def joined(cls, batches: Sequence[Self]) -> Self:
+        """One batch with the rows of several. On a small model, calls cost more than fits."""
+        whole = copy(batches[0])
+        whole.held = np.concatenate([each.held[each.rows % len(each.held)] for each in batches])
+        arrays = [(each.data, each.start, *vars(each.fits).values()) for each in batches]
+        whole.data, whole.start, *fits = map(np.concatenate, zip(*arrays, strict=True))
+        whole.rows, whole.fits = np.arange(len(whole.data)), Fits(*fits)
+        return whole
 
     def restart(
         self,
@@ -187,7 +197,7 @@ class Batch:
         Unless a `record` is kept, a fit gives up once it is clear that it will not beat its row's.
         Products are fitted in logarithms, since a fit can seem to converge in their curved valley.
         """
-        points = np.where(self.held[rows % len(self.held)], self.start[rows], starts)
+        points = self._keeping_held(rows, starts)
         products = self._logarithmic(self.objective.multiplied)
         rivals = _NO_RIVALS
         if self.record is None:
@@ -200,9 +210,12 @@ class Batch:
         """The same with one more parameter held at its start, and with these NLLs to beat."""
         holding = copy(self)
         holding.held = self.held | (np.arange(self.held.shape[1]) == parameter)
-        fits = holding._descend(rows, starts, strategy, rivals=rivals)
+        fits = holding._descend(rows, self._keeping_held(rows, starts), strategy, rivals=rivals)
         self.passes = holding.passes
         return fits
+
+    def _keeping_held(self, rows: Integers, starts: Floats) -> Floats:
+        return np.where(self.held[rows % len(self.held)], self.start[rows], starts)
 
     def _descend(
         self,
@@ -218,11 +231,13 @@ class Batch:
         if factors is not None:
             logarithmic, bounds = np.flatnonzero(factors).astype(np.uint32), bounds.copy()
             strategy = strategy._replace(tolerance=strategy.tolerance / 4)  # It converges linearly.
+            strategy = strategy._replace(closeness=0.0)
             bounds[factors] = np.log(bounds[factors].clip(SMALLEST_FACTOR))
             points[:, factors] = np.log(points[:, factors].clip(SMALLEST_FACTOR))
         outcome = np.empty((len(rows), 3))
         if len(rows):
-            jobs = Jobs(self.data, rows, self.held.astype(float), points, logarithmic, rivals)
+            held, known = self.held.astype(float), self.fits.parameters if len(rivals) else points
+            jobs = Jobs(self.data, rows, held, points, logarithmic, rivals, known)
             scratch = evaluator.scratch(strategy.memory)
             if strategy.frozen:
                 matrix_of(scratch)[:] = self._frozen_matrix()
@@ -239,7 +254,8 @@ class Batch:
             # From a cold start the weights are Fisher's, which do not depend on the data.
             points = np.tile(objective.typical, (WIDTH, 1))
             data, rows = objective.model.data[None].copy(), np.zeros(WIDTH, np.intp)
-            jobs = Jobs(data, rows, held[None].astype(float), points, _NO_PARAMETERS, _NO_RIVALS)
+            pinned = held[None].astype(float)
+            jobs = Jobs(data, rows, pinned, points, _NO_PARAMETERS, _NO_RIVALS, points)
             unbounded = np.where(
                 np.equal(*objective.bounds.T)[:, None], objective.bounds, [-np.inf, np.inf]
             )

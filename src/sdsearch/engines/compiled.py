@@ -20,7 +20,7 @@ from sdsearch.engines.minima import DIPS_ONLY, NO_SEARCH, restart_outliers, sear
 from sdsearch.engines.objective import Objective
 from sdsearch.engines.pilot import run_pilot
 from sdsearch.engines.sampling import distinct_rows
-from sdsearch.engines.starts import PREDICTOR_TOYS, LinearStarts, Starts
+from sdsearch.engines.starts import PREDICTOR_TOYS, EmptiedStarts, LinearStarts, Starts
 from sdsearch.engines.statistics import Statistic, Statistics
 from sdsearch.engines.thorough import AnchoredProfile, search_thoroughly
 from sdsearch.kernels.layout import PlainLayout, count_terms
@@ -194,7 +194,7 @@ class CompiledEngine(Engine):
     def starts(self, point: Floats, count: int) -> Starts:
         """A linear predictor suits small models with one minimum, and events in every bin."""
         poi, free, search = self.poi, self.free, self.search
-        plain = Starts(point, poi)
+        plain = Starts(point, poi) if self.is_cheap else EmptiedStarts(point, poi, self.model)
         is_mostly_safe = search == NO_SEARCH or search.safe_nll > 0
         if count < PREDICTOR_TOYS or self.cost >= SMALL or not is_mostly_safe:
             return plain

@@ -1,15 +1,29 @@
 """Some fits of a batch, as the jumps see them."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from sdsearch.arrays import Floats, Integers
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.evaluation import Evaluation
+from sdsearch.kernels.probe import probe
 
 SETTLING_PASSES, SETTLING_ROOM = 4, 0.5
 """A jump that holds a parameter does so for so many evaluations. Its release may gain this much."""
+
+
+class Probed(NamedTuple):
+    """By fit and interpolated parameter. See `kernels.probe`."""
+
+    margins: Floats
+    places: Floats
+
+    @property
+    def least(self) -> Floats:
+        """Each fit's margin."""
+        return self.margins.min(axis=1, initial=1)
 
 
 class Fitted:
@@ -27,6 +41,19 @@ class Fitted:
     def yields(self) -> Evaluation:
         objective = self.batch.objective
         return objective.evaluator(objective.bounds, self.parameters, self.data, "rates", "cells")
+
+    @cached_property
+    def probed(self) -> Probed:
+        objective, held = self.batch.objective, self.batch.held
+        evaluator, shifted = objective.evaluator, objective.layout.interpolated
+        margins, places = np.empty((2, len(self.rows), len(shifted)))
+        if margins.size:
+            scratch = evaluator.scratch()
+            probe(evaluator.tables, scratch, self.data, self.parameters, margins, places)
+            held = held[:, shifted] | np.equal(*objective.bounds[shifted].T)
+            if held.any():
+                margins[held[self.rows % len(held)]] = 1
+        return Probed(margins, places)
 
     def fresh(self, which: Integers) -> Floats:
         """Each constrained parameter at its measurement, and each free factor as is typical."""

@@ -157,7 +157,8 @@ def retry(fitted: "Fitted") -> tuple[Integers, Floats]:
 class Amplification:
     """Raises the free factor of a pliable sample, and holds it there until the rest has settled.
 
-    The factor also multiplies the sample's shifts, which then cost less for the same effect.
+    The factor also multiplies the sample's shifts, which then cost less for the same effect. The
+    fit's own pulls would then be far too strong, so they start at half their size.
     """
 
     factor: int
@@ -165,7 +166,7 @@ class Amplification:
 
     def __call__(self, fitted: "Fitted") -> tuple[Integers, Floats]:
         rows = np.flatnonzero(fitted.parameters[:, self.factor] < NEARLY * self.value)
-        starts = fitted.parameters[rows]
+        starts = (fitted.parameters[rows] + fitted.batch.objective.typical) / 2
         starts[:, self.factor] = self.value
         return fitted.settle(rows, starts, self.factor)
 

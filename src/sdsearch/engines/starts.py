@@ -4,6 +4,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.engines.fits import Effort
+from sdsearch.model.model import Model
 
 PREDICTOR_TOYS = 4096
 """Fewer toys than this would not repay the work of predicting their fits."""
@@ -24,6 +25,29 @@ class Starts:
         """Move `points`, in place, to a POI value."""
         points[:, self.poi] = mu
         return points
+
+
+class EmptiedStarts(Starts):
+    """For a costly model. See `emptied`."""
+
+    def __init__(self, point: Floats, poi: int, model: Model) -> None:
+        super().__init__(point, poi)
+        self._model = model
+
+    def free(self, data: Floats) -> Floats:
+        return emptied(self._model, self.point, data)
+
+
+def emptied(model: Model, points: Floats, data: Floats) -> Floats:
+    """A start for each row, with a parameter at zero where its Poisson constraint counted nothing.
+
+    Such a term has no curvature. From elsewhere, the parameter's huge steps would stall the others.
+    """
+    constraints = model.constraints
+    starts = np.array(np.broadcast_to(points, (len(data), points.shape[-1])), order="C")
+    rows, terms = np.nonzero((data[:, model.n_bins :] == 0) & constraints.is_poisson)
+    starts[rows, constraints.parameters[terms]] = 0
+    return starts
 
 
 class LinearStarts(Starts):

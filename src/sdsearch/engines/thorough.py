@@ -7,13 +7,15 @@ import numpy as np
 from sdsearch.arrays import Floats, Integers
 from sdsearch.engines import minima
 from sdsearch.engines.batch import DISTINCT, TARGETS, Batch
+from sdsearch.engines.dips import dips
 from sdsearch.engines.fits import Fits
+from sdsearch.engines.fitted import Fitted
 
 if TYPE_CHECKING:
     from sdsearch.engines.compiled import CompiledEngine
 
 MODEST = 2000
-"""Up to this cost, a fit between two anchors gets a full search of its own."""
+"""Up to this cost, a fit between two anchors gets a full search if either has several minima."""
 LARGE = 100_000
 """Above this cost, a fit searches only as long as there are signs of other minima."""
 QUIET_BUDGET, MOST_QUIET = 2**13, 6
@@ -26,7 +28,8 @@ KEPT = 4
 def search_thoroughly(batch: Batch, cost: float) -> None:
     """Restart each row in generations of new starts, for as long as that finds lower minima."""
     batch.keep_record()
-    margins, rows = minima.restart_where_probed(batch, batch.rows), batch.rows
+    margins, rows = Fitted(batch, batch.rows).probed.least, batch.rows
+    minima.take_jumps(batch, rows, [dips])
     if cost > LARGE:
         rows = rows[(margins < minima.SAFE_MARGIN) | batch.objective.multiplied.any()]
         minima.restart_elsewhere(batch, rows, range(minima.SHORT_ROUNDS))
@@ -87,7 +90,11 @@ class AnchoredProfile:
         others = [points[1:] for points in starts]
         batch.restart(batch.rows.repeat(list(map(len, others))), np.concatenate(others), TARGETS)
         if engine.cost < LARGE:
-            minima.search(batch, minima.FULL_SEARCH if engine.cost < MODEST else minima.DIPS_ONLY)
+            # A minimum that exists at neither anchor could hardly be the lowest between them.
+            has_branches = np.array([len(points) > 2 for points in starts])
+            in_full = (has_branches | engine.objective.multiplied.any()) & (engine.cost < MODEST)
+            for plan, wanted in ((minima.FULL_SEARCH, in_full), (minima.DIPS_ONLY, ~in_full)):
+                minima.search(batch, plan, batch.rows[wanted])
         return batch.polished()
 
     def _first_fits(self, mus: Floats, starts: Floats | None = None) -> Batch:

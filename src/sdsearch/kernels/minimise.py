@@ -36,6 +36,8 @@ NEAR = 0.1
 """Where a step's predicted decrease is below this, the NLL is close to quadratic."""
 FAR = 0.5
 """After a predicted decrease above this, concave interpolations may not lengthen the next step."""
+RESOLUTION = 2e-4
+"""A fit that lies above its rival gives up once its next step predicts less of a fall."""
 
 
 class Strategy(NamedTuple):
@@ -64,9 +66,8 @@ class Strategy(NamedTuple):
     hope: float = 20.0
     """A fit that lies above its rival gives up if it would need to fall this many times as far
     as its next step predicts."""
-    resolution: float = 2e-4
-    """It also gives up once the predicted fall is below this, as it does on its way to the rival's
-    own minimum."""
+    closeness: float = 0.0
+    """It also gives up on coming within so many standard deviations of the rival's own point."""
 
 
 class Jobs(NamedTuple):
@@ -83,6 +84,8 @@ class Jobs(NamedTuple):
     """The parameters whose points and bounds are given as logarithms."""
     rivals: Floats
     """Empty, or for each job an NLL to beat. A fit gives up once it is clear that it will not."""
+    rival_points: Floats
+    """With `Strategy.closeness`: where the rival lies, for each row of `data`."""
 
 
 @kernel
@@ -181,7 +184,8 @@ def minimise(
         converged = settled & (gap < strategy.tolerance)
         hopeless = (fresh & ~accepted) | (w.state[PASSES] >= float(strategy.passes))
         if len(jobs.rivals):
-            hopeless = hopeless | (accepted & _is_beaten(value - w.state[RIVAL], offered, strategy))
+            beaten = _is_beaten(m, w, value - w.state[RIVAL], offered, strategy)
+            hopeless = hopeless | (accepted & beaten)
         finished = bits(active & (converged | hopeless))
         w.state[VALUE] = where(converged, value - 0.5 * decrease, exact)
         w.state[CONVERGED] = where(converged, 1.0, 0.0)
@@ -219,9 +223,26 @@ def _is_settled(decrease: Lanes, previous: Lanes, tolerance: float) -> Lanes:
 
 
 @inlined
-def _is_beaten(lag: Lanes, decrease: Lanes, strategy: Strategy) -> Lanes:
+def _is_beaten(m: Layout, w: Work, lag: Lanes, decrease: Lanes, strategy: Strategy) -> Lanes:
     fall = 0.5 * decrease
-    return (lag > 0.0) & ((lag > strategy.hope * fall) | (fall < strategy.resolution))
+    beaten = (lag > strategy.hope * fall) | (fall < RESOLUTION)
+    if strategy.closeness:
+        beaten = beaten | (_distance_to_rival(m, w) < strategy.closeness * strategy.closeness)
+    return (lag > 0.0) & beaten
+
+
+@inlined
+def _distance_to_rival(m: Layout, w: Work) -> Lanes:
+    """The largest square of a difference from the next trial point, in standard deviations.
+
+    Where a parameter has no constraint, its own size counts as one.
+    """
+    largest = splat(0.0)
+    for p in range(m.n_parameters):
+        x, other = w.x[p], w.rival[p]
+        weight = where(w.prior[p] > 0.0, w.prior[p], 1.0 / (x * x + other * other + 1e-300))
+        largest = larger(largest, weight * (x - other) * (x - other))
+    return largest
 
 
 @inlined
@@ -231,6 +252,8 @@ def _load(m: Layout, w: Work, lane: int, job: int, jobs: Jobs, strategy: Strateg
     state[PASSES * WIDTH + lane] = 0.0
     if len(jobs.rivals):
         state[RIVAL * WIDTH + lane] = jobs.rivals[job]
+        if strategy.closeness:
+            scatter(jobs.rival_points, jobs.rows[job], w.rival, lane)
     for b in range(m.n_bins):
         scalars(w.multiplier)[b * WIDTH + lane] = 1.0
     kinks.forget(m, w, lane)

@@ -35,6 +35,8 @@ class Work(Terms):
     rho: Annotated[Lanes, "memory"]
     alpha: Annotated[Lanes, "memory"]
     state: Annotated[Lanes, "state"]
+    rival: PerParameter
+    """The point of the minimum that the fit has to beat."""
     # For `kernels.correction`.
     base_rate: PerBin
     base_ratio: PerBin

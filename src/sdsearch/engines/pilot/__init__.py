@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from sdsearch.arrays import Floats
 from sdsearch.engines.minima import NO_SEARCH, Search
 from sdsearch.engines.pilot import cheap, costly
-from sdsearch.engines.pilot.toys import PilotToys, draw_toys, searched_fits
+from sdsearch.engines.pilot.toys import PilotToys, draw_toys, searched_fits, source_near
 
 if TYPE_CHECKING:
     from sdsearch.engines.compiled import CompiledEngine
@@ -19,11 +19,11 @@ def run_pilot(engine: "CompiledEngine", point: Floats, mu: float) -> tuple[Searc
     a toy then takes. `engine` makes no search itself."""
     if engine.is_convex:
         return NO_SEARCH, CONVEX_PASSES
-    count = cheap.SCREENED if engine.is_cheap else costly.affordable(engine, costly.MOST_TOYS)
-    toys = draw_toys(engine, point, mu, count)
-    plan = (cheap if engine.is_cheap else costly).choose_search(engine, toys)
-    more = costly.affordable(engine, costly.CHECKED)
-    if costly.is_rugged(plan) and engine.has_poi and more > count:
-        plan = costly.checked_in_the_tail(engine, draw_toys(engine, point, mu, more, seed=1), plan)
+    source = source_near(engine, point, mu)
+    count = cheap.SCREENED if engine.is_cheap else costly.pilot_size(engine)
+    toys = draw_toys(source, count)
+    plan = (
+        cheap.choose_search(engine, toys) if engine.is_cheap else costly.choose_search(toys, source)
+    )
     few = PilotToys(*(rows[:: count // COUNTED + 1] for rows in toys))
     return plan, sum(batch.passes for batch in searched_fits(engine, few, plan)) / len(few.data)

@@ -8,10 +8,12 @@ from sdsearch.arrays import Flags, Floats
 from sdsearch.engines import minima
 from sdsearch.engines.audit import MISS
 from sdsearch.engines.batch import Batch
+from sdsearch.engines.dips import BENT, DIP, all_dips, dips
 from sdsearch.engines.fits import NOTHING
-from sdsearch.engines.jumps import retry
-from sdsearch.engines.minima import DIP, FULL_SEARCH, NO_SEARCH, ROUNDS, Search
-from sdsearch.engines.pilot.toys import PilotToys, conditional_fits
+from sdsearch.engines.fitted import Fitted
+from sdsearch.engines.jumps import Jump, Reset, retry
+from sdsearch.engines.minima import FULL_SEARCH, NO_SEARCH, ROUNDS, Search
+from sdsearch.engines.pilot.toys import PilotToys, conditional_fits, free_fits
 from sdsearch.engines.reshaping import Reshaping
 from sdsearch.engines.starts import PREDICTOR_TOYS
 from sdsearch.model.effects import Morphing
@@ -27,13 +29,18 @@ CUSHION = 0.4
 """The margin that puts a fit in doubt lies this far above that of any pilot toy that missed."""
 NLL_CUSHION = 0.5
 """A false minimum has a high NLL. If the lowest among the pilot's was at N, then a fit below
-`NLL_CUSHION` * N - 1 is not searched."""
+`NLL_CUSHION` * N - 1 is not searched, unless a pilot fit as low as that was bent."""
+WITNESSES = 0.05
+"""That takes this share of the pilot's fits below the threshold, of which none was bent."""
+MANY_DIPS = 4
+"""So many dips in one fit have more combinations than a few starts can cover."""
 
 
 def choose_search(engine: "CompiledEngine", toys: PilotToys) -> Search:
-    batches = [engine.batch(toys.data, toys.drawn_at, NOTHING)]
+    batches = [free_fits(engine, toys)]
     if engine.has_poi:
-        batches += [conditional_fits(engine, toys, batches[0]), *_from_predictor(engine, toys)]
+        batches.append(conditional_fits(engine, toys, batches[0]))
+        batches += _from_predictor(engine, toys, batches)
     if any(minima.is_switched_off(b).any() or _empties_a_sample(engine, b) for b in batches):
         return FULL_SEARCH
     # The minima of a reshaping show in neither the margin nor the NLL, so every fit tries it.
@@ -41,31 +48,46 @@ def choose_search(engine: "CompiledEngine", toys: PilotToys) -> Search:
     for batch in batches:
         minima.take_jumps(batch, batch.rows, reshapings)
     batches = [batch.part(np.flatnonzero(batch.fits.converged)) for batch in batches]
-    trials = [_misses(_suspects(batch)) for batch in batches]
-    nll, margins, *misses = map(np.concatenate, zip(*trials, strict=True))
-    missed, missed_after_dips, missed_after_short = misses
-    always = Search(DIP, 0, reshapings, reshapings) if reshapings else NO_SEARCH
+    margins = [Fitted(batch, batch.rows).probed.least for batch in batches]
+    suspects = Batch.joined(list(map(_suspects, batches, margins)))
+    nll, probed = suspects.fits.nll.copy(), Fitted(suspects, suspects.rows).probed
+    missed, missed_after_dips, missed_after_short = _misses(suspects)
+    jumps: tuple[Jump, ...] = (*reshapings, dips, all_dips, *_resets(batches[0]))
     if not missed.any():
-        return always
-    doubt = float(margins[missed_after_dips].max(initial=-np.inf)) + CUSHION
-    safe_nll = NLL_CUSHION * float(nll[missed].min()) - 1
+        return Search(jumps, jumps) if reshapings else NO_SEARCH
+    doubt = float(probed.least[missed_after_dips].max(initial=-np.inf)) + CUSHION
+    has_many_dips = ((probed.margins < DIP).sum(axis=1) >= MANY_DIPS).any()
     needs_far_starts = missed_after_short.any() or engine.objective.multiplied.any()
-    rounds = ROUNDS if needs_far_starts else minima.SHORT_ROUNDS
-    plan = Search(max(doubt, DIP), rounds, conditional_jumps=(retry,), safe_nll=safe_nll)
-    if reshapings:
-        plan = Search(plan.margin, rounds, reshapings, (*reshapings, retry))
+    rounds = ROUNDS if needs_far_starts or has_many_dips else minima.SHORT_ROUNDS
+    safe_nll = -np.inf if reshapings else _safe_nll(batches, margins, float(nll[missed].min()))
+    plan = Search(jumps, (*jumps, retry), max(doubt, DIP), rounds, safe_nll)
     return plan if doubt < 1 else FULL_SEARCH
 
 
-def _from_predictor(engine: "CompiledEngine", toys: PilotToys) -> list[Batch]:
-    """The fits as a large batch would start them, for the toys drawn near the first point."""
+def _safe_nll(batches: list[Batch], margins: list[Floats], least_missed: float) -> float:
+    """The NLL below which no fit is searched. With many bins, pilot toys seldom fit that well."""
+    nll = np.concatenate([batch.fits.nll for batch in batches])
+    safe = float(nll[np.concatenate(margins) < BENT].min(initial=NLL_CUSHION * least_missed - 1))
+    return safe if (nll < safe).mean() > WITNESSES else -np.inf
+
+
+def _from_predictor(engine: "CompiledEngine", toys: PilotToys, plain: list[Batch]) -> list[Batch]:
+    """The fits as a large batch would start them, where they end elsewhere than the `plain` ones.
+
+    Only the toys drawn near the first point are used.
+    """
     starts, half = engine.starts(toys.drawn_at[0], PREDICTOR_TOYS), len(toys.data) // 2
     if starts.effort != "warm":
         return []
     data = toys.data[:half]
     free = engine.batch(data, starts.free(data), NOTHING, "warm")
     predicted = starts.conditional(free.fits.parameters.copy(), toys.tested[:half])
-    return [free, engine.batch(data, predicted, engine.poi, "warm")]
+    held = engine.batch(data, predicted, engine.poi, "warm")
+    parts = [
+        batch.part(np.flatnonzero(~np.isclose(batch.fits.nll, other.fits.nll[:half], 0, MISS)))
+        for batch, other in zip((free, held), plain, strict=True)
+    ]
+    return [part for part in parts if len(part.rows)]
 
 
 def _empties_a_sample(engine: "CompiledEngine", batch: Batch) -> bool:
@@ -82,23 +104,29 @@ def _empties_a_sample(engine: "CompiledEngine", batch: Batch) -> bool:
     return ((cells[0] > 0) & (cells < minima.EMPTY * cells[0])).any(axis=1).mean() > EMPTIED_TOYS
 
 
-def _suspects(batch: Batch) -> Batch:
+def _resets(batch: Batch) -> list[Jump]:
+    """The reset, if a background's factor can end at zero. Its systematics have no slope there."""
+    objective = batch.objective
+    factors = batch.fits.parameters[:, objective.background_factors]
+    return [jump for jump in objective.jumps if isinstance(jump, Reset) and not factors.all()]
+
+
+def _suspects(batch: Batch, margins: Floats) -> Batch:
     """The fits to search: those with the least margins, with the highest NLLs, and some at random.
 
     A second minimum usually needs a bent NLL or large residuals.
     """
     if batch.objective.switches.any():  # A product of free factors can have one without either.
         return batch
-    ranked = np.argsort([minima.least_margins(batch), -batch.fits.nll], axis=1)[:, : SEARCHED // 3]
+    ranked = np.argsort([margins, -batch.fits.nll], axis=1)[:, : SEARCHED // 3]
     return batch.part(np.union1d(ranked, batch.rows[:: 3 * SCREENED // SEARCHED]))
 
 
-def _misses(batch: Batch) -> list[Floats | Flags]:
-    """Each fit's NLL and margin, and whether it missed its minimum at first, after the dips, and
-    after the short rounds."""
+def _misses(batch: Batch) -> list[Flags]:
+    """Whether each fit missed its minimum at first, after the dips, and after the short rounds."""
     stages = [batch.fits.nll.copy()]
-    margins = minima.restart_where_probed(batch, batch.rows)
+    minima.take_jumps(batch, batch.rows, [dips])
     for rounds in (range(minima.SHORT_ROUNDS), range(minima.SHORT_ROUNDS, ROUNDS)):
         stages.append(batch.fits.nll.copy())
         minima.restart_elsewhere(batch, batch.rows, rounds)
-    return [stages[0], margins, *(nll > batch.fits.nll + MISS for nll in stages)]
+    return [nll > batch.fits.nll + MISS for nll in stages]

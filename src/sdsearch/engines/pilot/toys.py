@@ -25,10 +25,16 @@ class PilotToys(NamedTuple):
     tested: Floats
 
 
-def draw_toys(
-    engine: "CompiledEngine", point: Floats, mu: float, count: int, seed: int = 0
-) -> PilotToys:
-    poi, rng, points, mus = engine.poi, np.random.default_rng(seed), point[None], np.zeros(1)
+class Source(NamedTuple):
+    """Where pilot toys are drawn, and the POI values at which they are tested."""
+
+    engine: "CompiledEngine"
+    points: Floats
+    mus: Floats
+
+
+def source_near(engine: "CompiledEngine", point: Floats, mu: float) -> Source:
+    poi, points, mus = engine.poi, point[None], np.zeros(1)
     if engine.has_poi:
         starts, step = np.tile(point, (len(POI_STEPS), 1)), mu - point[poi]
         # Systematics can put the limit, where the NLL has risen by about 2, far beyond `mu`.
@@ -38,6 +44,11 @@ def draw_toys(
         starts[:, poi] = mus = (point[poi] + step * np.array(POI_STEPS)).clip(*engine.bounds[poi])
         profile = engine.fit(np.tile(engine.expected(point), (len(mus), 1)), starts, poi)
         points = profile.parameters[profile.converged] if profile.converged.any() else points
+    return Source(engine, points, mus)
+
+
+def draw_toys(source: Source, count: int, seed: int = 0) -> PilotToys:
+    (engine, points, mus), rng = source, np.random.default_rng(seed)
     count //= len(points)
     data = np.concatenate([_sample(engine, at, count, rng) for at in points])
     return PilotToys(data, points.repeat(count, axis=0), rng.choice(mus, len(data)))
@@ -54,6 +65,10 @@ def _sample(
     return data
 
 
+def free_fits(engine: "CompiledEngine", toys: PilotToys) -> Batch:
+    return engine.batch(toys.data, engine.starts(toys.drawn_at, 0).free(toys.data), NOTHING)
+
+
 def conditional_fits(engine: "CompiledEngine", toys: PilotToys, free: Batch) -> Batch:
     starts = free.fits.parameters.copy()
     starts[:, engine.poi] = toys.tested
@@ -68,5 +83,5 @@ def searched_fits(engine: "CompiledEngine", toys: PilotToys, plan: Search) -> li
         minima.search(batch, plan)
         return batch
 
-    free = finished(engine.batch(toys.data, toys.drawn_at, NOTHING))
+    free = finished(free_fits(engine, toys))
     return [free, finished(conditional_fits(engine, toys, free))] if engine.has_poi else [free]

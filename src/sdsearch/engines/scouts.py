@@ -1,0 +1,77 @@
+"""Scouts: jumps that are aimed at no ridge in particular, and find what the aimed ones miss.
+
+A minimum that is lower than the known one usually has a wide basin. So each scout finds a fifth to
+a half of them, and ten find nearly as many as the full search does.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdsearch.arrays import Floats, Integers
+from sdsearch.engines.dips import all_dips
+from sdsearch.engines.fitted import Fitted
+from sdsearch.engines.jumps import Jump
+from sdsearch.engines.objective import normal_noise
+from sdsearch.engines.other_starts import LOOSE, around_the_fit
+from sdsearch.engines.starts import emptied
+from sdsearch.kernels.layout import Indices
+
+SPREAD = 1.1
+"""Of a random move from the fit, in standard deviations."""
+
+
+def mirrored(fitted: Fitted) -> tuple[Integers, Floats]:
+    """Changes the sign of each parameter that bends the NLL."""
+    starts, shifted = _around(fitted)
+    starts[:, shifted] *= np.where(fitted.probed.margins < LOOSE, -1, 1)
+    return _for_all(fitted, starts)
+
+
+def typical(fitted: Fitted) -> tuple[Integers, Floats]:
+    return _for_all(fitted, fitted.batch.objective.typical)
+
+
+def measured(fitted: Fitted) -> tuple[Integers, Floats]:
+    return _for_all(fitted, fitted.fresh(np.arange(len(fitted.rows))))
+
+
+@dataclass(frozen=True)
+class Nudge:
+    """A random move of the interpolated parameters, which is the same for all fits."""
+
+    seed: int
+
+    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
+        starts, shifted = _around(fitted)
+        starts[:, shifted] += SPREAD * normal_noise(1, len(shifted), self.seed)
+        return _for_all(fitted, starts)
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """A random point, with the spread of the priors."""
+
+    seed: int
+
+    def __call__(self, fitted: Fitted) -> tuple[Integers, Floats]:
+        _narrow, point, _wide = fitted.batch.objective.scattered(3, self.seed)
+        return _for_all(fitted, point)
+
+
+def _around(fitted: Fitted) -> tuple[Floats, Indices]:
+    batch = fitted.batch
+    return around_the_fit(batch, fitted.rows, 1)[0], batch.objective.layout.interpolated
+
+
+def _for_all(fitted: Fitted, starts: Floats) -> tuple[Integers, Floats]:
+    return np.arange(len(fitted.rows)), emptied(fitted.batch.objective.model, starts, fitted.data)
+
+
+def _random(seeds: range) -> tuple[Jump, ...]:
+    return tuple(scout for seed in seeds for scout in (Scatter(seed), Nudge(seed)))
+
+
+FIRST_SCOUTS: tuple[Jump, ...] = (all_dips, mirrored, typical, measured)
+SCOUTS = (FIRST_SCOUTS, _random(range(3)), _random(range(3, 9)))
+"""In parties. Each is tried only if the one before it found enough."""
