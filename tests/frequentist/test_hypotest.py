@@ -82,3 +82,29 @@ def test_an_option_that_cannot_take_effect_is_refused(options):
     model, data = model_and_data()
     with pytest.raises(sdsearch.SdsearchError):
         sdsearch.hypotest(2, data, model, **options)
+
+
+@pytest.mark.parametrize(("test_stat", "mu"), [("qtilde", 5), ("q0", 0)])
+def test_the_asymptotic_band_of_a_huge_signal_has_no_zero(test_stat, mu):
+    model, data = model_and_data(10, signal=50_000.0)
+    value, band = sdsearch.hypotest(mu, data, model, test_stat=test_stat, return_expected_set=True)
+    assert min(value, band[0]) > 0
+    assert band == sorted(band)
+    assert band[-1] < 1e-200
+
+
+def test_an_asymptotic_cls_too_small_for_a_float_is_marked_as_a_bound():
+    model, data = model_and_data(10, signal=500.0)
+    result = sdsearch.cls(model, data, test_poi=5, calctype="asymptotics")
+    near, _, far = sdsearch.limits(model, data, scan=[0.01, 0.1, 5], calctype="asymptotics").scan
+    for point in (result, far):
+        assert [point.CLs_obs, point.CLsb, *point.CLs_exp] == [1e-300] * 7
+        assert [point.upper_bound, *point.CLs_exp_bound] == [True] * 6
+    assert not any([near.upper_bound, *near.CLs_exp_bound])
+
+
+def test_the_background_toys_of_q0_can_be_counted_apart():
+    """With 50 toys and none in the tail, p0 is the bound of about 3 / 50."""
+    model, data = model_and_data(60)
+    options = {"calctype": "toybased", "test_stat": "q0", "ntoys": 500, "seed": 1}
+    assert sdsearch.hypotest(0, data, model, toys_b=50, **options) == pytest.approx(0.06, rel=0.1)

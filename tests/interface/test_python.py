@@ -165,6 +165,12 @@ def test_natural_arguments_are_accepted():
         (sdsearch.cls, {"toys": 9, "sampling": "weighted"}, "with a fixed number of toys"),
         (sdsearch.cls, {"toys": 9, **QUICK}, "`toys` has no effect"),
         (sdsearch.p0, {"precision": 0.1, "toys_b": 5}, "`precision` has no effect"),
+        (sdsearch.p0, {"toys": 9, "toys_b": 5}, "`toys` has no effect"),
+        (sdsearch.fit, {"toys": 0, "seed": 4}, "`seed` has no effect"),
+        (sdsearch.fit, {"asimov": True, "seed": 4}, "`seed` has no effect"),
+        (sdsearch.bayes, {"toys": 0, "scheduler": "unused"}, "`scheduler` has no effect"),
+        (sdsearch.limits, {"session": "mine"}, "`session` is for sdsearch.each"),
+        (sdsearch.limits, {"session": 0}, "`session` is for sdsearch.each"),
         (sdsearch.limits, {"inject": 1, "asimov": False}, "`inject` needs `asimov=True`"),
         (sdsearch.limits, {"fix": {"mu": 1}}, "it is the POI"),
         (sdsearch.limits, {"fix": {"A": 1}}, "Did you mean 'a'?"),
@@ -189,6 +195,21 @@ def test_a_slip_is_explained_in_pythons_terms(analysis, options, message):
         analysis(**{"source": SPEC} | options)
     assert message in str(caught.value)
     assert "--" not in str(caught.value)
+
+
+def test_a_key_of_the_config_cannot_be_given_two_values(tmp_path):
+    with pytest.raises(sdsearch.UsageError, match="`seed` and `overrides` give seed different"):
+        sdsearch.build_workspaces(None, tmp_path, seed=2, overrides={"seed": 3})
+
+
+@pytest.mark.parametrize("options", [{"toys": 0}, {"asimov": True}])
+def test_a_fit_without_toys_replays_and_reads_like_a_dict(options):
+    fit = sdsearch.fit(SPEC, **options)
+    parameters = fit.parameters
+    assert sdsearch.fit(SPEC, **fit.provenance.settings.model_dump()).parameters == parameters
+    assert parameters.get("mu") is parameters["mu"]
+    assert (parameters.get("nothing"), parameters.get("nothing", 1)) == (None, 1)
+    assert dict(parameters.items()) == dict(parameters) == {p.name: p for p in parameters.values()}
 
 
 def test_a_slip_in_hypotest_is_explained_with_pyhfs_names():

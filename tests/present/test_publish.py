@@ -73,6 +73,20 @@ def test_plot_draws_the_chosen_mass_and_the_comparison():
     assert "Stored masses: 500, 1000, 1500" in run("plot", "--mass", "7", status=2)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["plot", "--boundary", "m2 = m1"], "no contour"),
+        (["report", "--compare-label", "Other"], "needs --compare"),
+        (["export", "--format", "csv", "--boundary", "m2 = m1"], "without --format hepdata"),
+        (["export", "--format", "latex", "--axes", "m1", "m2"], "with --format latex"),
+    ],
+)
+def test_an_option_that_would_change_no_output_is_refused(arguments, message):
+    saved(made.mass_scan(made.limit))
+    assert message in run(*arguments, status=2)
+
+
 def test_a_comparison_needs_the_same_settings():
     saved(made.mass_scan(made.limit, settings={"cl": 0.9}), "other")
     assert "no limit curve in common" in run("plot", "--compare", "other", status=1)

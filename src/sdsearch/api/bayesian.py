@@ -44,6 +44,8 @@ class BayesOptions(Level, Precision, EngineChoice, Analysis, OneSource):
             self.prior_min is not None and self.prior != "log-uniform",
             "--prior-min goes with --prior log-uniform.",
         )
+        if self.toys == 0 and not self.asimov:
+            self.refuse_changed(["scheduler"], "with --toys 0")
 
 
 @takes(BayesOptions)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from sdsearch.declaring import Assignments, Names, Option, Options, options, several
+from sdsearch.declaring import Assignments, Names, Option, Options, declarations, options, several
+from sdsearch.errors import UsageError
 from sdsearch.public import takes
 
 if TYPE_CHECKING:
@@ -81,7 +82,11 @@ def build_workspaces(chosen: BuildOptions) -> "Build":
     from sdsearch.generate.config import config_label, load_recipe
 
     shortcuts = {"seed": chosen.seed, "mc_stat": chosen.mc_stat}
-    keys = dict(chosen.overrides or {}) | {k: v for k, v in shortcuts.items() if v is not None}
+    keys = dict(chosen.overrides or {})
+    for key, value in shortcuts.items():
+        if value is not None and keys.setdefault(key, value) != value:
+            flag = declarations(BuildOptions)[key].flag
+            raise UsageError(f"{flag} and --set give {key} different values. Leave one out.")
     recipe = load_recipe(chosen.config, keys, chosen.uniform, chosen.asimov)
     label = config_label(chosen.config)
     return build(recipe, label, Path(chosen.output_dir), chosen.force, chosen.progress)

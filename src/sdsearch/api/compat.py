@@ -84,6 +84,7 @@ def hypotest(
         refuse_if(not supported, f"hypotest does not support {name}. Use pyhf's hypotest for it.")
     for name in {"source", "test_poi"} & options.keys():
         raise UsageError(f"hypotest takes no `{name}`. It has an argument of pyhf's for that.")
+    refuse_if("toys" in options and ntoys is not None, "Give `ntoys` alone, without `toys`.")
     refuse_if(test_stat == "q0" and precision, "For q0, give `ntoys`, or use sdsearch.p0.")
     refuse_if("cl" in options and precision is None, "`cl` has an effect only with `precision`.")
     if test_stat == "q0" and poi_test != 0:

@@ -73,6 +73,9 @@ class FitOptions(FitRegions, Analysis, OneSource):
             self.asimov and self.toys,
             "--toys has no effect with --asimov, whose data need no goodness of fit. Leave it out.",
         )
+        if self.asimov or self.toys == 0:
+            reason = "with --asimov" if self.asimov else "with --toys 0"
+            self.refuse_changed(("seed", "scheduler"), f"on a fit {reason}, which draws no toys")
         super().check()
 
 

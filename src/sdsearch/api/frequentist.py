@@ -120,6 +120,8 @@ class BackgroundTest(HypothesisTest):
         super().check()
         if self.toys_b:  # All the toys of the tail are background toys.
             self.refuse_changed(self.replaced_by_toys, "on p0 beside --toys-b")
+            if self.toys != self.toys_b:
+                self.refuse_changed(["toys"], "on p0 beside --toys-b")
 
 
 @options

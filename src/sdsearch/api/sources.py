@@ -56,6 +56,11 @@ def with_data(source: Any, data: Any) -> Any:
 
 @contextmanager
 def open_session(chosen: Analysis) -> Iterator[Session]:
+    refuse_if(
+        not (chosen.session is None or isinstance(chosen.session, Session)),
+        "`session` is for sdsearch.each, which passes its own. Leave it out, and choose the "
+        "resources with `jobs`, `scheduler` and `store`.",
+    )
     shard = chosen.shard if isinstance(chosen, Sharding) else None
     with (
         nullcontext(chosen.session)

@@ -8,7 +8,8 @@ from sdsearch.arrays import Floats
 from sdsearch.engines.base import POI_CEILING
 from sdsearch.engines.problem import Problem
 from sdsearch.frequentist.curves import linearised
-from sdsearch.frequentist.toys import LARGEST_Q
+from sdsearch.frequentist.discovery import SMALLEST
+from sdsearch.frequentist.toys import LARGEST_Q, is_possible
 from sdsearch.results.base import SIGMAS, Limits
 from sdsearch.results.frequentist import ScanPoint
 
@@ -50,15 +51,28 @@ class Asymptotics:
             self._logs[mu] = (q[i], log_ndtr(shifts - root[i]), log_ndtr(shifts))
 
     def points(self, mus: ArrayLike) -> list[ScanPoint]:
+        """A value too small for a float is given as an upper bound, and not as zero."""
         self._evaluate(mus := np.atleast_1d(np.asarray(mus, float)))
         points = []
         for mu in mus.tolist():
             q, log_sb, log_b = self._logs[mu]
-            cls = np.exp(log_sb - log_b).tolist()
+            cls = np.exp(log_sb - log_b)
             sb, b = np.exp([log_sb[0], log_b[0]])
-            points.append(
-                ScanPoint(mu=mu, q_obs=q, CLs_obs=cls[0], CLs_exp=cls[1:], CLsb=sb, CLb=b)
+            is_bound = cls < SMALLEST
+            if is_bound[0] and not is_possible(self._problem, mu):  # Then zero is exact.
+                is_bound[0] = False
+            observed, *band = np.where(is_bound, SMALLEST, cls).tolist()
+            point = ScanPoint(
+                mu=mu,
+                q_obs=q,
+                CLs_obs=observed,
+                CLs_exp=band,
+                CLsb=SMALLEST if is_bound[0] else sb,
+                CLb=b,
+                upper_bound=bool(is_bound[0]),
+                CLs_exp_bound=is_bound[1:].tolist(),
             )
+            points.append(point)
         return points
 
     def limits(self) -> Limits:

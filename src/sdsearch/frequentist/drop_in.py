@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.runner import Session
 from sdsearch.frequentist.asymptotic import Asymptotics
-from sdsearch.frequentist.discovery import observed_q0
+from sdsearch.frequentist.discovery import SMALLEST, observed_q0
 from sdsearch.frequentist.hypotest import cls_test
 from sdsearch.frequentist.tails import Tail
 from sdsearch.frequentist.toys import refuse_failures, runner_for, statistic_request, tie_threshold
@@ -31,7 +31,8 @@ def qmu_test(problem: Problem, session: Session, mu: float, *, bounded: bool) ->
     """CLs, with CLs+b and CLb. Toys give q or q-tilde by the POI's range alone."""
     if problem.settings.calctype == "toybased":
         result = cls_test(problem, session, mu)
-        return PyhfAnswer(result.CLs_obs, [result.CLsb, result.CLb], result.CLs_exp)
+        band = np.maximum(result.CLs_exp, SMALLEST).tolist()  # It is 0 at an impossible value.
+        return PyhfAnswer(result.CLs_obs, [result.CLsb, result.CLb], band)
     (point,) = Asymptotics(problem, bounded=bounded).points(mu)
     return PyhfAnswer(point.CLs_obs or 0.0, [point.CLsb, point.CLb], point.CLs_exp)
 
@@ -43,15 +44,16 @@ def q0_test(problem: Problem, session: Session) -> PyhfAnswer:
         point = problem.generating_point(1.0)
         asimov = problem.conditional(problem.engine.expected(point), point, np.zeros(1))
         root = float(np.sqrt(2 * asimov.nll[0]))
-        return PyhfAnswer(
-            ndtr(-(q0**0.5)), [ndtr(root - q0**0.5)], [ndtr(s - root) for s in SIGMAS]
-        )
-    requests = [statistic_request(problem, "q0", mu, 0, toys) for mu in (0.0, 1.0)]
+        p0, *band = ndtr([-(q0**0.5), *np.subtract(SIGMAS, root)]).clip(SMALLEST).tolist()
+        return PyhfAnswer(p0, [ndtr(root - q0**0.5)], band)
+    counts = {0.0: problem.settings.toys_b or toys, 1.0: toys}
+    requests = [statistic_request(problem, "q0", mu, 0, count) for mu, count in counts.items()]
     chunks = runner_for(problem, session).run(requests)
     null, signal = (np.sort(chunk.values[~np.isnan(chunk.values)]) for chunk in chunks)
-    failed = 2 * toys - len(null) - len(signal)
+    drawn = sum(counts.values())
+    failed = drawn - len(null) - len(signal)
     if failures_matter(failed, np.sqrt(max((null >= tie_threshold(q0)).sum(), 1))):
-        raise refuse_failures(problem, failed, 2 * toys)
+        raise refuse_failures(problem, failed, drawn)
     quantiles = signal[::-1][quantile_rank(len(signal), BAND_LEVELS)]
 
     def tail(values: np.ndarray, q: float) -> float:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sdsearch.errors import refuse_if
 from sdsearch.files import safe_name
 from sdsearch.present import wording
 from sdsearch.present.cross_sections import CrossSections, as_built, point_scales
@@ -151,6 +152,10 @@ def of_scans(
     options = options or PublishOptions()
     parts, others = scans(results, options.axes), scans(compare, options.axes)
     require_axes(parts, options.axes)
+    refuse_if(
+        options.boundary and not any(part.axes[1:] for part in parts),
+        "--boundary has no effect, as these results give no contour. Leave it out.",
+    )
     entries: list[PlannedFigure] = []
     for part in parts:
         first, is_curve = part.results[0], len(part.axes) == 1

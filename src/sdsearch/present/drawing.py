@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from sdsearch.errors import InputError, UsageError
+from sdsearch.errors import InputError, UsageError, refuse_if
 from sdsearch.manifest import manifest_in
 from sdsearch.present import catalogue
 from sdsearch.present.catalogue import Detail, PlannedFigure
@@ -20,6 +20,7 @@ from sdsearch.writer import file_digest
 
 def figures_of(current: CurrentResults, options: PlotOptions, brief: bool) -> list[PlannedFigure]:
     """Adds to the messages of `current`. If `brief`, a long scan has no figures per point."""
+    refuse_if(options.compare_label and not options.compare, "--compare-label needs --compare.")
     others: list[Result] = []
     if options.compare:
         other = current_results(ResultStore(options.compare), options.asimov)

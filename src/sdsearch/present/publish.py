@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdsearch.errors import for_caller
+from sdsearch.errors import for_caller, refuse_if
 from sdsearch.present import drawing, gallery
 from sdsearch.present.current import CurrentResults, all_tables, cross_sections_of, current_results
 from sdsearch.present.options import ExportOptions, PlotOptions, PublishOptions, ReportOptions
@@ -81,6 +81,14 @@ def export(options: ExportOptions) -> Published:
     If a file that it would replace was edited, nothing is written, unless `force` is set.
     """
     formats = options.formats or ("csv", "latex", "hepdata")
+    refuse_if(
+        options.boundary and "hepdata" not in formats,
+        "--boundary has no effect without --format hepdata, whose figures show it. Leave it out.",
+    )
+    refuse_if(
+        options.axes and set(formats) == {"latex"},
+        "--axes has no effect with --format latex, which has no contours. Leave it out.",
+    )
     current = current_results(ResultStore(options.output_dir), options.asimov)
     current.require_results()
     converted = cross_sections_of(current.results, options.inputs, options.unit)

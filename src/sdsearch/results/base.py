@@ -33,6 +33,7 @@ class _HasName(Protocol):
 
 
 N = TypeVar("N", bound=_HasName)
+T = TypeVar("T")
 
 
 class ByName(list[N]):
@@ -49,6 +50,18 @@ class ByName(list[N]):
             if item.name == key:
                 return item
         raise KeyError(f"Nothing is called {key!r}. {suggest(key, (item.name for item in self))}")
+
+    def get(self, name: str, default: T | None = None) -> N | T | None:
+        return next((item for item in self if item.name == name), default)
+
+    def keys(self) -> list[str]:
+        return [item.name for item in self]
+
+    def values(self) -> list[N]:
+        return list(self)
+
+    def items(self) -> list[tuple[str, N]]:
+        return [(item.name, item) for item in self]
 
     def __contains__(self, key: object) -> bool:
         return any(key in (item, item.name) for item in self)
