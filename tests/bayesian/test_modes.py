@@ -1,5 +1,7 @@
 """Posteriors with several modes, long tails and bounds, and those with no end."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import posteriors
 import pytest
@@ -67,6 +69,28 @@ def test_a_same_sided_histosys_has_two_modes_of_equal_weight():
     assert_within(result.observed, result.observed_error, exact)
 
 
+@pytest.mark.parametrize(("factors", "modes"), [(3, 2), (1, 1)])
+def test_a_mode_far_above_the_lowest_counts_by_its_mass(factors, modes):
+    """At alpha = -1.5 the NLL is 19 higher than at +1.5, and each factor 1,000 times as wide."""
+    channels = {
+        "SR": [sample("signal", 1.0, free("mu")), sample("b", 20.0, histosys("a", [30.0], [10.0]))],
+        "CR": [sample("b", 1e8, histosys("a", [1.1e8], [1.1e8]))],
+        "odd": [sample("b", 137.5, histosys("a", [112.5], [162.5]))],
+    }
+    for name in "klm"[:factors]:
+        channels[name] = [sample("b", 50.0, free(name), normsys("a", 10, 0.1))]
+    counts = dict.fromkeys(channels, 50) | {"SR": 32, "CR": 1.15e8, "odd": 100}
+    result = sdsearch.bayes(workspace(channels, counts), toys=0)
+    masses = poisson.pmf(100, [175, 100]) * [1e3**factors, 1]
+
+    def above(mu):
+        return masses @ poisson.cdf(32, mu + np.array([5, 35]))
+
+    assert result.chain.modes == modes
+    exact = brentq(lambda mu: above(mu) / above(0) - 0.05, 0, 100)
+    assert_within(result.observed, result.observed_error, exact)
+
+
 def test_walkers_that_stay_in_their_modes_give_no_limit(monkeypatch):
     monkeypatch.setattr(moves.ModeJump, "move", lambda self, u, energy: energy < 0)
     monkeypatch.setattr("sdsearch.bayesian.walkers.SLOW", np.inf)
@@ -111,13 +135,32 @@ def test_factors_of_which_only_the_product_is_measured_need_bounds():
         sdsearch.bayes(spec, toys=0)
 
 
-def test_a_volume_that_grows_faster_than_the_likelihood_falls_needs_a_bound():
-    """As k goes to zero its one event costs a factor k, and a, b and c each gain 1 / k."""
-    channels = {name: [sample("b", 1.0, free("k"), free(name))] for name in "abc"}
+def growing_volume(factors, events):
+    """As k goes to zero each of its events costs a factor k, and each other factor gains 1 / k."""
+    channels = {name: [sample("b", 1.0, free("k"), free(name))] for name in "abcd"[:factors]}
     channels |= {"k": [sample("b", 1.0, free("k"))], "SR": [sample("signal", 1.0, free("mu"))]}
-    spec = workspace(channels, dict.fromkeys(channels, 1))
-    with pytest.raises(sdsearch.NoResultError, match=r"improper.* Give [abc] bounds"):
-        sdsearch.bayes(spec, toys=0, max_minutes=0.2)
+    return workspace(channels, dict.fromkeys(channels, 10) | {"k": events, "SR": 3})
+
+
+@pytest.mark.parametrize(("factors", "events"), [(3, 1), (2, 1), (4, 3)])
+def test_a_volume_that_grows_as_fast_as_the_likelihood_falls_needs_a_bound(factors, events):
+    with pytest.raises(sdsearch.NoResultError, match=r"improper.* Give [abcd] bounds"):
+        sdsearch.bayes(growing_volume(factors, events), toys=0, max_minutes=1e-5)
+
+
+def test_a_volume_that_grows_more_slowly_does_not():
+    result = sdsearch.bayes(growing_volume(3, 3), toys=0)
+    assert_within(result.observed, result.observed_error, gamma.ppf(0.95, 4))
+
+
+def test_a_chain_that_is_too_slow_names_a_parameter_with_a_very_long_tail(monkeypatch):
+    monkeypatch.setattr("sdsearch.bayesian.observed.why_improper", lambda *arguments: None)
+    monkeypatch.setattr("sdsearch.bayesian.improper.RUNAWAY", np.inf)
+    readings = iter([0.0] * 7)  # The time runs out after a few stages of burn-in.
+    clock = SimpleNamespace(thread_time=lambda: next(readings, 1e6))
+    monkeypatch.setattr("sdsearch.bayesian.observed.time", clock)
+    with pytest.raises(sdsearch.NoResultError, match=r"to converge.* Give [abc] bounds"):
+        sdsearch.bayes(growing_volume(3, 1), toys=0)
 
 
 def test_a_factor_that_changes_nothing_drops_out():

@@ -69,6 +69,14 @@ def approximate(space: Space, data: Floats, modes: Floats) -> Laplace:
     return Laplace(x.reshape(shape), root_of(precision).reshape(*shape, space.size))
 
 
+def log_masses(space: Space, data: Floats, minima: Floats) -> Floats:
+    """The logarithm of the posterior's mass around a minimum of each data set, up to a constant."""
+    gaussians = approximate(space, data, minima[:, None])
+    # A centre that slid into a deeper minimum must not count that one's height.
+    nll = np.maximum(space.nll(gaussians.centre, data)[:, 0], space.engine.nll(minima, data))
+    return gaussians.log_volume[:, 0] - nll
+
+
 def _lowest(space: Space, data: Floats, trials: Floats) -> Floats:
     """For each data set, the trial with the highest density times distance to the bounds."""
     distances = np.concatenate(
@@ -92,7 +100,8 @@ def _curvature(space: Space, data: Floats, x: Floats) -> Floats:
     matrix = jacobian @ jacobian.transpose(0, 2, 1)
 
     # A free factor gets a width of a hundred times its value, so that the matrix has an inverse.
-    constraints = np.tile(np.minimum(model.widths, 100 * space.typical) ** -2, (len(x), 1))
+    values = np.maximum(space.typical, np.abs(space.points(x)))
+    constraints = np.minimum(model.widths, 100 * values) ** -2
     constraints[:, space.poi] = 0
     poisson = np.flatnonzero(model.constraints.is_poisson)
     gammas = model.constraints.parameters[poisson]

@@ -131,7 +131,7 @@ class Marginaliser:
         found = MarginalLimits(unknown, unknown.copy(), np.zeros(len(data), bool))
         with np.errstate(all="ignore"):
             barrier = IMPORTANCE_BARRIER if small else CHAIN_BARRIER
-            modes = find_modes(space, data, start, SCATTERED_STARTS, barrier, rng)
+            modes = find_modes(space, data, start, SCATTERED_STARTS, barrier, self.cl, rng)
             counts = modes.counts
             level, _ = level_directions(space, data, modes.points[:, 0])
             counts[level >= 0] = 0

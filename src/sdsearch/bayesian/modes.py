@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdsearch.arrays import Flags, Floats, Integers
+from sdsearch.bayesian.laplace import log_masses
 from sdsearch.bayesian.space import Space
 
-NEGLIGIBLE = 14.0
-"""A minimum whose NLL is this far above the lowest is ignored. Even if it is a hundred times as
-wide, it holds under 1e-4 of the posterior."""
+NEAR = 14.0
+"""A minimum whose NLL is less than this above the lowest is a mode. A higher one needs the mass."""
+NEGLIGIBLE = 1e-3
+"""The mass below which such a minimum is ignored, as a share of the mass beyond the limit."""
+WIDEST = 10.0
+"""The most that one parameter is taken to add to the logarithm of the ratio of two volumes."""
 MOST_MODES = 24
 FEW_MODES = 8
 """Up to this many modes, the search goes on from each of them, and so finds their combinations."""
@@ -39,12 +43,14 @@ def find_modes(
     start: Floats,
     scattered: int,
     barrier: float,
+    cl: float,
     rng: np.random.Generator,
 ) -> Modes:
     """The minima of each data set's NLL that a rise of at least `barrier` separates.
 
     The fits begin at `start`, at `scattered` random points, and then at the modes found so far
-    with one parameter moved to either side of where its effect turns round.
+    with one parameter moved to either side of where its effect turns round. A mode is
+    left out only if it holds too little of the posterior to move a limit at the level `cl`.
     """
     best = space.engine.fit(data, start)
     modes = Modes(best.parameters[:, None], np.where(best.converged, best.nll, np.inf)[:, None])
@@ -54,7 +60,7 @@ def find_modes(
         starts = np.concatenate([starts, _flips(space, modes.points, fresh)], axis=1)
         found = _descend(space, data, starts)
         joined = Modes(np.hstack([modes.points, found.points]), np.hstack([modes.nll, found.nll]))
-        previous, modes = modes, _distinct(space, data, joined, barrier)
+        previous, modes = modes, _distinct(space, data, _weighty(space, data, joined, cl), barrier)
         fresh = np.isfinite(modes.nll) & ~_is_among(space, modes.points, previous.points)
         fresh[modes.counts > FEW_MODES, 1:] = False
         starts = starts[:, :0]
@@ -98,10 +104,27 @@ def _is_among(space: Space, points: Floats, others: Floats) -> Flags:
     return differences.max(axis=3).min(axis=2) < 0.02
 
 
+def _weighty(space: Space, data: Floats, minima: Modes, cl: float) -> Modes:
+    """Drops the minima that lie far above the lowest, unless their width makes up for it."""
+    best, nll = minima.nll.argmin(axis=1), minima.nll
+    rise = nll - nll.min(axis=1, keepdims=True)
+    kept = rise <= NEAR
+    row, other = np.nonzero(~kept & (rise < NEAR + WIDEST * space.size))
+    if len(row):
+        # Many fits end in one minimum, which is weighed once.
+        values = np.column_stack([row, rise[row, other].round(2)])
+        _, first, copies = np.unique(values, axis=0, return_index=True, return_inverse=True)
+        sets, own = np.unique(row[first], return_inverse=True)
+        rows, places = np.append(row[first], sets), np.append(other[first], best[sets])
+        masses = log_masses(space, data[rows], minima.points[rows, places])
+        shares = masses[: len(first)] - masses[len(first) :][own]
+        kept[row, other] = shares[copies.ravel()] > np.log(NEGLIGIBLE * (1 - cl))
+    return Modes(minima.points, np.where(kept, nll, np.inf))
+
+
 def _distinct(space: Space, data: Floats, minima: Modes, barrier: float) -> Modes:
     """Takes the lowest minimum, drops those that are joined to it, and repeats with the rest."""
     rows, nll = np.arange(len(data)), minima.nll.copy()
-    nll[nll > nll.min(axis=1, keepdims=True) + NEGLIGIBLE] = np.inf
     points: list[Floats] = []
     values = []
     for _ in range(MOST_MODES):
@@ -115,6 +138,8 @@ def _distinct(space: Space, data: Floats, minima: Modes, barrier: float) -> Mode
             line = higher + _BETWEEN[:, None] * (points[-1][row, None] - higher)
             ridge = space.engine.nll(line.reshape(-1, line.shape[2]), data[row])
             joined = ridge.reshape(len(row), -1).max(axis=1) < nll[row, other] + barrier
+            # Walkers do not climb from a deep peak to a wide plateau, even with no barrier between.
+            joined &= nll[row, other] <= values[-1][row] + NEAR
             nll[row[joined], other[joined]] = np.inf
         if np.isinf(nll).all():
             break
@@ -129,4 +154,4 @@ def _next_mode(space: Space, minima: Floats, nll: Floats, taken: list[Floats]) -
     if len(taken) <= FEW_MODES:
         return nll.argmin(axis=1)
     differing = (np.abs(minima - taken[0][:, None]) > 0.5 * space.typical).sum(axis=2)
-    return np.where(np.isfinite(nll), nll + NEGLIGIBLE * differing, np.inf).argmin(axis=1)
+    return np.where(np.isfinite(nll), nll + NEAR * differing, np.inf).argmin(axis=1)

@@ -5,7 +5,12 @@ import time
 import numpy as np
 
 from sdsearch.bayesian.chain import Chain, ChainRunner, Criteria
-from sdsearch.bayesian.improper import has_run_away, unbounded_message, why_improper
+from sdsearch.bayesian.improper import (
+    has_run_away,
+    long_tail_remedy,
+    unbounded_message,
+    why_improper,
+)
 from sdsearch.bayesian.laplace import approximate
 from sdsearch.bayesian.marginal import CHAIN_BARRIER, Marginaliser
 from sdsearch.bayesian.modes import find_modes
@@ -34,7 +39,7 @@ def sample_observed(
     with np.errstate(all="ignore"):
         if reason := why_improper(space, problem.data, best):
             raise problem.error(reason)
-        modes = find_modes(space, data, best, SCATTERED_STARTS, CHAIN_BARRIER, rng)
+        modes = find_modes(space, data, best, SCATTERED_STARTS, CHAIN_BARRIER, marginaliser.cl, rng)
         laplace = approximate(space, data, modes.points)
         likelihood = problem.engine.within(space.engine.bounds)
         posterior, laplace = Posterior.around(space, data, laplace, marginaliser.prior, likelihood)
@@ -62,10 +67,15 @@ class _Watch:
 
     def _afford(self, seconds: float) -> None:
         if seconds > self._seconds:
+            remedy = ""
+            if self._steps:
+                posterior, walkers = self.walkers.posterior, self.walkers
+                (x,), (modes,) = map(posterior.values, (walkers.u, walkers.modes.centre))
+                remedy = long_tail_remedy(posterior.space, x, modes)
             raise self._problem.error(
                 f"emcee would need at least {duration(seconds)} to converge on these {self._size} "
                 "parameters. Allow it with --max-minutes, raise --precision, or use CLs "
-                "(sdsearch limits)."
+                f"(sdsearch limits).{remedy}"
             )
 
     def announce(self, walkers: Walkers, steps: int, needed: float) -> None:

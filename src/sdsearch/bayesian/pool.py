@@ -59,7 +59,7 @@ def _typical_posterior(
     """The modes of the toys' mean data, and the POI range in which a toy's posterior lies."""
     space, lowest = marginaliser.space, marginaliser.prior.minimum
     mean, mu, guess = space.engine.expected(point)[None], point[space.poi], space.typical[space.poi]
-    modes = find_modes(space, mean, point, SCATTERED_STARTS, CHAIN_BARRIER, rng)
+    modes = find_modes(space, mean, point, SCATTERED_STARTS, CHAIN_BARRIER, marginaliser.cl, rng)
     rise = DEPTH - np.log1p(-marginaliser.cl)
     (span,) = np.nan_to_num(reach(space, mean, point[None], np.array([guess]), rise), nan=guess)
     # The range starts a little above the prior's, because some events may need a signal.
