@@ -199,6 +199,20 @@ def test_events_beyond_the_end_of_another_input_s_histogram_need_a_key(search, t
     assert search({"overflow": True}, tables=tables).sample("SR", "signal")["data"] == [1, 3]
 
 
+def test_the_corner_of_two_overflows_needs_both_keys(search):
+    def th2(corner):
+        contents = np.pad([[9.0, 3], [4, 5]], 1)
+        contents[-1, -1] = corner
+        axes = [uproot.writing.identify.to_TAxis(name, "", 2, 0, 2) for name in ("xaxis", "yaxis")]
+        write = uproot.writing.identify.to_TH2x
+        return write(None, "", contents.T.ravel(), contents.sum(), *[0] * 7, None, *axes)
+
+    inputs = {"b": th2(0), "s": th2(0), "d": th2(4)}
+    with pytest.raises(InputError, match="overflow of axis 1 holds a part of the data"):
+        search(**inputs)
+    assert search({"overflow": True}, **inputs).observed("SR") == [9, 3, 4, 9]
+
+
 def test_the_histograms_of_several_files_are_summed(search):
     with uproot.recreate("more.root") as file, uproot.recreate("odd.root") as odd:
         file["b"], odd["b"] = th1([0, 500, 44, 0]), th1([0, 1, 1, 1, 0])

@@ -197,6 +197,17 @@ def test_a_slip_is_explained_in_pythons_terms(analysis, options, message):
     assert "--" not in str(caught.value)
 
 
+def test_an_option_that_serves_another_needs_it():
+    with pytest.raises(sdsearch.UsageError, match="`force=True` needs `output`"):
+        sdsearch.combine([SPEC, SPEC], force=True)
+    results = list(
+        sdsearch.each(sdsearch.limits, mass=[500, 600], workspace_dir=WORKSPACES, **QUICK)
+    )
+    for plot in (sdsearch.plots.plot_limits, sdsearch.plots.plot_contour):
+        with pytest.raises(sdsearch.UsageError, match="`compare_label` needs `compare`"):
+            plot(results, compare_label="Other")
+
+
 def test_a_key_of_the_config_cannot_be_given_two_values(tmp_path):
     with pytest.raises(sdsearch.UsageError, match="`seed` and `overrides` give seed different"):
         sdsearch.build_workspaces(None, tmp_path, seed=2, overrides={"seed": 3})

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from sdsearch.formats.combination.combine import Combination
 
 from sdsearch.declaring import Names, Option, Options, options, several
+from sdsearch.errors import refuse_if
 from sdsearch.public import takes
 
 
@@ -49,6 +50,7 @@ def combine(chosen: CombineOptions) -> "Combination":
     """
     from sdsearch.formats.combination.combine import combine_sources, write_combination
 
+    refuse_if(chosen.force and chosen.output is None, "--force needs --output.")
     sources = several(chosen.sources)
     combination = combine_sources(
         sources, chosen.correlate, chosen.separate, chosen.measurement, chosen.poi

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsearch.errors import InputError
-from sdsearch.generate.binned import Binned
+from sdsearch.generate.binned import Binned, Bins
 from sdsearch.generate.filled import FilledRegion
 from sdsearch.generate.histograms import Histograms
 from sdsearch.generate.points import Point
@@ -110,15 +110,19 @@ class FlowCheck:
         ]
         if self._config.data and not channel.hidden.any():
             owners.append((None, point))
-        for axis, side in product(range(len(region.axes)), OUTER_BINS):
-            end = End(region, axis, side)
-            if getattr(region.axes[axis], side) is None and any(
-                found.is_stored and found.ends_with(region.axes, axis, side)
-                for owner in owners
-                for _, found in self._inputs(region.name, *owner)
-            ):
-                flows = [flow for owner in owners for flow in self._flows(end, *owner)]
-                yield from [(end, flows)] if flows else []
+        inputs = [found for owner in owners for _, found in self._inputs(region.name, *owner)]
+        ends = [
+            End(region, axis, side)
+            for axis, side in product(range(len(region.axes)), OUTER_BINS)
+            if getattr(region.axes[axis], side) is None
+            and any(each.is_stored and each.ends_with(region.axes, axis, side) for each in inputs)
+        ]
+        for end in ends:
+            # A corner lies beyond the ends of two axes, and counts for both.
+            across = tuple(other for other in ends if other.axis != end.axis)
+            axes = (self._widened(across) if across else region).axes
+            if flows := [flow for owner in owners for flow in self._flows(end, axes, *owner)]:
+                yield end, flows
 
     def _find_inputs(
         self, region: str, process: str | None, point: Point
@@ -133,11 +137,13 @@ class FlowCheck:
             for change in (None, *histograms.recipe.input_changes(process, region))
         ]
 
-    def _find_flows(self, end: End, process: str | None, point: Point) -> list[Flow]:
+    def _find_flows(
+        self, end: End, axes: tuple[Bins, ...], process: str | None, point: Point
+    ) -> list[Flow]:
         return [
             Flow(process, systematic, found.label, events)
             for systematic, found in self._inputs(end.region.name, process, point)
-            if (events := found.beyond(end.region.axes, end.axis, end.side))
+            if (events := found.beyond(axes, end.axis, end.side))
         ]
 
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
-from sdsearch.errors import UsageError
+from sdsearch.errors import UsageError, refuse_if
 from sdsearch.present import wording
 from sdsearch.present.contours import ScanResult, Surface, boundary_line, surface
 from sdsearch.present.cross_sections import CrossSections, limit_curves, point_scales
@@ -57,6 +57,7 @@ def plot_contour(
         >>> points = sdsearch.each(sdsearch.limits, "b.json", patchset="p.json")  # doctest: +SKIP
         >>> sdsearch.plots.plot_contour(points, labels=["m1", "m1-m2"])  # doctest: +SKIP
     """
+    refuse_if(compare_label and not compare, "`compare_label` needs `compare`.")
     results = list(results)
     plane = surface(results, labels, cross_sections)
     figure, axes = _panel("Exclusion", results, plane, unit, note)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sdsearch.errors import UsageError
+from sdsearch.errors import UsageError, refuse_if
 from sdsearch.present import wording
 from sdsearch.present.built import built
 from sdsearch.present.cross_sections import CrossSections, limit_curves
@@ -85,6 +85,7 @@ def plot_limits(
         >>> results = sdsearch.each(sdsearch.limits, calctype="asymptotics")
         >>> figure = sdsearch.plots.plot_limits(results)
     """
+    refuse_if(compare_label and not compare, "`compare_label` needs `compare`.")
     label, x, ordered = along(results, label)
     others = list(compare)
     if events is None:
