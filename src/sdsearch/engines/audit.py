@@ -12,7 +12,7 @@ from sdsearch.arrays import Flags, Floats
 from sdsearch.engines import minima
 from sdsearch.engines.batch import Batch
 from sdsearch.engines.minima import FULL_SEARCH, Search
-from sdsearch.engines.scouts import SCOUTS
+from sdsearch.engines.scouts import parties_for
 
 TOYS_PER_AUDIT, COSTLY_TOYS_PER_AUDIT = 8192, 4096
 """Two toys in this many are refitted: one at random, and the one with the highest NLL."""
@@ -52,7 +52,7 @@ def audit(batch: Batch, plan: Search) -> None:
     if is_cheap and worst > MISS:
         minima.search(batch, FULL_SEARCH)
     elif worst > NOTABLE:
-        scouts = SCOUTS[0] + SCOUTS[1]
+        scouts = [scout for party in parties_for(batch)[:2] for scout in party]
         for rung in (plan.adding(scouts, scouts), FULL_SEARCH):
             if not moves_the_answer(
                 _misses(batch, waiting, max(count // WIDER, FEWEST_WIDER), rng)

@@ -69,7 +69,11 @@ class Batch:
     @property
     def near_strategy(self) -> Strategy:
         """For a start close to its minimum, whose fit can soon tell whether that is the lower."""
-        return self.strategy if self.objective.is_cheap else self.strategy._replace(hope=NEAR_HOPE)
+        if self.objective.is_cheap:
+            return self.strategy
+        if self.strategy.corrections:  # Such a fit creeps along its valley, so it gives up earlier.
+            return self.strategy._replace(hope=NEAR_HOPE / 2, closeness=2 * CLOSENESS)
+        return self.strategy._replace(hope=NEAR_HOPE)
 
     def measured(self, rows: Integers) -> Floats:
         """The first starts, with each constrained parameter at its auxiliary measurement."""

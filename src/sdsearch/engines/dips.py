@@ -18,7 +18,8 @@ The probe holds the factors fixed, and a factor that grows also strengthens each
 def dips(fitted: Fitted) -> tuple[Integers, Floats]:
     """Moves one parameter at a time to where the probe finds that the NLL may be lower."""
     margins, places = fitted.probed
-    suspects = np.flatnonzero((margins < DIP).any(axis=1))
+    if not len(suspects := np.flatnonzero((margins < DIP).any(axis=1))):
+        return suspects, fitted.parameters[:0]
     worst = np.argsort(margins[suspects], axis=1)[:, :MOST_DIPS]
     which, rank = np.nonzero(margins[suspects[:, None], worst] < DIP)
     column, which = worst[which, rank], suspects[which]

@@ -50,18 +50,22 @@ class Fitted:
         if margins.size:
             scratch = evaluator.scratch()
             probe(evaluator.tables, scratch, self.data, self.parameters, margins, places)
-            held = held[:, shifted] | np.equal(*objective.bounds[shifted].T)
+            held = (held | ~objective.free).take(shifted, axis=1)
             if held.any():
                 margins[held[self.rows % len(held)]] = 1
         return Probed(margins, places)
 
     def fresh(self, which: Integers) -> Floats:
         """Each constrained parameter at its measurement, and each free factor as is typical."""
+        if not len(which):
+            return self.parameters[:0]
         objective, measured = self.batch.objective, self.batch.measured(self.rows[which])
         return np.where(objective.background_factors, objective.typical, measured)
 
     def settle(self, which: Integers, starts: Floats, parameter: int) -> tuple[Integers, Floats]:
         """Fit with a parameter held at its start, and return the fits that come low enough."""
+        if not len(which):
+            return which, starts
         rivals = self.nll[which] + SETTLING_ROOM
         strategy = self.batch.near_strategy._replace(passes=SETTLING_PASSES)
         fits = self.batch.attempt_holding(parameter, self.rows[which], starts, strategy, rivals)

@@ -103,6 +103,8 @@ class Growth:
         gain = sign * rest * (count / rate.clip(1e-9) - 1)
         rows = np.flatnonzero((gain > 0) & (rate > -1e-3) & (sign * own < LARGE_SHARE * rest))
         starts, wanted = fitted.parameters[rows], GROWN * rest[rows]
+        if not len(rows):
+            return rows, starts
         if self.inversion:
             fall, depth, tied = self.inversion
             fall.raise_to(starts, np.full(len(rows), 1 + depth))
@@ -127,7 +129,8 @@ class Shrinking:
         rate = fitted.yields.rates[:, self.cell.bin].clip(1)
         rows = np.flatnonzero(np.abs(fitted.yields.cells[:, self.cell.place]) > LARGE_SHARE * rate)
         starts = fitted.fresh(rows)
-        self.fall.raise_to(starts, np.log(self.cell.typical / (SHRUNK * rate[rows])).clip(0))
+        if len(rows):
+            self.fall.raise_to(starts, np.log(self.cell.typical / (SHRUNK * rate[rows])).clip(0))
         return rows, starts
 
 
@@ -150,7 +153,7 @@ def retry(fitted: "Fitted") -> tuple[Integers, Floats]:
     bins = fitted.batch.objective.model.n_bins
     # Twice the NLL is about chi-squared, with at most one degree of freedom for each bin.
     rows = np.flatnonzero(fitted.nll > bins / 2 + 2 * bins**0.5 + 2)
-    return rows, np.tile(fitted.batch.home, (len(rows), 1))
+    return rows, fitted.batch.home[None].repeat(len(rows), axis=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,14 +35,18 @@ class Objective:
     """Factorised Newton matrices, by the mask of held parameters."""
 
     @cached_property
+    def free(self) -> Flags:
+        return self.bounds[:, 0] < self.bounds[:, 1]
+
+    @cached_property
     def free_factors(self) -> Flags:
         """The parameters that have no constraint term and are not fixed."""
-        return np.isinf(self.model.widths) & (self.bounds[:, 0] < self.bounds[:, 1])
+        return np.isinf(self.model.widths) & self.free
 
     @cached_property
     def factors(self) -> Flags:
         """The parameters that are not fixed and not those of an interpolation."""
-        factors = self.bounds[:, 0] < self.bounds[:, 1]
+        factors = self.free.copy()
         factors[self.layout.interpolated] = False
         return factors
 

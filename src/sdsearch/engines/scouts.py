@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdsearch.arrays import Floats, Integers
+from sdsearch.engines.batch import Batch
 from sdsearch.engines.dips import all_dips
 from sdsearch.engines.fitted import Fitted
 from sdsearch.engines.jumps import Jump
@@ -73,5 +74,10 @@ def _random(seeds: range) -> tuple[Jump, ...]:
 
 
 FIRST_SCOUTS: tuple[Jump, ...] = (all_dips, mirrored, typical, measured)
-SCOUTS = (FIRST_SCOUTS, _random(range(3)), _random(range(3, 9)))
-"""In parties. Each is tried only if the one before it found enough."""
+
+
+def parties_for(batch: Batch) -> list[tuple[Jump, ...]]:
+    """The scouts, with the most fruitful party first."""
+    if batch.strategy.corrections:  # Where huge factors multiply, the others have absurd rates.
+        return [(typical,)]
+    return [FIRST_SCOUTS, _random(range(3)), _random(range(3, 9))]

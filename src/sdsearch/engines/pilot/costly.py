@@ -23,7 +23,7 @@ from sdsearch.engines.pilot.toys import (
     searched_fits,
 )
 from sdsearch.engines.reshaping import Reshaping
-from sdsearch.engines.scouts import FIRST_SCOUTS, SCOUTS
+from sdsearch.engines.scouts import FIRST_SCOUTS, parties_for
 
 if TYPE_CHECKING:
     from sdsearch.engines.compiled import CompiledEngine
@@ -35,14 +35,14 @@ MODERATE = 1000
 Such a model guards against misses that are too rare for a pilot to see."""
 EXPLORED = 4
 """One in so many pilot toys gets scouts for its high NLL, and as many others do."""
-SUSPICIOUS, MORE_TOYS = 0.002, 4
+SUSPICIOUS, MORE_TOYS = 0.004, 4
 """If they lower the toys' NLL by this much on average, so many times as many toys choose scouts."""
 MOST_FINDS = 4
 """Jumps are learnt from so many of the minima that only the scouts found."""
 PRICE, SCOUT_PRICE = 2.5e-4, 1e-4
 """A jump must lower the pilot toys' NLL by this much for each evaluation that it takes. A scout
 takes about eight, and so is chosen if it moves p-values by about 0.1 %."""
-CREDIT = 3.0
+CREDIT = 2.25
 """A pilot is too small to see rare gains, so the model's own jumps share this between them."""
 BLIND = -1.0
 """If the median margin is below this, the probe doubts every fit and its dips are of no use."""
@@ -98,9 +98,7 @@ def choose_jumps(whole: Batch) -> Choice:
     trials = _try(batch, objective.jumps, CREDIT / len(objective.jumps))
     jumps = (*probing, *_worthwhile(trials))
     lowest = batch.part(batch.rows)
-    for trial in trials:
-        if trial.jump in jumps:
-            lowest.fits.improve(trial.rows, trial.fits)
+    _keep(lowest, trials, jumps)
     minima.take_jumps(lowest, np.flatnonzero(lowest.fits.nll < batch.fits.nll), jumps)
 
     before = lowest.fits[lowest.rows]
@@ -120,11 +118,11 @@ def _explore(batch: Batch) -> None:
 
     A false minimum often has a high NLL, so half are the highest. The others are spread evenly.
     """
-    before = batch.fits.nll.copy()
+    before, scouts = batch.fits.nll.copy(), parties_for(batch)[0]
     rows = np.union1d(np.argsort(-before)[: len(before) // EXPLORED + 1], batch.rows[::EXPLORED])
-    minima.take_jumps(batch, rows, FIRST_SCOUTS)
+    minima.take_jumps(batch, rows, scouts)
     if (before - batch.fits.nll > NOTABLE).any():
-        minima.take_jumps(batch, np.setdiff1d(batch.rows, rows), FIRST_SCOUTS)
+        minima.take_jumps(batch, np.setdiff1d(batch.rows, rows), scouts)
 
 
 def with_scouts(plan: Search, batches: list[Batch]) -> Search:
@@ -135,18 +133,18 @@ def with_scouts(plan: Search, batches: list[Batch]) -> Search:
 
 def _scouts(batch: Batch, plan: Search) -> list[Jump]:
     chosen = list[Jump]()
-    for party in SCOUTS:
+    for party in parties_for(batch) if len(batch.rows) else ():
         if not (untried := [scout for scout in party if scout not in plan.jumps]):
             continue
         trials = _try(batch, untried)
         for trial in trials:
             trial.gains[trial.gains.argmax()] = 0  # One toy can be chance.
-        if not (useful := _worthwhile(trials, SCOUT_PRICE)):
+        chosen += _worthwhile(trials, SCOUT_PRICE)
+        before = batch.fits.nll.copy()
+        _keep(batch, trials, chosen)
+        # A party finds over half of what is missing, so it leaves less than it gains.
+        if (before - batch.fits.nll).clip(0, 1).mean() < SUSPICIOUS:
             break
-        chosen += useful
-        for trial in trials:
-            if trial.jump in useful:
-                batch.fits.improve(trial.rows, trial.fits)
     return chosen
 
 
@@ -170,6 +168,13 @@ def _try(batch: Batch, jumps: Sequence[Jump], credit: float = 0) -> list[_Trial]
         np.maximum.at(gains, rows, np.nan_to_num(batch.fits.nll[rows] - fits.nll).clip(0, 1))
         trials.append(_Trial(jump, gains, batch.passes - passes + 1, credit, rows, fits))
     return trials
+
+
+def _keep(batch: Batch, trials: list[_Trial], jumps: Sequence[Jump]) -> None:
+    """Give the batch the minima that these jumps found."""
+    for trial in trials:
+        if trial.jump in jumps:
+            batch.fits.improve(trial.rows, trial.fits)
 
 
 def _worthwhile(trials: list[_Trial], price: float = PRICE) -> tuple[Jump, ...]:
