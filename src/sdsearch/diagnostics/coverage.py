@@ -101,7 +101,8 @@ class _CLsCovers:
         family = Family.of(engine.model)
         signal, null = means = np.array([engine.expected(point) for point in points])
         distance = float(family.divergence(data, signal))
-        tilt = family.tilted(signal, family.direction(null, signal), distance, towards=data)
+        direction = family.direction(null, signal)
+        tilt = family.tilted(signal, direction, distance, (data - signal) @ direction)
         mixture = Mixture.of(family, (0.5, means), (0.5, tilt[None]))
         for count in self.rounds:
             toys = mixture.draw(count // 2, rng)

@@ -1,73 +1,124 @@
 """The mixture from which a study draws its pool, aimed at the tails that the pilot has found."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from sdsearch.arrays import Floats
-from sdsearch.frequentist.weighted.estimator import WeightedTail
+from sdsearch.execution.runner import Request
+from sdsearch.frequentist.toys import toy_cost
+from sdsearch.frequentist.weighted.calculations import Calculation
+from sdsearch.frequentist.weighted.design import Target
 from sdsearch.frequentist.weighted.pilot import Pilot
 from sdsearch.frequentist.weighted.proposal import Components, Mixture
 from sdsearch.frequentist.weighted.question import TESTED, sides
-
-FEW_DATA = 12
-"""With more data than this, three planes cover ever less, and the detours get a smaller share."""
-DETOURS, TURNS = 3, np.radians([-90, -45, 45, 90])
-"""Toys are also drawn at these angles to the steepest way into a tail, in three planes."""
+from sdsearch.frequentist.weighted.ways import Approach, Ways, WaySearch
 
 
-def aimed_mixture(pilot: Pilot, each: Floats, tails: Sequence[WeightedTail]) -> Mixture:
-    """`each` holds the mean data of the hypotheses, for each POI value that is to be tested."""
-    question, hypotheses = pilot.question, each.mean(axis=0)
-    tested = [(TESTED, min(tail.tails[TESTED], 0.5)) for tail in tails]
-    edges = [own for own in question.thresholds if own and own.level != 0.5]
-    detours = 0.25 * float(np.clip(FEW_DATA / hypotheses.shape[1], 0.2, 1))
+class Shares(NamedTuple):
+    """Of the pool, before they are scaled to add up to one."""
+
+    hypotheses: float
+    tilts: float
+    steepest: float
+    """The steepest way into each tail of the tested hypothesis."""
+    quantiles: float = 0.15
+    """The steepest way to each quantile, from the hypothesis that sets it."""
+    other_way: float = 0.2
+    """Times the square root of the way's size, which is the best share for separate regions."""
+
+
+SHARES = Shares(hypotheses=0.25, tilts=0.15, steepest=0.4)
+FAR_SHARES = Shares(hypotheses=0.15, tilts=0.6, steepest=0.25)
+"""The tilts of a far tail have been fitted to it."""
+UNLIKELY = 0.3
+"""Other ways to a boundary are sought from each hypothesis that passes it less often than this."""
+SEARCH_COST, PUSHED_DATA = 4e5, (5, 24)
+"""One datum is pushed for each time that a fit goes into so many nanoseconds, within this range."""
+PUSHED_DIRECTIONS = 2
+"""So many of the directions along which the statistic bends most are pushed too."""
+
+
+class Aim(NamedTuple):
+    mixture: Mixture
+    steepest: Floats
+    """The mean data of the steepest ways into the tails."""
+    ways: Ways
+    """The other ways."""
+    mispredictions: Floats
+    """The fitted less the predicted root of each of those."""
+
+
+def aimed(pilot: Pilot, target: Target, tested: Floats, name: str) -> Calculation[Aim]:
+    """`tested` holds the mean data of the tested hypothesis, at each POI value."""
+    question, hypotheses = pilot.question, target.hypotheses
+    shares, tails = FAR_SHARES if pilot.is_far else SHARES, target.tails[:, TESTED].clip(max=0.5)
+    steepest = np.vstack([_steepest(pilot, hypotheses[TESTED], tail) for tail in tails])
     groups: list[tuple[float, Floats | Components]] = [
-        (0.15 if pilot.is_far else 0.25, np.vstack([each[:, TESTED], hypotheses[1:]])),
-        # Those of a far tail have been fitted to it.
-        (0.6 if pilot.is_far else 0.15, pilot.tilts),
-        (0.25 if pilot.is_far else 0.4, _nearest_points(pilot, hypotheses, tested)),
-        (detours, _detours(pilot, hypotheses[TESTED], tails)),
+        (shares.hypotheses, np.vstack([tested, hypotheses[1:]])),
+        (shares.tilts, pilot.tilts),
+        (shares.steepest, steepest),
     ]
-    if edges:
-        groups.append((0.15, _nearest_points(pilot, hypotheses, edges)))
-    return Mixture.of(question.family, *groups)
+    if edges := [own for own in question.thresholds if own and own.level != 0.5]:
+        points = np.vstack([_steepest(pilot, hypotheses[h], level) for h, level in edges])
+        groups.append((shares.quantiles, points))
+        steepest = np.vstack([steepest, points])
+    searches = _searches(pilot, hypotheses, target.tails[tails.argmin()], name)
+    chunks = yield [Request(search, pilot.mu, 1) for search in searches]
+    found, mispredictions = [Ways.none(question.family)], [np.empty(0)]
+    for search, chunk in zip(searches, chunks, strict=True):
+        found.append(ways := search.ways(chunk, question.family))
+        predicted = pilot.predictor(np.vstack([search.approaches[0].steepest, ways.means]))
+        mispredictions.append(ways.roots - (predicted[1:] - predicted[0]))
+    ways = Ways(*map(np.concatenate, zip(*found, strict=True)))
+    groups += zip(shares.other_way * np.sqrt(ways.sizes), ways.means[:, None], strict=True)
+    return Aim(Mixture.of(question.family, *groups), steepest, ways, np.concatenate(mispredictions))
 
 
-def _nearest_points(pilot: Pilot, hypotheses: Floats, tails: Sequence[tuple[int, float]]) -> Floats:
-    """The mean data at which the steepest rise of the statistic leads into each tail.
+def _steepest(pilot: Pilot, hypothesis: Floats, probability: float) -> Floats:
+    """The mean data at which the steepest rise of the statistic leads into a tail, by side.
 
     Where systematics are large, that way differs from the tilt between the hypotheses, and the
-    toys along it have the largest weights. A tail is given by a hypothesis and its probability
-    there, Phi(-Z), and it begins Z sigma away.
+    toys along it have the largest weights. A tail with the probability Phi(-Z) begins Z sigma away.
     """
-    question, gradient, points = pilot.question, pilot.predictor.directions[:, 0], []
-    for hypothesis, probability in tails:
-        z = -ndtri(probability)
-        points += [
-            question.family.tilted(hypotheses[hypothesis], side * z * gradient, z**2 / 2)
-            for side in sides(question.statistic)
-        ]
-    return np.array(points)
+    question, z = pilot.question, -ndtri(probability)
+    directions = np.outer(sides(question.statistic), z * pilot.predictor.directions[:, 0])
+    return question.family.tilted(hypothesis, directions, z**2 / 2)
 
 
-def _detours(pilot: Pilot, tested: Floats, tails: Sequence[WeightedTail]) -> Floats:
-    """Mean data as far out as the smallest tail, but aside from the steepest way into it.
+def _searches(pilot: Pilot, hypotheses: Floats, tails: Floats, name: str) -> list[WaySearch]:
+    """For each side of the statistic. `tails` are the tail's probabilities, by hypothesis."""
+    question = pilot.question
+    if hypotheses.shape[1] == 1 or tails[TESTED] > UNLIKELY:
+        return []
+    # Where most toys are in the tail, only a quantile hangs on the few that are not.
+    unlikely = [
+        (hypothesis, 1 if tail < 0.5 else -1, _steepest(pilot, hypothesis, tail))
+        for hypothesis, tail in zip(hypotheses, tails.clip(max=1 - 1e-6), strict=True)
+        if tail < UNLIKELY or (any(question.thresholds) and tail > 1 - UNLIKELY)
+    ]
+    start, searches = question.problem.generating_point(pilot.mu), []
+    for place, side in enumerate(sides(question.statistic)):
+        approaches = [Approach(means, sign * side, ends[place]) for means, sign, ends in unlikely]
+        searches.append(WaySearch(f"{name} ways", approaches, _pushed(pilot, approaches[0]), start))
+    return searches
 
-    A statistic that bends can have a second way into its tail. It bends most along the first few
-    directions of the predictor's subspace.
-    """
-    question, directions = pilot.question, pilot.predictor.directions
-    z = -ndtri(min(0.5, *(tail.tails[TESTED] for tail in tails)))
-    deviations = question.family.deviations(tested)[:, None]
-    axes = np.linalg.qr(directions[:, [0, *range(2, directions.shape[1])]] * deviations)[0]
-    asides = (axes / deviations).T[1 : 1 + DETOURS] if len(tested) > 1 else np.zeros((1, 1))
-    return np.array(
-        [
-            question.family.tilted(tested, side * cos * directions[:, 0] + sin * aside, z**2 / 2)
-            for aside in asides
-            for cos, sin in zip(np.cos(TURNS), np.sin(TURNS), strict=True)
-            for side in sides(question.statistic)
-        ]
-    )
+
+def _pushed(pilot: Pilot, approach: Approach) -> Floats:
+    """Data sets as far out as the boundary, each half way to it and pushed aside."""
+    family, predictor = pilot.question.family, pilot.predictor
+    hypothesis, _, steepest = approach
+    deviations = family.deviations(hypothesis)
+    count = int(np.clip(SEARCH_COST / toy_cost(pilot.question.problem), *PUSHED_DATA))
+    data = np.argsort(-np.abs(predictor.curvatures) * deviations**2, kind="stable")[:count]
+    ahead = family.direction(steepest, hypothesis) * deviations
+    asides = np.zeros((len(data), len(hypothesis)))
+    asides[np.arange(len(data)), data] = 1
+    if len(data) < len(hypothesis):
+        bends = predictor.directions[:, 3 : 3 + PUSHED_DIRECTIONS].T * deviations
+        asides = np.vstack([asides, bends])
+    ahead = ahead - (asides @ ahead)[:, None] * asides
+    z = float(family.distance(steepest, hypothesis)) + 0.5
+    directions = np.vstack([ahead / 2 + z * asides, ahead / 2 - z * asides]) / deviations
+    return family.tilted(hypothesis, directions, z**2 / 2)

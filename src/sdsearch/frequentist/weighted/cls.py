@@ -14,10 +14,10 @@ from sdsearch.frequentist.toys import ToyCounts, impossible_point, is_possible
 from sdsearch.frequentist.weighted.branches import Branches
 from sdsearch.frequentist.weighted.calculations import Calculation, run_together
 from sdsearch.frequentist.weighted.crossing import CurveSearch, Found
-from sdsearch.frequentist.weighted.question import Question
+from sdsearch.frequentist.weighted.question import Question, RelativeTolerance
 from sdsearch.frequentist.weighted.scan import scan_point
 from sdsearch.frequentist.weighted.study import Studies
-from sdsearch.frequentist.weighted.tails import RelativeTolerance, begin_study, precise_tails
+from sdsearch.frequentist.weighted.tails import begin_study, sharpen
 from sdsearch.results.base import Limits
 from sdsearch.results.frequentist import ScanPoint
 
@@ -60,8 +60,8 @@ def weighted_cls(
 ) -> tuple[ScanPoint, Floats, ToyCounts]:
     """Also gives the error of each of the six values."""
     studies, question = Studies(problem, session), Question.of(problem, "qtilde", ALL)
-    steps = precise_tails(studies, question, mu, tolerance, "CLs")
-    ((study, tails),) = run_together(studies.runner, [steps])
+    (study,) = run_together(studies.runner, [begin_study(studies, question, mu, tolerance)])
+    (tails,) = run_together(studies.runner, [sharpen(study, mu, tolerance, "CLs")])
     errors = np.array([tail.value * tail.error for tail in tails])
     return scan_point(study, mu, dict(enumerate(tails))), errors, studies.counts()
 

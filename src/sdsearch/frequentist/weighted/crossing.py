@@ -13,8 +13,8 @@ from sdsearch.frequentist.toys import is_possible, rounded_poi
 from sdsearch.frequentist.weighted.branches import Branches
 from sdsearch.frequentist.weighted.calculations import Calculation
 from sdsearch.frequentist.weighted.curve import IMPOSSIBLE, TestedCurve
-from sdsearch.frequentist.weighted.design import USUAL_PRECISION
 from sdsearch.frequentist.weighted.pilot import LEAST_OVERLAP, Pilot, PoorWeights
+from sdsearch.frequentist.weighted.planning import USUAL_PRECISION
 from sdsearch.frequentist.weighted.question import TESTED, Question
 from sdsearch.frequentist.weighted.study import Studies, Study
 
@@ -148,8 +148,9 @@ class CurveSearch:
         """The limit, or a better guess if it lies beyond what this pilot's toys can tell."""
         mus = self._bracket(centre)
         planned = USUAL_PRECISION * LOOSENESS[[self._curve]] * self._steepness(centre)
+        planned /= z_per_log(self._level)
         ends = self._possible(mus) or [pilot.mu]
-        study = self._studies.study(pilot, ends, planned / z_per_log(self._level), name)
+        study = yield from self._studies.study(pilot, ends, lambda _: planned, name)
         what = f"the {CURVES[self._curve]} limit"
         for round_ in range(MOST_ROUNDS):
             if not (possible := self._possible(mus)):

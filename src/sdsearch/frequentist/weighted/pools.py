@@ -66,7 +66,7 @@ class PoolJob(ABC):
         return [chunks[mu] for mu in variants]
 
     def toys(self, chunk: Chunk) -> WeightedToys:
-        width = 1 + _FACTS + len(self.design.hypotheses)
+        width = 1 + _FACTS + len(self.design.target.hypotheses)
         signed, *rest = chunk.values.reshape(-1, width).T.astype(float)
         roots = np.sign(signed) * np.sqrt(np.abs(signed))
         return self._read(roots, np.array(rest[:_FACTS]), np.exp(rest[_FACTS:]))
@@ -86,11 +86,11 @@ class SampledPool(PoolJob):
 
     def _draw(self, means: Floats, size: int, rng: np.random.Generator) -> _Drawn:
         design, block = self.design, max(_BLOCK // means.shape[1], 64)
-        count, tuned = len(design.edges) + 1, len(design.hypotheses)
+        count, tuned = len(design.edges) + 1, len(weighed := design.weighed)
         kept, facts, logs, totals = [], [], [], np.zeros((len(means), count))
         for first in range(0, size, block):
             data = design.mixture.draw(min(block, size - first), rng)
-            own = design.mixture.log_weights(data, np.vstack([design.hypotheses, means]))
+            own = design.mixture.log_weights(data, np.vstack([weighed, means]))
             weights, predicted = np.exp(own), design.predictor(data)
             strata, inclusion = design.choose(predicted, weights[:tuned])
             chosen = rng.random(len(data)) < inclusion

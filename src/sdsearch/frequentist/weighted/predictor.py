@@ -51,6 +51,12 @@ class Predictor:
     def __call__(self, data: Floats) -> Floats:
         return self._terms(data) @ self.coefficients
 
+    @property
+    def curvatures(self) -> Floats:
+        """d2r/dx2 for each datum."""
+        subspace = self.directions[:, 2:]
+        return ((subspace @ self.curvature) * subspace).sum(axis=1) + self.own_curvatures
+
     def _terms(self, data: Floats) -> Floats:
         offsets = data - self.centre
         places = offsets @ self.directions

@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import gammaln, xlogy
 
 from sdsearch.arrays import Floats
@@ -24,6 +25,7 @@ EMPTY = 1e-300
 """Stands in for a Poisson mean of zero, whose logarithm has to stay finite."""
 FEW_EVENTS = 0.02
 """Directions take the logarithm of no smaller a mean, so that an empty bin does not rule them."""
+_STEPS, _EIGHTHS = np.concatenate([[0], 4.0 ** np.arange(-20, 21)]), np.linspace(0, 1, 9)
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class Family:
         slope, shift = self.natural_difference(means, base), means - base
         return np.where(self.widths > 0, slope * shift / 2, means * slope - shift).sum(axis=-1)
 
+    def distance(self, means: Floats, base: Floats) -> Floats:
+        """Z, in standard deviations of `base`."""
+        return np.sqrt(2 * self.divergence(means, base).clip(min=0))
+
     def log_ratios(self, data: Floats, means: Floats, base: Floats) -> Floats:
         """ln p(x | m) - ln p(x | base), by row of `means` and row of `data`."""
         slopes = self.natural_difference(means, base)
@@ -69,25 +75,31 @@ class Family:
         return np.where(self.widths > 0, base + step * self.widths**2, counts)
 
     def tilted(
-        self, base: Floats, direction: Floats, divergence: float, towards: Floats | None = None
+        self, base: Floats, directions: Floats, divergence: float, advances: ArrayLike = np.inf
     ) -> Floats:
-        """The means with the natural parameter eta0 + t * direction, for some t >= 0.
+        """The means with the natural parameter eta0 + t * direction, for some t >= 0, by direction.
 
-        t grows until the `divergence` from `base` is reached, or until the means have come as far
-        along the direction as the data `towards`. Counts cannot fall below zero, so t also stops
-        where nearly all of the possible divergence is used up.
+        t grows until the `divergence` from `base` is reached, or until (means - base) . direction
+        reaches its advance. Counts cannot fall below zero, so t also stops where nearly all of the
+        possible divergence is used up.
         """
-
-        most = float(self.divergence(self.moved(base, 1e12 * direction), base))
-        steps = np.concatenate([[0], 4.0 ** np.arange(-20, 21)])
-        for _ in range(4):  # Each round divides the last round's step by eight.
-            means = self.moved(base, steps[:, None] * direction)
-            arrived = self.divergence(means, base) >= min(divergence, 0.95 * most)
-            if towards is not None:
-                arrived |= (means - towards) @ direction >= 0
-            first = int(np.argmax(arrived))
-            steps = np.linspace(steps[max(first - 1, 0)], steps[first], 9)
-        return means[first]
+        rows, is_count = np.atleast_2d(directions), self.widths == 0
+        spreads, counts = np.square(rows) @ self.widths**2, base[is_count]
+        slopes, index = rows[:, None, is_count], np.arange(len(rows))
+        steps = np.tile(_STEPS, (len(rows), 1))
+        for round_ in range(4):  # Each round divides the last round's step by eight.
+            logs = (steps[..., None] * slopes).clip(-50, 50)
+            gains = np.expm1(logs)
+            divergences = (gains * logs + logs - gains) @ counts + steps**2 * spreads[:, None] / 2
+            if not round_:
+                wanted = np.minimum(divergence, 0.95 * divergences[:, -1:])
+            advanced = (gains * slopes) @ counts + steps * spreads[:, None]
+            first = ((divergences >= wanted) | (advanced >= np.reshape(advances, (-1, 1)))).argmax(
+                1
+            )
+            low, high = steps[index, np.maximum(first - 1, 0), None], steps[index, first, None]
+            steps = low * (1 - _EIGHTHS) + high * _EIGHTHS
+        return self.moved(base, high * rows).reshape(directions.shape)
 
     def draw(self, means: Floats, rng: np.random.Generator, out: Floats) -> None:
         """Fill the rows of `out` with toys."""

@@ -1,6 +1,6 @@
 """Which tail probabilities weighted toys are to estimate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import NormalDist
@@ -29,6 +29,8 @@ class Quantile(NamedTuple):
 
 Threshold = Quantile | None
 """Where a tail begins. None is the observed value of the statistic."""
+RelativeTolerance = Callable[[Floats], Floats]
+"""The relative error allowed for each result, given roughly what the results are."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Question:
         if self.statistic != "qtilde":
             return False
         problem, background = self.problem, self._means(0.0)
-        distance = np.sqrt(2 * self.family.divergence(background, self._means(mu)))
+        distance = self.family.distance(background, self._means(mu))
         if distance < APART or not np.all(self._means(mu)[background > 0] > 0):
             return False
         asimov = problem.conditional(background, problem.generating_point(0), np.array([mu]))
@@ -107,7 +109,9 @@ class Question:
         for threshold in self.thresholds:
             if threshold is None:
                 distance = float(family.divergence(data, tested))
-                tilts.append(family.tilted(tested, direction, distance, towards=data))
+                tilts.append(
+                    family.tilted(tested, direction, distance, (data - tested) @ direction)
+                )
             else:  # The higher a quantile of CLs, the closer it lies to the tested hypothesis.
                 sigmas = NormalDist().inv_cdf(threshold.level)
                 base = hypotheses[threshold.hypothesis]

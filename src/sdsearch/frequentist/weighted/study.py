@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from sdsearch.arrays import Floats
 from sdsearch.engines.problem import Problem
 from sdsearch.execution.runner import Request, Runner, Session
 from sdsearch.frequentist.toys import ToyCounts, out_of_toys, refuse_failures, runner_for
 from sdsearch.frequentist.weighted.calculations import Calculation
-from sdsearch.frequentist.weighted.design import Design, plan
+from sdsearch.frequentist.weighted.design import Design
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.pilot import Pilot, PoorWeights, train_pilot
+from sdsearch.frequentist.weighted.planning import plan
 from sdsearch.frequentist.weighted.pools import CompletePool, SampledPool
-from sdsearch.frequentist.weighted.question import Question
+from sdsearch.frequentist.weighted.question import Question, RelativeTolerance
 from sdsearch.quantiles import failures_matter
 
 FINEST_CHUNK = 128
@@ -31,7 +31,7 @@ LEAST_EFFECTIVE, LEAST_AT_EDGE = 100, 15
 of equal weight."""
 LEAST_STEP = 0.02
 """A smaller jump in the logarithm of a result is left to its error."""
-PATIENCE = 2**14
+TRIAL_TOYS = 2**14
 """From this many fitted toys on, weights have to do at least as well as plain toys would."""
 
 
@@ -50,8 +50,11 @@ class Studies:
         self._pilot_toys += pilot.fitted
         return pilot
 
-    def study(self, pilot: Pilot, mus: Sequence[float], tolerances: Floats, name: str) -> "Study":
-        self._studies.append(Study(self.runner, pilot, plan(pilot, mus, tolerances), name))
+    def study(
+        self, pilot: Pilot, mus: Sequence[float], tolerance: RelativeTolerance, name: str
+    ) -> "Calculation[Study]":
+        design = yield from plan(pilot, mus, tolerance, name)
+        self._studies.append(Study(self.runner, pilot, design, name))
         return self._studies[-1]
 
     def counts(self) -> ToyCounts:
@@ -114,7 +117,7 @@ class Study:
         if scarcity > 1 and not only_magnitude:
             factor = max(factor, 1.2 * scarcity)
         is_worse = self.count * smooth_variance > 2 * tail.plain_variance > 0
-        if factor > 1 and self.count >= PATIENCE and (is_worse or tail.effective_toys < 1):
+        if factor > 1 and self.count >= TRIAL_TOYS and (is_worse or tail.effective_toys < 1):
             raise PoorWeights
         if factor <= 1 and failures_matter(tail.failure_shift, tail.error):
             toys = [toys for toys, _ in self.measured.values()]
