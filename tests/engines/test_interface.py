@@ -109,11 +109,10 @@ def test_arrays_of_the_wrong_shape_never_reach_a_kernel():
 
 SMALL_KERNEL = """
 import numpy as np
-from sdsearch.kernels.inversion import look_up
+from sdsearch.engines.sampling import shaped
 {}
-uniforms = np.array([0.2, 0.7])
-look_up(np.array([0.5, 1.0]), np.zeros(1, np.int32), 3.0, uniforms)
-print(uniforms)
+noise, ones = np.array([[2.0, 3.0]]), np.ones((1, 1))
+print(shaped(noise, ones, ones, np.array([2]), np.random.default_rng(0)).ravel())
 """
 
 

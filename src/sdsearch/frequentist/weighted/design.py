@@ -22,8 +22,8 @@ CANCELLATION_GUARD = 0.2
 """A toy's effects on CLs+b and on CLb may cancel, but it is trusted to keep this share of them."""
 HEAVY = 50
 """A toy is always fitted if its weight is this many times the probability of the side of the
-threshold that it is predicted on. Far from its pilot toys, the predictor can be wrong by any amount,
-and one such toy would then spoil the calibration of its stratum."""
+threshold that it is predicted on. Far from its pilot toys, the predictor can be far off, and
+one such toy would then spoil the calibration of its stratum."""
 DRAWING_COST, WEIGHING_COST = 12, 180
 """The nanoseconds that it takes to draw one datum of a pool, and to weigh one toy."""
 

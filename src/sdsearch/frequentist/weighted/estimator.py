@@ -27,6 +27,8 @@ EDGE = 0.3
 """The edge of a tail reaches this share of its probability inwards, and as far outwards."""
 LEAST_LEVEL_ERROR = 1e-6
 """Weights are stored in single precision."""
+UNREACHABLE = 8.0
+"""A toy that lies so many errors from a quantile's level cannot be that quantile."""
 STEP_REACH, STEP_PULL = 3.0, 5.0
 """A step within 3 errors of a quantile's level may be on its other side. However unlikely that is,
 the quoted error is at least a fifth of the step."""
@@ -111,11 +113,18 @@ class WeightedToys:
     @cached_property
     def q(self) -> Floats:
         """The statistic. A failed toy counts as zero here, and `failure_shift` allows for that."""
-        return statistic_of(self.statistic, np.nan_to_num(self.roots, posinf=1e15, neginf=-1e15))
+        return statistic_of(
+            self.statistic, np.where(np.isnan(self.roots), 0, self.roots.clip(-1e15, 1e15))
+        )
 
     @cached_property
     def _sizes(self) -> Integers:
         return np.bincount(self.strata, minlength=self.pool_weights.shape[1])
+
+    def _by_stratum(self, values: Floats) -> Floats:
+        if len(self._sizes) == 1:
+            return values.sum(keepdims=True)
+        return np.bincount(self.strata, values, len(self._sizes))
 
     @cached_property
     def _shares(self) -> Floats:
@@ -129,7 +138,7 @@ class WeightedToys:
         rows = []
         for weights, shares in zip(self.weights, self._shares, strict=True):
             raw = weights / self.inclusion + SMALLEST
-            within = raw / np.bincount(self.strata, raw)[self.strata]
+            within = raw / self._by_stratum(raw)[self.strata]
             rows.append(within * np.bincount(hosts, shares)[self.strata])
         return np.array(rows)
 
@@ -207,13 +216,12 @@ class WeightedToys:
         unseen, filled = 0.0, np.flatnonzero(self._sizes)
         for factor, hypothesis, inside in terms:
             weights = self.calibrated[hypothesis]
-            totals, reached = (
-                np.bincount(self.strata, values, len(self._sizes))
-                for values in (weights, weights * inside)
-            )
-            means = reached / totals.clip(SMALLEST)
+            reached = self._by_stratum(weights * inside)
+            means = reached / self._by_stratum(weights).clip(SMALLEST)
             pool += factor * weights * (inside - reached.sum())
             chosen += factor * weights * (inside - means[self.strata])
+            if len(filled) == len(means):
+                continue
             # A stratum with no fitted toy is as unsure as its neighbours are of the side it is on.
             ends = means[filled[:2]].mean(), means[filled[-2:]].mean()
             share = np.interp(np.arange(len(means)), filled, means[filled], *ends)
@@ -227,21 +235,23 @@ class WeightedToys:
 
     @cached_property
     def _descending(self) -> Integers:
-        return np.argsort(-self.q, kind="stable")
+        return np.argsort(-self.q)
 
     @cached_property
     def _results(self) -> Floats:
         """The value that each toy would give if it were the data."""
-        order = self._descending
-        reaching = np.searchsorted(-self.q[order], -tie_threshold(self.q), "right") - 1
-        tails = self.calibrated[:, order].cumsum(axis=1)[:, reaching].clip(SMALLEST)
+        order, reaching = self._descending, np.empty(len(self.q), np.intp)
+        falling = self.q[order]
+        reaching[order] = np.searchsorted(-falling, -tie_threshold(falling), "right") - 1
+        tails = self.calibrated.take(order, 1).cumsum(axis=1).take(reaching, 1).clip(SMALLEST)
         ratio = tails[TESTED] / tails[BACKGROUND] if self.statistic == "qtilde" else tails[TESTED]
         return ratio.clip(SMALLEST, 1)
 
     def band(self) -> Floats:
         """The five expected values of CLs, without errors."""
-        weights = self.calibrated[BACKGROUND]
-        return np.quantile(self._results, BAND_LEVELS, weights=weights, method="inverted_cdf")
+        order = np.argsort(self._results)
+        levels = self.calibrated[BACKGROUND, order].cumsum()
+        return self._results[order[np.searchsorted(levels, BAND_LEVELS * levels[-1])]]
 
     def _quantile(self, quantile: Quantile) -> tuple[float, list[_Term], Step]:
         """The statistic of the toy at a quantile, and what locating that toy adds to the error.
@@ -270,7 +280,9 @@ class WeightedToys:
         below[order[:cut]] = True
         level_error = max(self._level_error(quantile.hypothesis, below), LEAST_LEVEL_ERROR)
         edges = (np.append(-np.inf, ends) - quantile.level) / level_error
-        chances, logs = np.diff(ndtr(edges)), np.log(self._results[order])
+        first, last = np.searchsorted(edges, [-UNREACHABLE, UNREACHABLE])
+        edges, reachable = edges[first - 1 : last + 1], slice(first - 1, last)
+        chances, logs = np.diff(ndtr(edges)), np.log(self._results[order[reachable]])
         logs -= chances @ logs
         rise = -np.diff(np.exp(-(edges**2) / 2)) @ logs / np.sqrt(2 * np.pi)
         terms = [] if self.is_complete else [_Term(-rise / level_error, quantile.hypothesis, below)]
@@ -278,7 +290,7 @@ class WeightedToys:
         near = (edges[1:] > -STEP_REACH) & (edges[:-1] < STEP_REACH)
         size = float(np.abs(np.diff(logs[near])).max(initial=0))
         if len(tied) == 1:
-            rank = _typical_neighbour(q, chances, rank)
+            rank = first - 1 + _typical_neighbour(q[reachable], chances, rank - first + 1)
         is_final = level_error**2 < quantile.level * (1 - quantile.level) / STEP_TOYS
         return float(q[rank]), terms, Step(max(float(scatter), size / STEP_PULL), size, is_final)
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.engines.base import Engine
+from sdsearch.engines.sampling import draw
 from sdsearch.execution.jobs import Chunk, array_digest
 from sdsearch.execution.runner import Request
 from sdsearch.frequentist.weighted.calculations import Calculation
@@ -53,9 +54,9 @@ class _Adaptation:
         self, context: Engine, variants: Sequence[float], count: int, rng: np.random.Generator
     ) -> list[Chunk]:
         family, means, strength = Family.of(context.model), self.tilt, None
-        precisions, data = np.ones(len(means)), np.empty((TOYS_PER_ROUND, len(means)))
+        precisions = np.ones(len(means))
         for _ in range(ROUNDS):
-            Family(family.widths / np.sqrt(precisions)).draw(means, rng, data)
+            data = draw(means, family.widths / np.sqrt(precisions), TOYS_PER_ROUND, rng)
             if (roots := fitted_roots(context, data, self.start, variants[0])) is None:
                 break
             slope = roots.gradients.mean(axis=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.far_tails import ROUNDS, TOYS_PER_ROUND, adapted
 from sdsearch.frequentist.weighted.predictor import Predictor
 from sdsearch.frequentist.weighted.proposal import Components, Mixture
-from sdsearch.frequentist.weighted.question import Question
+from sdsearch.frequentist.weighted.question import Question, statistic_of
 from sdsearch.frequentist.weighted.roots import fitted_roots
 
 PILOT_TOYS, FAR_PILOT_TOYS = 128, 1024
@@ -89,14 +90,18 @@ class Pilot:
     def repeats(self) -> bool:
         return bool(self.copies.max() > 1)
 
+    @cached_property
+    def _density(self) -> Floats:
+        return self.mixture.log_density(self.pool)
+
     def toys(self, hypotheses: Floats) -> WeightedToys:
         """The pool as if it had been fitted. It serves plans only."""
-        weights, count = np.exp(self.mixture.log_weights(self.pool, hypotheses)), len(self.pool)
+        weights = np.exp(self.mixture.log_weights(self.pool, hypotheses, self._density))
         return WeightedToys(
             self.question.statistic,
             self.simulated,
             self.predicted,
-            np.zeros(count, np.intp),
+            np.zeros(len(self.pool), np.intp),
             1 / self.copies,
             weights,
             weights @ self.copies[:, None],
@@ -105,10 +110,13 @@ class Pilot:
 
     def predicted_tails(self, toys: WeightedToys) -> list[WeightedTail]:
         """Roughly what each threshold gives, under the hypotheses that `toys` are weighted to."""
-        # The data may lie at the very edge of what toys can give, and beyond all predictions.
-        edge = float(np.quantile(toys.q.repeat(self.copies), 0.97))
-        observed = min(self.question.observed(self.mu), edge)
-        return [toys.tail(threshold or observed) for threshold in self.question.thresholds]
+        return [toys.tail(threshold or self._observed) for threshold in self.question.thresholds]
+
+    @cached_property
+    def _observed(self) -> float:
+        """The data may lie at the very edge of what toys can give, and beyond all predictions."""
+        q = statistic_of(self.question.statistic, self.simulated).repeat(self.copies)
+        return min(self.question.observed(self.mu), float(np.quantile(q, 0.97)))
 
 
 def train_pilot(question: Question, mu: float, name: str) -> Calculation[Pilot]:

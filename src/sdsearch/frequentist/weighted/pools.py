@@ -88,8 +88,7 @@ class SampledPool(PoolJob):
         design, block = self.design, max(_BLOCK // means.shape[1], 64)
         count, tuned = len(design.edges) + 1, len(weighed := design.weighed)
         kept, facts, logs, totals = [], [], [], np.zeros((len(means), count))
-        for first in range(0, size, block):
-            data = design.mixture.draw(min(block, size - first), rng)
+        for data in design.mixture.blocks(size, block, rng):
             own = design.mixture.log_weights(data, np.vstack([weighed, means]))
             weights, predicted = np.exp(own), design.predictor(data)
             strata, inclusion = design.choose(predicted, weights[:tuned])

@@ -7,7 +7,7 @@ fitted in full along the directions in which the gradient varies most (its activ
 Constantine, Dow and Wang, arXiv:1304.2070), and datum by datum for what is left.
 """
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class Predictor:
 
     def packed(self) -> Floats:
         """All its numbers in a row, for the toy store."""
-        arrays = [array.ravel() for array in astuple(self)]
+        arrays = [array.ravel() for array in vars(self).values()]
         return np.concatenate([self.directions.shape, *arrays])
 
     @classmethod

@@ -9,15 +9,17 @@ datum, and m / sigma**2 for a normal one,
 where KL is the Kullback-Leibler divergence. So a likelihood ratio is one dot product.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, xlogy
 
-from sdsearch.arrays import Floats
+from sdsearch.arrays import Floats, Integers
+from sdsearch.engines.sampling import draw_noise, shaped
 from sdsearch.model.model import Model
 from sdsearch.model.two_sided import TwoSided
 
@@ -63,7 +65,9 @@ class Family:
     def log_ratios(self, data: Floats, means: Floats, base: Floats) -> Floats:
         """ln p(x | m) - ln p(x | base), by row of `means` and row of `data`."""
         slopes = self.natural_difference(means, base)
-        return slopes @ (data - base).T - self.divergence(base, means)[:, None]
+        ratios = slopes @ data.T
+        ratios -= (slopes @ base + self.divergence(base, means))[:, None]
+        return ratios
 
     def deviations(self, means: Floats) -> Floats:
         """A scale for each datum: its standard deviation, but at least half an event."""
@@ -100,17 +104,6 @@ class Family:
             low, high = steps[index, np.maximum(first - 1, 0), None], steps[index, first, None]
             steps = low * (1 - _EIGHTHS) + high * _EIGHTHS
         return self.moved(base, high * rows).reshape(directions.shape)
-
-    def draw(self, means: Floats, rng: np.random.Generator, out: Floats) -> None:
-        """Fill the rows of `out` with toys."""
-        self.shape(means, rng, rng.standard_normal(out=out))
-
-    def shape(self, means: Floats, rng: np.random.Generator, out: Floats) -> None:
-        """Turn rows of standard normal numbers into toys."""
-        out *= self.widths
-        out += means
-        counts = np.flatnonzero(self.widths == 0)
-        out[:, counts] = rng.poisson(means[counts], (len(out), len(counts)))
 
 
 class Components(NamedTuple):
@@ -149,17 +142,23 @@ class Mixture:
         return cls(family, Components.joined(*parts), shares / shares.sum())
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        return self._shaped(rng.standard_normal((count, len(self.family.widths))), rng)
+        return next(self.blocks(count, max(count, 1), rng), np.empty((0, len(self.family.widths))))
+
+    def blocks(self, count: int, rows: int, rng: np.random.Generator) -> Iterator[Floats]:
+        """`count` toys, at most `rows` at a time, and one component after the other."""
+        ends = np.append(0, rng.multinomial(count, self.shares).cumsum())
+        for first in range(0, count, rows):
+            sizes = np.diff(ends.clip(first, first + rows))
+            yield self._shaped(draw_noise(self.family.widths > 0, sizes.sum(), rng), sizes, rng)
 
     def sketch(self, count: int, rng: np.random.Generator) -> Floats:
-        """Toys for plans only. They are cheaper, as all sketches share their normal numbers."""
-        return self._shaped(_shared_normals(count, len(self.family.widths)).copy(), rng)
+        """Toys for plans only. They are cheaper, as all sketches share their noise."""
+        noise = _shared_noise((self.family.widths > 0).tobytes(), count).copy()
+        return self._shaped(noise, rng.multinomial(count, self.shares), rng)
 
-    def _shaped(self, data: Floats, rng: np.random.Generator) -> Floats:
-        parts = np.split(data, rng.multinomial(len(data), self.shares).cumsum()[:-1])
-        for means, stretch, part in zip(*self.components, parts, strict=True):
-            Family(self.family.widths * stretch).shape(means, rng, part)
-        return data
+    def _shaped(self, noise: Floats, sizes: Integers, rng: np.random.Generator) -> Floats:
+        means, stretches = self.components
+        return shaped(noise, means, self.family.widths * stretches, sizes, rng)
 
     def log_probabilities(self, counts: Floats) -> Floats:
         """Of each row, if all its data are Poisson counts."""
@@ -167,23 +166,33 @@ class Mixture:
         logs = xlogy(counts[:, None], means) - means - gammaln(counts[:, None] + 1)
         return np.logaddexp.reduce(logs.sum(axis=2) + np.log(self.shares), axis=1)
 
-    def log_weights(self, data: Floats, hypotheses: Floats) -> Floats:
-        """By hypothesis and toy."""
+    def log_weights(
+        self, data: Floats, hypotheses: Floats, density: Floats | None = None
+    ) -> Floats:
+        """By hypothesis and toy. `density` is the `log_density` of the data, if that is known."""
+        ratios = self.family.log_ratios(data, hypotheses, self._centre)
+        if two_sided := self.family.two_sided:
+            ratios += np.log([two_sided.weights(data, row) + EMPTY for row in hypotheses])
+        return ratios - (self.log_density(data) if density is None else density)
+
+    def log_density(self, data: Floats) -> Floats:
+        """Of each toy in the mixture, over that at the mixture's mean."""
         family, (means, stretches) = self.family, self.components
-        ratios = family.log_ratios(data, np.vstack([means, hypotheses]), self.shares @ means)
-        own, wanted = np.split(ratios, [len(means)])
+        ratios = family.log_ratios(data, means, self._centre)
         for k in np.flatnonzero((stretches != 1).any(axis=1)):
             wide = np.flatnonzero((stretches[k] != 1) & (family.widths > 0))
             gains = (1 - stretches[k, wide] ** -2) / family.widths[wide] ** 2 / 2
-            own[k] += (data[:, wide] - means[k, wide]) ** 2 @ gains - np.log(
-                stretches[k, wide]
-            ).sum()
-        if two_sided := family.two_sided:
-            wanted += np.log([two_sided.weights(data, row) + EMPTY for row in hypotheses])
-        largest = own.max(axis=0)
-        return wanted - largest - np.log(self.shares @ np.exp(own - largest))
+            ratios[k] += (data[:, wide] - means[k, wide]) ** 2 @ gains
+            ratios[k] -= np.log(stretches[k, wide]).sum()
+        largest = ratios.max(axis=0)
+        ratios -= largest
+        return largest + np.log(self.shares @ np.exp(ratios, out=ratios))
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return self.shares @ self.components.means
 
 
 @lru_cache(2)
-def _shared_normals(rows: int, columns: int) -> Floats:
-    return np.random.default_rng(0).standard_normal((rows, columns))
+def _shared_noise(is_normal: bytes, count: int) -> Floats:
+    return draw_noise(np.frombuffer(is_normal, bool), count, np.random.default_rng(0))

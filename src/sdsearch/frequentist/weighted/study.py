@@ -74,7 +74,9 @@ class Study:
         self._runner, self.question, self._design, self._name = runner, pilot.question, design, name
         self.pilot = pilot
         self._start = self.question.problem.generating_point(pilot.mu)
-        self.count = runner.round_up(design.first_count)
+        self.count = min(
+            runner.round_up(design.first_count), pilot.question.problem.settings.max_toys
+        )
         """About how many toys are fitted at each POI value."""
         self.measured: dict[float, tuple[WeightedToys, int]] = {}
         """The latest toys at each POI value, and how many of them were retried."""
