@@ -34,15 +34,15 @@ MUTATIONS = [
     Mutation(
         "Auxiliary data fluctuate in weighted toys",
         "frequentist/weighted/proposal.py",
-        "out *= self.widths",
-        "out *= 0",
+        "self.family.widths * stretches",
+        "self.family.widths * 1e-9",
         "limits_with_a_nuisance and constrained and weighted",
     ),
     Mutation(
         "Auxiliary data fluctuate in plain toys",
         "engines/sampling.py",
-        "column *= width",
-        "column *= 0",
+        "means[None], widths[None]",
+        "means[None], 1e-9 * widths[None]",
         "limits_with_a_nuisance and constrained and plain",
     ),
     Mutation(

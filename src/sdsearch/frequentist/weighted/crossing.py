@@ -12,6 +12,7 @@ from sdsearch.frequentist.jumps import LOOK_AHEAD, NARROW, Discontinuity, Margin
 from sdsearch.frequentist.toys import is_possible, rounded_poi
 from sdsearch.frequentist.weighted.branches import Branches
 from sdsearch.frequentist.weighted.calculations import Calculation
+from sdsearch.frequentist.weighted.counted import Span, counted_limit
 from sdsearch.frequentist.weighted.curve import IMPOSSIBLE, TestedCurve
 from sdsearch.frequentist.weighted.pilot import LEAST_OVERLAP, Pilot, PoorWeights
 from sdsearch.frequentist.weighted.planning import USUAL_PRECISION
@@ -33,6 +34,8 @@ NEGLIGIBLE = 0.15
 """A bend or a jump may be interpolated across if it is below this share of the MC error."""
 CLEAR = 3.0
 """A crossing that lies this many errors beyond the end of its branch needs no more toys."""
+BEHIND, AHEAD = 1.06, 1.2
+"""A sawtooth is predicted this far below and above the tested values."""
 _LOOK_AHEAD = np.array([1 - NARROW, LOOK_AHEAD])
 MOST_PILOTS, MOST_STUDIES, MOST_ROUNDS = 3, 12, 60
 
@@ -54,6 +57,7 @@ class CurveSearch:
         self._level = float(linearised(np.log1p(-problem.settings.cl)))
         self._precision = problem.settings.precision * LOOSENESS[curve]
         self._branches, self._numbers = branches, count()
+        self._what = f"the {CURVES[curve]} limit"
 
     def run(self, asymptotic: float | None) -> Calculation[Found | None]:
         """The last crossing, or None if the curve never crosses.
@@ -151,39 +155,71 @@ class CurveSearch:
         planned /= z_per_log(self._level)
         ends = self._possible(mus) or [pilot.mu]
         study = yield from self._studies.study(pilot, ends, lambda _: planned, name)
-        what = f"the {CURVES[self._curve]} limit"
+        may_count = pilot.repeats
         for round_ in range(MOST_ROUNDS):
             if not (possible := self._possible(mus)):
                 return 0.9 * mus[0]
             toys = yield from study.measure(possible)
             tails = {mu: study.tails(mu)[0] for mu in possible}
             curve = TestedCurve(mus, tails, self._level, self._steepness(centre))
-            limit, (low, high) = curve.limit(), curve.bracket()
-            edge, room = (high if limit.mu > high else low), min(limit.mu - low, high - limit.mu)
-            is_blocked = room < 0 and self._branches.ending_at(edge)
+            limit = curve.limit()
+            is_blocked = self._is_blocked(curve, limit)
             strayed = not is_blocked and self._distance(limit.mu, centre) > 1.5 * PILOT_REACH
             if strayed or any(own.effective_pool(TESTED) < LEAST_OVERLAP for own in toys):
                 return float(np.clip(limit.mu, centre / 2, 2 * centre))
-            allowed = max(self._precision * limit.mu, -room / CLEAR if is_blocked else 0)
-            shortfall = self._shortfall(study, curve, limit, allowed)
-            may_leave = shortfall > 2 and room < min(1.5 * limit.error, 0.3 * (high - low))
-            if len(mus) == 2 and room < -limit.error and not (round_ or is_blocked):
-                mus = self._bracket(self._branches.towards(edge, limit.mu))
-            elif len(mus) == 2 and may_leave:  # Moving is cheap, while the toys are still few.
-                mus = self._bracket(self._branches.towards(low, limit.mu))
-                study.grow(shortfall, what)
-            elif room < 0 and not is_blocked:
-                further = self._bracket(self._branches.towards(edge, limit.mu))[limit.mu > high]
-                mus = sorted({further, *(mus if len(mus) > 2 else [edge])})
-            elif shortfall > 1:  # Values far below the limit need no more toys.
-                lowest = int(np.searchsorted(mus, min(low, limit.mu - 4 * limit.error), "right"))
-                mus = mus[int(np.clip(lowest - 1, 0, len(mus) - 2)) :]
-                study.grow(shortfall, what)
-            elif not is_blocked and (more := self._more_values(study, curve, limit)):
-                mus = sorted({*mus, *more})
-            else:
-                return Found(limit, study, (low, high))
+            if (
+                may_count
+                and possible == mus
+                and curve.room(limit) > -limit.error
+                and not is_blocked
+            ):
+                may_count, before = False, study.count
+                steps = counted_limit(study, mus, self._span, self._precision, self._what)
+                if counted := (yield from steps):
+                    return Found(counted.limit, study, (counted.tested[0], counted.tested[-1]))
+                if study.count != before:
+                    continue
+            if not (mus := self._next_values(study, curve, limit, is_first=not round_)):
+                return Found(limit, study, curve.bracket())
         raise PoorWeights
+
+    def _is_blocked(self, curve: TestedCurve, limit: Limit) -> bool:
+        """Whether the crossing lies beyond the end of its branch."""
+        low, high = curve.bracket()
+        edge = high if limit.mu > high else low
+        return curve.room(limit) < 0 and bool(self._branches.ending_at(edge))
+
+    def _span(self, tested: list[float]) -> Span:
+        """The POI values at which a tooth of the curve could still be its last crossing."""
+        first, last = tested[0], tested[-1]
+        ends = (
+            self._branches.towards(first, first / BEHIND),
+            self._branches.towards(last, last * AHEAD),
+        )
+        return ends if is_possible(self._problem, ends[1]) else (ends[0], last)
+
+    def _next_values(
+        self, study: Study, curve: TestedCurve, limit: Limit, *, is_first: bool
+    ) -> list[float]:
+        """Those to test in the next round, whose toys it adds. None once the limit is known."""
+        mus, (low, high), room = curve.mus, curve.bracket(), curve.room(limit)
+        edge, is_blocked = high if limit.mu > high else low, self._is_blocked(curve, limit)
+        if len(mus) == 2 and room < -limit.error and is_first and not is_blocked:
+            return self._bracket(self._branches.towards(edge, limit.mu))
+        allowed = max(self._precision * limit.mu, -room / CLEAR if is_blocked else 0)
+        shortfall = self._shortfall(study, curve, limit, allowed)
+        if len(mus) == 2 and shortfall > 2 and room < min(1.5 * limit.error, 0.3 * (high - low)):
+            study.grow(shortfall, self._what)  # Moving is cheap, while the toys are still few.
+            return self._bracket(self._branches.towards(low, limit.mu))
+        if room < 0 and not is_blocked:
+            further = self._bracket(self._branches.towards(edge, limit.mu))[limit.mu > high]
+            return sorted({further, *(mus if len(mus) > 2 else [edge])})
+        if shortfall > 1:  # Values far below the limit need no more toys.
+            study.grow(shortfall, self._what)
+            lowest = int(np.searchsorted(mus, min(low, limit.mu - 4 * limit.error), "right"))
+            return mus[int(np.clip(lowest - 1, 0, len(mus) - 2)) :]
+        more = set() if is_blocked else self._more_values(study, curve, limit)
+        return sorted({*mus, *more}) if more else []
 
     def _shortfall(self, study: Study, curve: TestedCurve, limit: Limit, allowed: float) -> float:
         """By what factor the toys are too few, at the limit and where the curve may cross again."""

@@ -36,6 +36,11 @@ class TestedCurve:
         place = self._place(np.array(list(self.z.values())))
         return self.mus[place], self.mus[place + 1]
 
+    def room(self, limit: Limit) -> float:
+        """From the limit to the nearer end of its bracket. It is negative outside."""
+        low, high = self.bracket()
+        return min(limit.mu - low, high - limit.mu)
+
     def _place(self, z: Floats) -> int:
         allowed = np.flatnonzero(z < self._level)
         return min(int(allowed[-1]), len(z) - 2) if len(allowed) else 0

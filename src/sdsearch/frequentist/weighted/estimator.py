@@ -10,6 +10,7 @@ of the pool's weight. With y_i = 1 in the tail and 0 outside, the tail's probabi
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -240,10 +241,7 @@ class WeightedToys:
     @cached_property
     def _results(self) -> Floats:
         """The value that each toy would give if it were the data."""
-        order, reaching = self._descending, np.empty(len(self.q), np.intp)
-        falling = self.q[order]
-        reaching[order] = np.searchsorted(-falling, -tie_threshold(falling), "right") - 1
-        tails = self.calibrated.take(order, 1).cumsum(axis=1).take(reaching, 1).clip(SMALLEST)
+        tails = tails_of_each(self.q[None], self.calibrated[:, None], self._descending[None])[:, 0]
         ratio = tails[TESTED] / tails[BACKGROUND] if self.statistic == "qtilde" else tails[TESTED]
         return ratio.clip(SMALLEST, 1)
 
@@ -266,7 +264,8 @@ class WeightedToys:
             order = self._descending
             if not self.is_monotonic:
                 order = order[np.argsort(self._results[order], kind="stable")]
-        weights, q = self._level_weights(quantile.hypothesis)[order], self.q[order]
+        weights = self.expected_weights if self.is_complete else self.calibrated
+        weights, q = weights[quantile.hypothesis, order], self.q[order]
         weights /= weights.sum()
         # A toy without ties stands for the levels that are nearest to the one at which it ends.
         differs = np.abs(np.diff(q, prepend=np.inf, append=np.inf)) > -tie_threshold(0)
@@ -294,26 +293,46 @@ class WeightedToys:
         is_final = level_error**2 < quantile.level * (1 - quantile.level) / STEP_TOYS
         return float(q[rank]), terms, Step(max(float(scatter), size / STEP_PULL), size, is_final)
 
-    def _level_weights(self, hypothesis: int) -> Floats:
-        """The weights by which a quantile is located.
+    @property
+    def chances_of_absence(self) -> Floats:
+        """If the toys are complete: that a pool has no copy of each."""
+        assert self.expected_copies is not None
+        return np.exp(-self.expected_copies)
 
-        Which side of a step it lies on can hang on a tiny probability. A pool that holds n copies
-        of a toy on average, and has at least one, is expected to have n / (1 - exp(-n)). Using that
-        in place of the actual copies removes nearly all noise (Horvitz and Thompson, J. Am. Stat.
-        Assoc. 47 (1952) 663).
+    @cached_property
+    def expected_weights(self) -> Floats:
+        """The weights of complete toys, without the noise of their copies.
+
+        Which side of a step a quantile lies on can hang on a tiny probability. A pool that holds n
+        copies of a toy on average, and has at least one, is expected to have n / (1 - exp(-n)).
+        That stands in for the actual copies (Horvitz and Thompson, J. Am. Stat. Assoc. 47 (1952)
+        663).
         """
-        if (copies := self.expected_copies) is None:
-            return self.calibrated[hypothesis]
-        return self.weights[hypothesis] / exprel(-copies) / (1 / self.inclusion).sum() + SMALLEST
+        assert self.expected_copies is not None
+        return self.weights / exprel(-self.expected_copies) / (1 / self.inclusion).sum() + SMALLEST
 
     def _level_error(self, hypothesis: int, below: Flags) -> float:
-        """The error of the sum of `_level_weights` over the toys `below` a quantile."""
-        if (copies := self.expected_copies) is None:
+        """The error of the probability of the toys `below` a quantile."""
+        if not self.is_complete:
             return self._error([_Term(1, hypothesis, below)])
-        weights = self._level_weights(hypothesis)
-        variance = np.exp(-copies) @ (weights * (below - weights @ below)) ** 2
+        weights = self.expected_weights[hypothesis]
+        variance = self.chances_of_absence @ (weights * (below - weights @ below)) ** 2
         # The weights would add up to one if the pool had missed just as much as is expected.
         return float(np.sqrt(variance + (weights.sum() - 1) ** 2))
+
+
+def tails_of_each(q: Floats, weights: Floats, descending: Integers) -> Floats:
+    """The probability of reaching each toy's statistic, ties included.
+
+    `q` and its `descending` order are by POI value and toy. `weights` are by hypothesis first.
+    """
+    starts = q.shape[1] * np.arange(len(q))[:, None]
+    places, reaching = descending + starts, np.empty(q.size, np.intp)
+    rising = -q.take(places)
+    ends = list(map(np.searchsorted, rising, -tie_threshold(-rising), repeat("right")))
+    reaching[places] = ends + starts - 1
+    sums = weights.reshape(len(weights), -1).take(places, 1).cumsum(axis=2)
+    return sums.reshape(len(weights), -1).take(reaching, 1).reshape(weights.shape).clip(SMALLEST)
 
 
 def _typical_neighbour(q: Floats, chances: Floats, rank: int) -> int:

@@ -37,8 +37,8 @@ FIRST_TOYS, LEAST_PER_STRATUM = 256, 3
 TOYS_PER_SIZE, TOYS_PER_WAY = 400, (16, 128)
 """Where the predictor is wrong about a way into the tail, a first round fits 400 times its size
 there, within this range."""
-COPIES_PER_FIT = 16.0
-"""Where toys repeat, a pool has this many times the count that is asked for."""
+COPIES_PER_FIT = 16, 512
+"""Where toys repeat, a pool has 16 times the count that is asked for, or more if fits are quick."""
 POOL_PER_FIT = 4, 64
 POOL_ERROR = 0.5
 """No first pool is larger than it takes for its own error to be this share of the tolerance."""
@@ -64,17 +64,20 @@ def plan(
         _surprise(scatters, scatter, is_far=pilot.is_far),
     )
     aim = yield from aimed(pilot, target, each[:, TESTED], name)
+    fit_cost = toy_cost(question.problem)
     complete = Design(
         aim.mixture,
         pilot.predictor,
         target,
         edges=np.empty(0),
-        fit_cost=toy_cost(question.problem),
+        fit_cost=fit_cost,
         rate=0,
         floors=np.ones(1),
         watched=hypotheses[:0],
         distrust=np.empty(0),
-        pool_per_fit=COPIES_PER_FIT,
+        pool_per_fit=float(
+            np.clip(16 * FIRST_COST / (len(pilot.pool) * fit_cost), *COPIES_PER_FIT)
+        ),
         first_count=FIRST_TOYS,
         fits_all=True,
     )

@@ -6,35 +6,34 @@ Each gives a table of numbers for the toy store, and can read its tables back as
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from sdsearch.arrays import Floats
 from sdsearch.engines.base import Engine, Statistic
-from sdsearch.engines.sampling import distinct_rows
 from sdsearch.execution.jobs import Chunk
 from sdsearch.frequentist.weighted.design import Design
 from sdsearch.frequentist.weighted.estimator import SMALLEST, WeightedToys
 
 _BLOCK = 2**17
 """A pool is drawn this many numbers at a time, which keeps it in the processor's cache."""
-_FACTS = 3
 
 
 class _Drawn(NamedTuple):
     data: Floats
     """The toys to fit."""
     facts: Floats
-    """Three numbers about each of those toys, and about any further rows of the table."""
+    """Some numbers about each of those toys, and about any further rows of the table."""
     log_weights: Floats
     """By hypothesis and row of the table."""
 
 
 @dataclass(frozen=True)
 class PoolJob(ABC):
-    """A row of its table holds a signed statistic, three facts, and the toy's log weights."""
+    """A row of its table holds a signed statistic, some facts, and the toy's log weights."""
 
+    FACTS: ClassVar[int]
     stream: str
     statistic: Statistic
     design: Design = field(repr=False)
@@ -56,7 +55,7 @@ class PoolJob(ABC):
     ) -> list[Chunk]:
         mus = list(self.hypotheses) if self.is_pair else variants
         means = np.vstack([self.hypotheses[mu] for mu in mus])
-        data, facts, log_weights = self._draw(means, round(count * self.design.pool_per_fit), rng)
+        data, facts, log_weights = self._draw(means, count, rng)
         results = context.statistics(self.statistic, mus, data, self.start, chained=self.is_pair)
         chunks = {}
         for mu, result, logs in zip(mus, results, np.split(log_weights, len(mus)), strict=True):
@@ -66,13 +65,13 @@ class PoolJob(ABC):
         return [chunks[mu] for mu in variants]
 
     def toys(self, chunk: Chunk) -> WeightedToys:
-        width = 1 + _FACTS + len(self.design.target.hypotheses)
+        width = 1 + self.FACTS + len(self.design.target.hypotheses)
         signed, *rest = chunk.values.reshape(-1, width).T.astype(float)
         roots = np.sign(signed) * np.sqrt(np.abs(signed))
-        return self._read(roots, np.array(rest[:_FACTS]), np.exp(rest[_FACTS:]))
+        return self._read(roots, np.array(rest[: self.FACTS]), np.exp(rest[self.FACTS :]))
 
     @abstractmethod
-    def _draw(self, means: Floats, size: int, rng: np.random.Generator) -> _Drawn: ...
+    def _draw(self, means: Floats, count: int, rng: np.random.Generator) -> _Drawn: ...
 
     @abstractmethod
     def _read(self, roots: Floats, facts: Floats, weights: Floats) -> WeightedToys: ...
@@ -84,20 +83,23 @@ class SampledPool(PoolJob):
     A row for each stratum follows, with a probability of zero and the pool's summed weights.
     """
 
-    def _draw(self, means: Floats, size: int, rng: np.random.Generator) -> _Drawn:
+    FACTS = 3
+
+    def _draw(self, means: Floats, count: int, rng: np.random.Generator) -> _Drawn:
         design, block = self.design, max(_BLOCK // means.shape[1], 64)
-        count, tuned = len(design.edges) + 1, len(weighed := design.weighed)
-        kept, facts, logs, totals = [], [], [], np.zeros((len(means), count))
+        size = round(count * design.pool_per_fit)
+        strata_count, tuned = len(design.edges) + 1, len(weighed := design.weighed)
+        kept, facts, logs, totals = [], [], [], np.zeros((len(means), strata_count))
         for data in design.mixture.blocks(size, block, rng):
             own = design.mixture.log_weights(data, np.vstack([weighed, means]))
             weights, predicted = np.exp(own), design.predictor(data)
             strata, inclusion = design.choose(predicted, weights[:tuned])
             chosen = rng.random(len(data)) < inclusion
-            totals += [np.bincount(strata, row, count) for row in weights[tuned:]]
+            totals += [np.bincount(strata, row, strata_count) for row in weights[tuned:]]
             kept.append(data[chosen])
             facts.append(np.array([strata, inclusion, predicted])[:, chosen])
             logs.append(own[tuned:, chosen])
-        facts.append(np.outer([1, 0, 0], np.arange(count)))
+        facts.append(np.outer([1, 0, 0], np.arange(strata_count)))
         return _Drawn(
             np.vstack(kept), np.hstack(facts), np.hstack([*logs, np.log(totals + SMALLEST)])
         )
@@ -115,32 +117,36 @@ class SampledPool(PoolJob):
         )
 
 
+@dataclass(frozen=True)
 class CompletePool(PoolJob):
-    """For counts that often repeat. Each different toy is fitted once, for all its copies.
+    """A job of one unit, for counts that often repeat. Each different toy is fitted once.
 
-    The facts of a toy are its copies, the logarithm of its probability, and a label. The last two
-    identify it in other chunks.
+    The facts of a toy are its copies and the logarithm of its probability.
     """
 
-    def _draw(self, means: Floats, size: int, rng: np.random.Generator) -> _Drawn:
+    FACTS = 2
+    count: int
+    """The size of the pool, in units of `Design.pool_per_fit`."""
+
+    @property
+    def key(self) -> str:
+        return f"{super().key} {self.count}"
+
+    def _draw(self, means: Floats, count: int, rng: np.random.Generator) -> _Drawn:
         mixture = self.design.mixture
-        pool = mixture.draw(size, rng)
-        rows, which = distinct_rows(pool)
-        data = pool[rows]
-        labels = data @ np.random.default_rng(0).integers(2**24, size=data.shape[1]) % 2**24
-        facts = np.array([np.bincount(which), mixture.log_probabilities(data), labels])
+        data, copies = mixture.draw_distinct(round(self.count * self.design.pool_per_fit), rng)
+        facts = np.array([copies, mixture.log_probabilities(data)])
         return _Drawn(data, facts, mixture.log_weights(data, means))
 
     def _read(self, roots: Floats, facts: Floats, weights: Floats) -> WeightedToys:
-        rows, which = distinct_rows(facts[1:].T)
-        copies = np.bincount(which, facts[0])
+        copies, log_probabilities = facts
         return WeightedToys(
             self.statistic,
-            roots[rows],
-            predicted=roots[rows],
-            strata=np.zeros(len(rows), np.intp),
+            roots,
+            predicted=roots,
+            strata=np.zeros(len(roots), np.intp),
             inclusion=1 / copies,
-            weights=weights[:, rows],
-            pool_weights=weights[:, rows] @ copies[:, None],
-            expected_copies=copies.sum() * np.exp(facts[1, rows]),
+            weights=weights,
+            pool_weights=weights @ copies[:, None],
+            expected_copies=copies.sum() * np.exp(log_probabilities),
         )

@@ -26,6 +26,8 @@ GROWTH_POWER, COSTLY_GROWTH = 0.75, 2
 large error often comes from one heavy toy, and then it falls faster than 1 / sqrt(N)."""
 AFFORDABLE = 3e7
 """Up to so many nanoseconds, a study adds toys that it could do without."""
+POOL_GROWTH, LARGEST_CHEAP_COUNT = 16.0, 2**17
+"""A pool of toys that repeat is drawn afresh, and a much larger one has few more different toys."""
 LEAST_EFFECTIVE, LEAST_AT_EDGE = 100, 15
 """An error is trusted once the pool's tail, and the fitted toys at its edge, are worth so many toys
 of equal weight."""
@@ -80,25 +82,41 @@ class Study:
         """About how many toys are fitted at each POI value."""
         self.measured: dict[float, tuple[WeightedToys, int]] = {}
         """The latest toys at each POI value, and how many of them were retried."""
+        self._counts: dict[float, int] = {}
+        self._tails: dict[float, list[WeightedTail]] = {}
+
+    @property
+    def _fitted(self) -> int:
+        """How many toys were fitted at one POI value."""
+        return max((len(toys.roots) for toys, _ in self.measured.values()), default=0)
 
     @property
     def is_cheap(self) -> bool:
-        return self.count * self._design.cost < AFFORDABLE
+        if not self._design.fits_all:
+            return self.count * self._design.cost < AFFORDABLE
+        return (
+            self._fitted * self._design.fit_cost < AFFORDABLE and self.count < LARGEST_CHEAP_COUNT
+        )
 
     def measure(self, mus: Sequence[float]) -> Calculation[list[WeightedToys]]:
         question, design = self.question, self._design
+        new = [mu for mu in mus if self._counts.get(mu) != self.count]
         hypotheses = {mu: question.hypotheses(mu) for mu in mus}
-        kind = CompletePool if design.fits_all else SampledPool
-        job = kind(self._name, question.statistic, design, hypotheses, self._start)
-        chunks = yield [Request(job, mu, self.count) for mu in mus]
-        for mu, chunk in zip(mus, chunks, strict=True):
+        fields = self._name, question.statistic, design, hypotheses, self._start
+        job = CompletePool(*fields, self.count) if design.fits_all else SampledPool(*fields)
+        chunks = yield [Request(job, mu, 1 if design.fits_all else self.count) for mu in new]
+        for mu, chunk in zip(new, chunks, strict=True):
             self.measured[mu] = job.toys(chunk), chunk.retried
+            self._counts[mu] = self.count
+            self._tails.pop(mu, None)
         return [self.measured[mu][0] for mu in mus]
 
     def tails(self, mu: float) -> list[WeightedTail]:
         """What the latest toys at a POI value give for each threshold of the question."""
         toys, question = self.measured[mu][0], self.question
-        return [toys.tail(threshold or question.observed(mu)) for threshold in question.thresholds]
+        if mu not in self._tails:
+            self._tails[mu] = [toys.tail(t or question.observed(mu)) for t in question.thresholds]
+        return self._tails[mu]
 
     def shortfall(
         self, tail: WeightedTail, excess: float, *, only_magnitude: bool = False
@@ -118,8 +136,8 @@ class Study:
         )
         if scarcity > 1 and not only_magnitude:
             factor = max(factor, 1.2 * scarcity)
-        is_worse = self.count * smooth_variance > 2 * tail.plain_variance > 0
-        if factor > 1 and self.count >= TRIAL_TOYS and (is_worse or tail.effective_toys < 1):
+        is_worse = self._fitted * smooth_variance > 2 * tail.plain_variance > 0
+        if factor > 1 and self._fitted >= TRIAL_TOYS and (is_worse or tail.effective_toys < 1):
             raise PoorWeights
         if factor <= 1 and failures_matter(tail.failure_shift, tail.error):
             toys = [toys for toys, _ in self.measured.values()]
@@ -133,7 +151,9 @@ class Study:
         problem = self.question.problem
         if self.count >= problem.settings.max_toys:
             raise out_of_toys(problem, what)
-        if self.is_cheap:
+        if self._design.fits_all:
+            growth = POOL_GROWTH if self.is_cheap else min(2 * shortfall, POOL_GROWTH)
+        elif self.is_cheap:
             growth = min(1.1 * shortfall, GROWTH)
         else:
             growth = min(1.05 * shortfall**GROWTH_POWER, COSTLY_GROWTH)
