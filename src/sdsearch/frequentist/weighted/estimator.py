@@ -10,7 +10,6 @@ of the pool's weight. With y_i = 1 in the tail and 0 outside, the tail's probabi
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -125,7 +124,7 @@ class WeightedToys:
     def _by_stratum(self, values: Floats) -> Floats:
         if len(self._sizes) == 1:
             return values.sum(keepdims=True)
-        return np.bincount(self.strata, values, len(self._sizes))
+        return np.bincount(self.strata, values, len(self._sizes)).astype(float)
 
     @cached_property
     def _shares(self) -> Floats:
@@ -329,7 +328,8 @@ def tails_of_each(q: Floats, weights: Floats, descending: Integers) -> Floats:
     starts = q.shape[1] * np.arange(len(q))[:, None]
     places, reaching = descending + starts, np.empty(q.size, np.intp)
     rising = -q.take(places)
-    ends = list(map(np.searchsorted, rising, -tie_threshold(-rising), repeat("right")))
+    pairs = zip(rising, -tie_threshold(-rising), strict=True)
+    ends = np.array([values.searchsorted(wanted, "right") for values, wanted in pairs])
     reaching[places] = ends + starts - 1
     sums = weights.reshape(len(weights), -1).take(places, 1).cumsum(axis=2)
     return sums.reshape(len(weights), -1).take(reaching, 1).reshape(weights.shape).clip(SMALLEST)

@@ -178,7 +178,7 @@ class Mixture:
             copies, origins = dealt[parents, places], origins[parents]
             rows = np.column_stack([rows[parents], values[places]])
         distinct, which = distinct_rows(rows)
-        return rows[distinct], np.bincount(which, copies)
+        return rows[distinct], np.bincount(which, copies).astype(float)
 
     def log_probabilities(self, counts: Floats) -> Floats:
         """Of each row, if all its data are Poisson counts."""

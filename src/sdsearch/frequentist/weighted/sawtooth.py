@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsearch.arrays import Floats
+from sdsearch.arrays import Floats, Integers
 from sdsearch.frequentist.toys import tie_threshold
 from sdsearch.frequentist.weighted.estimator import SMALLEST, tails_of_each
 from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED
@@ -80,7 +80,7 @@ class Sawtooth:
         levels = self._quantile.level - shift(self._quantile.hypothesis, inside)[1]
         return _at_levels(ranking.log_cls, ranking, levels) + changes
 
-    def _neighbours(self, mus: Floats) -> tuple[Floats, Floats]:
+    def _neighbours(self, mus: Floats) -> tuple[Integers, Integers]:
         """The places of the tested values on both sides, or beyond them of the first and last."""
         above, last = np.searchsorted(self.tested, mus), len(self.tested) - 1
         is_within = (above > 0) & (above <= last)

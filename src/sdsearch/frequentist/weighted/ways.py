@@ -109,7 +109,7 @@ def _step(
     hypothesis, side, steepest = approach
     slopes = side * roots.gradients
     advances = side * (boundary - roots.values) + ((roots.data - hypothesis) * slopes).sum(axis=1)
-    reach = family.distance(steepest, hypothesis) + FURTHEST
+    reach = float(family.distance(steepest, hypothesis)) + FURTHEST
     points = family.tilted(hypothesis, slopes, reach**2 / 2, advances)
     is_met = (advances > 0) & (((points - hypothesis) * slopes).sum(axis=1) > 0.9 * advances)
     return points[is_met], family.divergence(points[is_met], hypothesis)
