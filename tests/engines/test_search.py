@@ -157,9 +157,9 @@ def test_a_costly_model_keeps_its_search_when_misses_are_too_rare_to_matter(misl
     assert not rungs
 
 
-def pilot_toys(case, count):
+def pilot_toys(case, count, seed=0):
     source = source_near(case.engine, case.best.parameters[0], case.mu_hat + 2 * case.scale)
-    return draw_toys(source, count)
+    return draw_toys(source, count, seed)
 
 
 def test_scouts_are_chosen_where_the_jumps_miss(misled):
@@ -177,10 +177,13 @@ def test_no_scout_is_chosen_where_it_finds_nothing():
     assert costly.with_scouts(DIPS_ONLY, batches) == DIPS_ONLY
 
 
-def test_scouts_make_up_for_a_plan_without_the_jumps_of_staus(shared):
+def test_scouts_find_some_minima_of_staus_even_without_its_jumps(shared):
     case = problem(shared / "workspaces" / "staus.json")
-    batches = searched_fits(case.engine, pilot_toys(case, 256), DIPS_ONLY)
-    assert len(costly.with_scouts(DIPS_ONLY, batches).conditional_jumps) > 2
+    pilot = searched_fits(case.engine, pilot_toys(case, 1024), DIPS_ONLY)
+    plans = DIPS_ONLY, costly.with_scouts(DIPS_ONLY, pilot), FULL_SEARCH
+    toys = pilot_toys(case, 256, seed=1)
+    bare, scouted, full = (searched_fits(case.engine, toys, plan)[0].fits.nll for plan in plans)
+    assert (scouted - full).clip(0, 1).sum() < 0.75 * (bare - full).clip(0, 1).sum()
 
 
 def test_a_costly_model_gets_the_search_that_it_needs_and_can_afford(monkeypatch):

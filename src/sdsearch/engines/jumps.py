@@ -212,8 +212,11 @@ def jumps_of(model: Model, typical: Floats, cells: Floats, factors: Flags) -> tu
             jumps += [*_inversions(cell, slopes, shifts), *_roots(sample, width)]
         for p in factors_on(sample, factors):
             purest[p] = max(purest.get(p, (0, 0)), (shares[b], _width(-slopes - shifts)))
-    highs = np.minimum(FAR_FACTOR * typical, model.parameters.bounds[:, 1])
-    jumps += [Amplification(p, highs[p]) for p, (_, fall) in purest.items() if fall >= PLIABLE]
+    for p in (p for p, (_, fall) in purest.items() if fall >= PLIABLE):
+        ceiling, high = model.parameters.bounds[p, 1], FAR_FACTOR * typical[p]
+        jumps.append(Amplification(p, min(high, ceiling)))
+        if FAR_FACTOR * high <= ceiling:
+            jumps.append(Amplification(p, FAR_FACTOR * high))
     if factors.any():
         jumps.append(Reset(np.flatnonzero(factors), typical[factors]))
     return tuple(jumps)

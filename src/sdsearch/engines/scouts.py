@@ -1,7 +1,7 @@
 """Scouts: jumps that are aimed at no ridge in particular, and find what the aimed ones miss.
 
-A minimum that is lower than the known one usually has a wide basin. So each scout finds a fifth to
-a half of them, and ten find nearly as many as the full search does.
+A minimum that is lower than the known one often has a wide basin. So each scout finds a fifth to a
+half of those that are left. Narrow ones, such as that of a negative sample, need an aimed jump.
 """
 
 from dataclasses import dataclass
