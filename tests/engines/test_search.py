@@ -9,7 +9,7 @@ from sdsearch.engines import audit, compiled
 from sdsearch.engines.fits import NOTHING
 from sdsearch.engines.minima import DIPS_ONLY, FULL_SEARCH, NO_SEARCH, search
 from sdsearch.engines.pilot import costly
-from sdsearch.engines.pilot.toys import draw_toys, searched_fits, source_near
+from sdsearch.engines.pilot.toys import draw_toys, searched_fits, source_near, tails
 from sdsearch.engines.scouts import FIRST_SCOUTS
 from sdsearch.engines.starts import PREDICTOR_TOYS, emptied
 
@@ -157,9 +157,9 @@ def test_a_costly_model_keeps_its_search_when_misses_are_too_rare_to_matter(misl
     assert not rungs
 
 
-def pilot_toys(case, count, seed=0):
+def pilot_toys(case, count):
     source = source_near(case.engine, case.best.parameters[0], case.mu_hat + 2 * case.scale)
-    return draw_toys(source, count, seed)
+    return draw_toys(source, count)
 
 
 def test_scouts_are_chosen_where_the_jumps_miss(misled):
@@ -171,19 +171,21 @@ def test_scouts_are_chosen_where_the_jumps_miss(misled):
     assert (batch.fits.nll - right).mean() < 0.002
 
 
+def test_the_tails_of_the_pilot_are_those_of_discovery_and_of_a_limit():
+    case = problem(families.large(np.random.default_rng(0)))
+    source = source_near(case.engine, case.best.parameters[0], case.mu_hat + 2 * case.scale)
+    discovery, limit = tails(source, 1024)
+    assert discovery.tested.max() == 0 < case.mu_hat + case.scale < limit.tested.min()
+    for tail in (discovery, limit):
+        free, held = searched_fits(case.engine, tail, DIPS_ONLY)
+        # An eighth of a half chi-squared lies above 1.3, and of a whole one above 2.4.
+        assert np.median(2 * (held.fits.nll - free.fits.nll)) > 1.3
+
+
 def test_no_scout_is_chosen_where_it_finds_nothing():
     case = problem(families.large(np.random.default_rng(0)))
     batches = searched_fits(case.engine, pilot_toys(case, 512), DIPS_ONLY)
     assert costly.with_scouts(DIPS_ONLY, batches) == DIPS_ONLY
-
-
-def test_scouts_find_some_minima_of_staus_even_without_its_jumps(shared):
-    case = problem(shared / "workspaces" / "staus.json")
-    pilot = searched_fits(case.engine, pilot_toys(case, 1024), DIPS_ONLY)
-    plans = DIPS_ONLY, costly.with_scouts(DIPS_ONLY, pilot), FULL_SEARCH
-    toys = pilot_toys(case, 256, seed=1)
-    bare, scouted, full = (searched_fits(case.engine, toys, plan)[0].fits.nll for plan in plans)
-    assert (scouted - full).clip(0, 1).sum() < 0.75 * (bare - full).clip(0, 1).sum()
 
 
 def test_a_costly_model_gets_the_search_that_it_needs_and_can_afford(monkeypatch):

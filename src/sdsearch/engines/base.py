@@ -102,8 +102,11 @@ class Engine(ABC):
             raise ValueError(f"bounds has shape {engine.bounds.shape}, and not {self.bounds.shape}")
         return engine
 
-    def for_toys(self, point: Floats, mu: float) -> Self:
-        """This engine, made ready for toys like those drawn at `point` and tested at `mu`."""
+    def for_toys(self, point: Floats, mu: float, null: Floats | None = None) -> Self:
+        """This engine, made ready for toys like those drawn at `point` and tested at `mu`.
+
+        `null` is where toys without signal are drawn, if that is known.
+        """
         return self
 
     def expected(self, point: Floats) -> Floats:

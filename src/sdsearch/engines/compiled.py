@@ -208,10 +208,10 @@ class CompiledEngine(Engine):
         drift = covariance[poi] / covariance[poi, poi]
         return LinearStarts(point, poi, self.bounds[poi], mean, -pulls @ covariance, drift)
 
-    def for_toys(self, point: Floats, mu: float) -> Self:
+    def for_toys(self, point: Floats, mu: float, null: Floats | None = None) -> Self:
         """Searches only as far as pilot toys show to be needed. See `engines.pilot`."""
         engine = copy(self)
         engine.search = NO_SEARCH
-        engine.search, passes = run_pilot(engine, point, mu)
+        engine.search, passes = run_pilot(engine, point, mu, null)
         engine.toy_cost = passes * self.cost
         return engine

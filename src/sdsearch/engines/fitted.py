@@ -10,8 +10,9 @@ from sdsearch.engines.batch import Batch
 from sdsearch.engines.evaluation import Evaluation
 from sdsearch.kernels.probe import probe
 
-SETTLING_PASSES, SETTLING_ROOM = 4, 0.5
-"""A jump that holds a parameter does so for so many evaluations. Its release may gain this much."""
+SETTLING_PASSES, SETTLING_ROOM = 8, 0.5
+"""A jump that holds a parameter does so for at most so many evaluations. Its release may gain
+this much."""
 
 
 class Probed(NamedTuple):

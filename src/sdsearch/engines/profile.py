@@ -101,7 +101,9 @@ class ProfileLikelihood:
 
     @cached_property
     def toy_engine(self) -> Engine:
-        return self.engine.for_toys(self.best.parameters[0], self.mu_hat + 2 * self.scale)
+        best, null = self.best, self._conditional.get(0.0)
+        point = null.parameters[0] if null and null.converged[0] else None
+        return self.engine.for_toys(best.parameters[0], self.mu_hat + 2 * self.scale, point)
 
     def statistic(self, statistic: Statistic, mus: ArrayLike) -> Floats:
         """The observed test statistic at each POI value."""

@@ -14,12 +14,14 @@ COUNTED, CONVEX_PASSES = 16, 10
 """The evaluations of so many toys are counted. A convex model has no pilot, and takes about 10."""
 
 
-def run_pilot(engine: "CompiledEngine", point: Floats, mu: float) -> tuple[Search, float]:
+def run_pilot(
+    engine: "CompiledEngine", point: Floats, mu: float, null: Floats | None
+) -> tuple[Search, float]:
     """The search for toys like those drawn at `point` and tested at `mu`, and how many evaluations
     a toy then takes. `engine` makes no search itself."""
     if engine.is_convex:
         return NO_SEARCH, CONVEX_PASSES
-    source = source_near(engine, point, mu)
+    source = source_near(engine, point, mu, null)
     count = cheap.SCREENED if engine.is_cheap else costly.pilot_size(engine)
     toys = draw_toys(source, count)
     plan = (

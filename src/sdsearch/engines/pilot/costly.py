@@ -21,6 +21,7 @@ from sdsearch.engines.pilot.toys import (
     draw_toys,
     free_fits,
     searched_fits,
+    tails,
 )
 from sdsearch.engines.reshaping import Reshaping
 from sdsearch.engines.scouts import FIRST_SCOUTS, parties_for
@@ -39,9 +40,11 @@ SUSPICIOUS, MORE_TOYS = 0.004, 4
 """If they lower the toys' NLL by this much on average, so many times as many toys choose scouts."""
 MOST_FINDS = 4
 """Jumps are learnt from so many of the minima that only the scouts found."""
-PRICE, SCOUT_PRICE = 2.5e-4, 1e-4
-"""A jump must lower the pilot toys' NLL by this much for each evaluation that it takes. A scout
-takes about eight, and so is chosen if it moves p-values by about 0.1 %."""
+PRICE = 2.5e-4
+"""A jump must lower the pilot toys' NLL by this much for each evaluation that it takes."""
+LEAST_SHIFT, LEAST_IN_TAIL = 0.0015, 0.005
+"""A scout must lower it by this much on average, which is about the shift of a p-value. The toys
+of a tail are fewer, and show only a larger shift."""
 CREDIT = 2.25
 """A pilot is too small to see rare gains, so the model's own jumps share this between them."""
 BLIND = -1.0
@@ -68,11 +71,12 @@ def choose_search(toys: PilotToys, source: Source) -> Search:
     if is_moderate:
         plan = plan.adding(FIRST_SCOUTS, FIRST_SCOUTS)
     # Where more toys cost little, a volatile model gets them even if the first showed no miss.
-    is_volatile = any(isinstance(jump, Growth) for jump in plan.jumps)
-    missed = max(choice.missed for choice in choices)
-    if missed > SUSPICIOUS or (is_volatile and pilot_size(engine) == MOST_TOYS):
-        more = draw_toys(source, MORE_TOYS * pilot_size(engine), seed=1)
-        return with_scouts(plan, searched_fits(engine, more, plan))
+    is_checked = pilot_size(engine) == MOST_TOYS and any(isinstance(j, Growth) for j in plan.jumps)
+    count = MORE_TOYS * pilot_size(engine)
+    if is_checked or max(choice.missed for choice in choices) > SUSPICIOUS:
+        plan = with_scouts(plan, searched_fits(engine, draw_toys(source, count, seed=1), plan))
+    for tail in tails(source, count) if is_checked else ():
+        plan = with_scouts(plan, searched_fits(engine, tail, plan), LEAST_IN_TAIL)
     return plan
 
 
@@ -125,21 +129,24 @@ def _explore(batch: Batch) -> None:
         minima.take_jumps(batch, np.setdiff1d(batch.rows, rows), scouts)
 
 
-def with_scouts(plan: Search, batches: list[Batch]) -> Search:
-    """Add the scouts that repay their cost on these fits, which have had the plan's search."""
-    chosen = [_scouts(batch.part(np.flatnonzero(batch.fits.converged)), plan) for batch in batches]
+def with_scouts(plan: Search, batches: list[Batch], least: float = LEAST_SHIFT) -> Search:
+    """Add each scout whose mean gain is `least`, on fits that have had the plan's search."""
+    chosen = [
+        _scouts(batch.part(np.flatnonzero(batch.fits.converged)), taken, least)
+        for batch, taken in zip(batches, (plan.jumps, plan.conditional_jumps), strict=False)
+    ]
     return plan.adding(chosen[0], chosen[-1])
 
 
-def _scouts(batch: Batch, plan: Search) -> list[Jump]:
+def _scouts(batch: Batch, taken: Sequence[Jump], least: float) -> list[Jump]:
     chosen = list[Jump]()
     for party in parties_for(batch) if len(batch.rows) else ():
-        if not (untried := [scout for scout in party if scout not in plan.jumps]):
+        if not (untried := [scout for scout in party if scout not in taken]):
             continue
-        trials = _try(batch, untried)
+        trials = [trial._replace(passes=len(batch.rows)) for trial in _try(batch, untried)]
         for trial in trials:
             trial.gains[trial.gains.argmax()] = 0  # One toy can be chance.
-        chosen += _worthwhile(trials, SCOUT_PRICE)
+        chosen += _worthwhile(trials, least)
         before = batch.fits.nll.copy()
         _keep(batch, trials, chosen)
         # A party finds over half of what is missing, so it leaves less than it gains.

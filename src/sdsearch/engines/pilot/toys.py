@@ -1,5 +1,6 @@
 """The pilot's toys and their fits. Their seed is fixed, so every run chooses the same search."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 POI_STEPS = (-3, 0.6, 1, 1.7)
 """Pilot toys are drawn and tested this many times as far from the best fit as the limit."""
+TAIL = 8
+"""A tail holds one toy in so many."""
 STRESS = 2.0
 """Pilot toys fluctuate up to this many times as far as real ones, so that rare troubles show."""
 
@@ -33,7 +36,9 @@ class Source(NamedTuple):
     mus: Floats
 
 
-def source_near(engine: "CompiledEngine", point: Floats, mu: float) -> Source:
+def source_near(
+    engine: "CompiledEngine", point: Floats, mu: float, null: Floats | None = None
+) -> Source:
     poi, points, mus = engine.poi, point[None], np.zeros(1)
     if engine.has_poi:
         starts, step = np.tile(point, (len(POI_STEPS), 1)), mu - point[poi]
@@ -44,6 +49,9 @@ def source_near(engine: "CompiledEngine", point: Floats, mu: float) -> Source:
         starts[:, poi] = mus = (point[poi] + step * np.array(POI_STEPS)).clip(*engine.bounds[poi])
         profile = engine.fit(np.tile(engine.expected(point), (len(mus), 1)), starts, poi)
         points = profile.parameters[profile.converged] if profile.converged.any() else points
+    # Every test draws toys at no signal, and the data's fit there may lie on another branch.
+    if null is not None and len(points) > 1 and mus[0] >= 0:
+        points[0], mus[0] = null, 0.0
     return Source(engine, points, mus)
 
 
@@ -52,6 +60,19 @@ def draw_toys(source: Source, count: int, seed: int = 0) -> PilotToys:
     count //= len(points)
     data = np.concatenate([_sample(engine, at, count, rng) for at in points])
     return PilotToys(data, points.repeat(count, axis=0), rng.choice(mus, len(data)))
+
+
+def tails(source: Source, count: int) -> Iterator[PilotToys]:
+    """The toys that decide p0, and then those that decide a limit: the most extreme of so many."""
+    engine = source.engine
+    for point in source.points[::2] if engine.has_poi else ():
+        toys = draw_toys(Source(engine, point[None], point[[engine.poi]]), count, seed=2)
+        free = free_fits(engine, toys)
+        held = conditional_fits(engine, toys, free)
+        usable = free.fits.converged & held.fits.converged
+        rises = np.subtract(held.fits.nll, free.fits.nll, out=np.zeros(count), where=usable)
+        extreme = np.argsort(-rises)[: count // TAIL]
+        yield PilotToys(*(rows[extreme] for rows in toys))
 
 
 def _sample(
