@@ -12,6 +12,12 @@ def test_every_toy_agrees_with_the_slow_fitter(family, seed):
     assert Trial(family, seed).disagreements(500) == (0, 0)
 
 
+@pytest.mark.parametrize(("family", "seed"), [("huge", 204), ("large_counts", 200)])
+def test_a_kind_of_minimum_that_the_pilot_did_not_meet_is_found(family, seed):
+    """The first model has one far from its free fits. The second has a flat, curved valley."""
+    assert Trial(family, seed).disagreements(1000) == (0, 0)
+
+
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("family", LARGE_FAMILIES)
 def test_every_toy_of_a_costly_model_agrees_too(family, seed):

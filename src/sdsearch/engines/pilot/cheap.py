@@ -15,6 +15,7 @@ from sdsearch.engines.jumps import Jump, Reset, retry
 from sdsearch.engines.minima import FULL_SEARCH, NO_SEARCH, ROUNDS, Search
 from sdsearch.engines.pilot.toys import PilotToys, conditional_fits, free_fits
 from sdsearch.engines.reshaping import Reshaping
+from sdsearch.engines.scouts import typical
 from sdsearch.engines.starts import PREDICTOR_TOYS
 from sdsearch.model.effects import Morphing
 
@@ -53,13 +54,16 @@ def choose_search(engine: "CompiledEngine", toys: PilotToys) -> Search:
     nll, probed = suspects.fits.nll.copy(), Fitted(suspects, suspects.rows).probed
     missed, missed_after_dips, missed_after_short = _misses(suspects)
     jumps: tuple[Jump, ...] = (*reshapings, dips, all_dips, *_resets(batches[0]))
-    if not missed.any():
+    if not (missed.any() or (probed.least < DIP).any()):
         return Search(jumps, jumps) if reshapings else NO_SEARCH
+    # A model with one kind of second minimum often has another, too rare for the pilot to see.
+    jumps += (typical,)
     doubt = float(probed.least[missed_after_dips].max(initial=-np.inf)) + CUSHION
     has_many_dips = ((probed.margins < DIP).sum(axis=1) >= MANY_DIPS).any()
     needs_far_starts = missed_after_short.any() or engine.objective.multiplied.any()
     rounds = ROUNDS if needs_far_starts or has_many_dips else minima.SHORT_ROUNDS
-    safe_nll = -np.inf if reshapings else _safe_nll(batches, margins, float(nll[missed].min()))
+    least_missed = float(nll[missed].min(initial=nll.max()))
+    safe_nll = -np.inf if reshapings else _safe_nll(batches, margins, least_missed)
     plan = Search(jumps, (*jumps, retry), max(doubt, DIP), rounds, safe_nll)
     return plan if doubt < 1 else FULL_SEARCH
 
@@ -95,8 +99,8 @@ def _empties_a_sample(engine: "CompiledEngine", batch: Batch) -> bool:
 
     The probe follows slopes, and the sample's other parameters have none there.
     """
-    typical = batch.objective.typical
-    points = np.vstack([typical, np.where(batch.objective.factors, typical, batch.fits.parameters)])
+    centre = batch.objective.typical
+    points = np.vstack([centre, np.where(batch.objective.factors, centre, batch.fits.parameters)])
     cells = engine.evaluate(points, engine.model.data, "cells").cells
     samples = [sample for channel in engine.model.channels for sample in channel.samples]
     shifted = [any(isinstance(effect, Morphing) for effect in s.effects) for s in samples]
