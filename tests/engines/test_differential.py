@@ -12,9 +12,12 @@ def test_every_toy_agrees_with_the_slow_fitter(family, seed):
     assert Trial(family, seed).disagreements(500) == (0, 0)
 
 
-@pytest.mark.parametrize(("family", "seed"), [("huge", 204), ("large_counts", 200)])
+@pytest.mark.parametrize(
+    ("family", "seed"),
+    [("huge", 204), ("large_counts", 200), ("large_counts", 305), ("empty_bins", 312)],
+)
 def test_a_kind_of_minimum_that_the_pilot_did_not_meet_is_found(family, seed):
-    """The first model has one far from its free fits. The second has a flat, curved valley."""
+    """Far from the free fit; along a flat valley; past a deep dip; and with a negative sample."""
     assert Trial(family, seed).disagreements(1000) == (0, 0)
 
 

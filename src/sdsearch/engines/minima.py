@@ -143,6 +143,7 @@ def restart_elsewhere(batch: Batch, rows: Integers, rounds: range, seed: int = 0
         take_jumps(batch, part, batch.objective.jumps)
         if rounds.stop == ROUNDS:
             _revive_samples(batch, part, seed)
+            _invert_samples(batch, part)
 
 
 def _improvable(batch: Batch, rows: Integers) -> Integers:
@@ -167,6 +168,18 @@ def _revive_samples(batch: Batch, rows: Integers, seed: int) -> None:
         cells = Fitted(batch, rows).yields.cells
         is_empty = cells[:, floored] < EMPTY * layout.cell_nominal[floored]
         _restart_cautiously(batch, rows[is_empty.any(axis=1)], partial(scattered, count=6), seed)
+
+
+def _invert_samples(batch: Batch, rows: Integers) -> None:
+    """A far pull can make a sample negative in some bins, where its MC-statistics factors then go
+    to zero. Until they do the data are impossible, so no plain start leads there."""
+    objective = batch.objective
+    if not (objective.is_cheap and objective.inversions):
+        return
+    starts = np.tile(batch.fits.parameters[rows], (len(objective.inversions), 1, 1))
+    for start, (parameters, values) in zip(starts, objective.inversions, strict=True):
+        start[:, parameters] = values
+    batch.restart(np.tile(rows, len(starts)), np.concatenate(starts))
 
 
 def _restart_cautiously(batch: Batch, rows: Integers, make: StartMaker, seed: int) -> None:

@@ -13,6 +13,9 @@ from sdsearch.engines.reshaping import reshapings
 from sdsearch.kernels.layout import Layout
 from sdsearch.model.model import Model
 
+FAR_PULLS = (2.7, -2.7)
+"""About the farthest that a minimum can afford to pull one parameter."""
+
 
 @lru_cache(64)
 def normal_noise(rows: int, columns: int, seed: int) -> Floats:
@@ -100,6 +103,22 @@ class Objective:
             *jumps_of(*known, self.background_factors & ~self.per_bin),
             *reshapings(*known, whole_factors, self.poi),
         )
+
+    @cached_property
+    def inversions(self) -> list[tuple[Integers, Floats]]:
+        """Parameters and values: a far pull, and zero for the per-bin factors of the cells that it
+        makes negative, if there are any."""
+        layout, shifted = self.layout, self.layout.interpolated.astype(np.intp).repeat(2)
+        points, pulls = np.tile(self.typical, (len(shifted), 1)), np.resize(FAR_PULLS, len(shifted))
+        points[np.arange(len(shifted)), shifted] = pulls
+        cells = self.evaluator(self.bounds, points, self.model.data, "cells").cells
+        owners = np.arange(len(layout.cell_bin)).repeat(np.diff(layout.factor_start))
+        found = []
+        for parameter, pull, yields in zip(shifted, pulls, cells, strict=True):
+            acting = layout.factor_value[((yields < 0) & (layout.cell_nominal > 0))[owners]]
+            if len(factors := np.intersect1d(acting, np.flatnonzero(self.per_bin & self.factors))):
+                found.append((np.append(factors, parameter), np.append(0.0 * factors, pull)))
+        return found
 
     def scattered(self, count: int, seed: int = 0, wide: bool = False) -> Floats:
         """Random points around the typical one, with spreads from 0.5 to 2 prior widths.

@@ -33,8 +33,8 @@ NLL_CUSHION = 0.5
 `NLL_CUSHION` * N - 1 is not searched, unless a pilot fit as low as that was bent."""
 WITNESSES = 0.05
 """That takes this share of the pilot's fits below the threshold, of which none was bent."""
-MANY_DIPS = 4
-"""So many dips in one fit have more combinations than a few starts can cover."""
+MANY_DIPS, DEEP = 4, -1.0
+"""So many dips in one fit, or a margin so low, can hide more minima than a few starts cover."""
 
 
 def choose_search(engine: "CompiledEngine", toys: PilotToys) -> Search:
@@ -59,9 +59,9 @@ def choose_search(engine: "CompiledEngine", toys: PilotToys) -> Search:
     # A model with one kind of second minimum often has another, too rare for the pilot to see.
     jumps += (typical,)
     doubt = float(probed.least[missed_after_dips].max(initial=-np.inf)) + CUSHION
-    has_many_dips = ((probed.margins < DIP).sum(axis=1) >= MANY_DIPS).any()
+    is_rugged = (probed.margins < DIP).sum(axis=1).max() >= MANY_DIPS or probed.least.min() < DEEP
     needs_far_starts = missed_after_short.any() or engine.objective.multiplied.any()
-    rounds = ROUNDS if needs_far_starts or has_many_dips else minima.SHORT_ROUNDS
+    rounds = ROUNDS if needs_far_starts or is_rugged else minima.SHORT_ROUNDS
     least_missed = float(nll[missed].min(initial=nll.max()))
     safe_nll = -np.inf if reshapings else _safe_nll(batches, margins, least_missed)
     plan = Search(jumps, (*jumps, retry), max(doubt, DIP), rounds, safe_nll)
