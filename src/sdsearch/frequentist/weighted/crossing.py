@@ -23,12 +23,12 @@ BRACKET = 0.26
 """The width in z of the bracket around a limit. It is 13 % of the POI where z grows as the POI."""
 PILOT_REACH = 0.5
 """How far in z from its own POI value a pilot is trusted."""
-STEEP = 0.8
+STEEP = 0.55
 """A bracket across which z changes by more than this is halved."""
 BENDING = 0.06
 """Across a bracket of relative width w, a straight line in z misses a limit by up to this * w**2.
 That is the bend of CLs = exp(-s), for no observed event, which is the strongest of a count."""
-LINEAR = 0.25
+LINEAR = 0.1
 """Up to this relative error, CLs and its logarithm scatter alike."""
 NEGLIGIBLE = 0.15
 """A bend or a jump may be interpolated across if it is below this share of the MC error."""
@@ -254,7 +254,7 @@ class CurveSearch:
             if jump and matters and curve.may_cross(low, high, size):
                 wanted |= {mu for mu in (jump.below, jump.above) if low < mu < high} or {middle}
             bend = BENDING * ((high - low) / high) ** 2 * self._steepness(high) / self._level
-            if is_bracket and bend * limit.mu > NEGLIGIBLE * limit.error:
+            if is_bracket and max(bend * limit.mu, curve.bend() / 2) > NEGLIGIBLE * limit.error:
                 wanted.add(middle)
         # Beyond the last value, a jump could lift the curve above its level again.
         first, last = curve.mus[0], curve.mus[-1]

@@ -87,6 +87,18 @@ class TestedCurve:
         strides = np.abs(np.diff(self._moves))
         return bool(strides.max() > max(LEAP * np.median(strides), NARROW * self.mus[-1]))
 
+    def bend(self) -> float:
+        """How far a parabola through a third tested value would move the crossing."""
+        mu, (low, high) = self._root(), self.bracket()
+        # A value close to the bracket would show a jump, and no bend.
+        far = [t for t in self.tails if max(low - t, t - high) > (high - low) / 2]
+        slope = (self.z[high] - self.z[low]) / (high - low)
+        if not far or slope <= 0:
+            return 0.0
+        third = min(far, key=lambda t: abs(t - mu))
+        rise = self.z[third] - self.z[low] - slope * (third - low)
+        return abs(rise * (mu - low) * (high - mu) / ((third - low) * (third - high) * slope))
+
     def may_exclude(self, mu: float) -> bool:
         """Whether a tested value is excluded, or within three errors of that."""
         return self.z[mu] + 3 * self._errors[mu] > self._level
