@@ -19,7 +19,7 @@ from benchmarks.limits import published, six
 from sdsearch.frequentist.curves import LOOSENESS
 
 sys.path.insert(0, str(ROOT / "tests"))
-from builders import counting, exact_band, exact_limit
+from builders import counting, exact_band, exact_limit, histosys, normsys
 from differential.families import FAMILIES
 from enumeration import Constrained, KnownBackground, OnOff, SameSided
 
@@ -50,6 +50,14 @@ def _precise(make: Callable[[], Any]) -> Case:
     return case
 
 
+def _second_way() -> dict[str, Any]:
+    """A tenth of the -2 sigma tail has an auxiliary datum near +3 sigma, away from the rest."""
+    shape = histosys("a", [3.76, 4.08], [1.49, 3.74])
+    spec = counting([1.85, 3.18], [1, 5], shape, signal=[1.17, 0.44])
+    spec["channels"][0]["samples"][0]["modifiers"].append(normsys("a", 1.8, 0.86))
+    return spec
+
+
 def _cases() -> dict[str, Case]:
     cases = {
         "b=3 n=3": _count(3, 3),
@@ -63,7 +71,8 @@ def _cases() -> dict[str, Case]:
         ),
         "on/off": _summed(lambda: OnOff(2, [9, 5], [50, 36]), 2, 24, 400),
         "constrained": _summed(lambda: Constrained(6.0, 1.5, 13, 60), 2, 24, 40),
-        "jumping fit": _summed(lambda: SameSided(20, (2, 7), 0.7, 15, 55), 4, 28, 12),
+        "jumping fit": _precise(lambda: SameSided(20, (2, 7), 0.7, 15, 55).spec),
+        "second way": _precise(_second_way),
         COUNTING.stem: _precise(lambda: COUNTING),
     }
     cases |= {n: _precise(lambda f=f: f(np.random.default_rng(0))) for n, f in FAMILIES.items()}
