@@ -12,10 +12,12 @@ from builders import (
     numbers,
     random_workspace,
 )
-from enumeration import Constrained, KnownBackground, last_crossing
-from scipy.stats import norm, poisson
+from differential.families import negative_signal
+from enumeration import Constrained, KnownBackground, OnOff, last_crossing
+from scipy.stats import chi2, norm, poisson
 
 import sdsearch
+from sdsearch.errors import NoResultError
 from sdsearch.frequentist import discovery
 from sdsearch.frequentist.weighted import pools, predictor, proposal
 from sdsearch.frequentist.weighted.proposal import Components, Family, Mixture
@@ -25,6 +27,12 @@ from sdsearch.frequentist.weighted.proposal import Components, Family, Mixture
 def exact():
     model = Constrained(8.0, 2.0, 10, 60)
     return model.spec, model.limits(3, 24, steps=30)
+
+
+@pytest.fixture(scope="module")
+def on_off():
+    model = OnOff(2, [9, 5], [50, 36])
+    return model.spec, model.limits(2, 24, steps=400)
 
 
 def test_weights_are_likelihood_ratios_and_are_bounded():
@@ -170,3 +178,77 @@ def test_band_edges_where_one_nuisance_bends_the_statistic(
     results = [sdsearch.limits(spec, cl=cl, seed=seed) for seed in range(4)]
     edges, errors = np.transpose([(r.expected[edge], r.expected_error[edge]) for r in results])
     assert_within(edges, errors, [exact] * 4, 0.002)
+
+
+def test_toys_are_aimed_at_a_second_way_into_a_tail(monkeypatch):
+    """A tenth of this -2 sigma tail has the auxiliary datum near +3 sigma, away from the rest.
+
+    The exact value is a sum over the counts and that datum, with fits on a grid.
+    """
+    shape = histosys("a", [3.76, 4.08], [1.49, 3.74])
+    spec = counting([1.85, 3.18], [1, 5], shape, signal=[1.17, 0.44])
+    spec["channels"][0]["samples"][0]["modifiers"].append(normsys("a", 1.8, 0.86))
+    auxiliary, draw = [], pools.SampledPool._draw
+
+    def noting_draws(self, means, count, rng):
+        drawn = draw(self, means, count, rng)
+        auxiliary.extend(drawn.data[:, 2] if self.stream.startswith("-2 sigma") else [])
+        return drawn
+
+    monkeypatch.setattr(pools.SampledPool, "_draw", noting_draws)
+    results = [sdsearch.limits(spec, seed=seed, jobs=1) for seed in range(3)]
+    edges, errors = np.transpose([(r.expected[0], r.expected_error[0]) for r in results])
+    assert_within(edges, errors, [2.323] * 3, 0.002)
+    assert np.mean(np.array(auxiliary) > 3) > 0.03
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_last_tooth_of_a_sawtooth_is_found_whatever_the_seed(on_off, seed):
+    """A later tooth of the +1 sigma curve stays 0.3 % below the level."""
+    spec, exact = on_off
+    result = sdsearch.limits(spec, seed=seed)
+    np.testing.assert_allclose([result.observed, *result.expected], exact, rtol=0.002)
+    assert_limits(result, exact[0], exact[1:])
+
+
+def test_dealt_copies_follow_the_mixture():
+    means = np.array([[0.3, 40.0, 0.0], [4.0, 2.0, 1.5]])
+    mixture = Mixture.of(Family(np.zeros(3)), (0.3, means[:1]), (0.7, means[1:]))
+    rows, copies = mixture.draw_distinct(10**7, np.random.default_rng(0))
+    assert copies.sum() == 10**7
+    assert len(np.unique(rows, axis=0)) == len(rows)
+    expected = 10**7 * poisson.pmf(rows[:, None], means).prod(axis=2) @ [0.3, 0.7]
+    np.testing.assert_allclose(10**7 * np.exp(mixture.log_probabilities(rows)), expected)
+    common = expected > 30
+    assert chi2.sf(((copies - expected) ** 2 / expected)[common].sum(), common.sum()) > 1e-4
+
+
+def test_blocks_of_a_pool_follow_the_mixture():
+    """The counts of one datum come from tables, and those of the other are too large for that."""
+    means = np.array([[0.02, 3e6, 1.0], [70.0, 1e6, -2.0]])
+    mixture = Mixture.of(Family(np.array([0, 0, 0.5])), (0.4, means[:1]), (0.6, means[1:]))
+    data = np.vstack(list(mixture.blocks(40_000, 700, np.random.default_rng(0))))
+    is_first = data[:, 1] > 2e6
+    assert_within(is_first.mean(), (0.24 / 40_000) ** 0.5, 0.4)
+    for part, mean in zip((data[is_first], data[~is_first]), means, strict=True):
+        variances = np.array([*mean[:2], 0.25])
+        assert_within(part.mean(axis=0), np.sqrt(variances / len(part)), mean)
+        spreads = np.sqrt((2 * variances**2 + variances * [1, 1, 0]) / len(part))
+        assert_within(part.var(axis=0), spreads, variances)
+
+
+def test_a_curve_that_bends_sharply_is_not_interpolated_straight():
+    """CLs plunges where the negative signal empties a bin."""
+    spec = negative_signal(np.random.default_rng(0))
+    results = [sdsearch.limits(spec, seed=seed) for seed in range(12)]
+    edges, errors = np.transpose([(r.expected[3], r.expected_error[3]) for r in results])
+    cls = sdsearch.cls(spec, test_poi=edges.mean(), precision=0.003)
+    # ln CLs falls 16 times as fast as ln mu rises there.
+    error = 16 * np.linalg.norm(errors) / edges.sum()
+    assert_within(cls.CLs_exp[3], np.hypot(0.05 * error, cls.CLs_exp_error[3]), 0.05)
+
+
+@pytest.mark.parametrize("command", [sdsearch.limits, sdsearch.interval])
+def test_max_toys_also_bounds_the_first_round(exact, command):
+    with pytest.raises(NoResultError, match="10 toys allowed"):
+        command(exact[0], max_toys=10, precision=0.04)
