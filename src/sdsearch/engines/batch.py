@@ -59,7 +59,7 @@ class Batch:
         if not objective.is_cheap:
             self.strategy = self.strategy._replace(closeness=CLOSENESS)
         self.home = objective.typical
-        """A second start for all rows: where they were drawn, if that is known."""
+        """A second start, for all rows or for each: where they were drawn, if that is known."""
         self.passes = 0.0
         """How many evaluations all fits have taken so far."""
         self.record: list[tuple[Integers, Fits]] | None = None
@@ -81,6 +81,9 @@ class Batch:
         auxiliary = self.data[rows, model.n_bins :]
         points[:, model.constraints.parameters] = auxiliary / model.constraints.factors
         return points
+
+    def homes(self, rows: Integers) -> Floats:
+        return np.broadcast_to(self.home, self.start.shape)[rows]
 
     def minima(self, row: int) -> Floats:
         """The different minima of a row that are on `record`, from the lowest up."""
@@ -119,6 +122,7 @@ class Batch:
         part = copy(self)
         part.data, part.start, part.fits = self.data[rows], self.start[rows], self.fits[rows]
         part.held = self.held if len(self.held) == 1 else self.held[rows]
+        part.home = self.home if self.home.ndim == 1 else self.home[rows]
         part.rows = np.arange(len(rows))
         return part
 
@@ -127,6 +131,7 @@ class Batch:
         """One batch with the rows of several. On a small model, calls cost more than fits."""
         whole = copy(batches[0])
         whole.held = np.concatenate([each.held[each.rows % len(each.held)] for each in batches])
+        whole.home = np.concatenate([each.homes(each.rows) for each in batches])
         arrays = [(each.data, each.start, *vars(each.fits).values()) for each in batches]
         whole.data, whole.start, *fits = map(np.concatenate, zip(*arrays, strict=True))
         whole.rows, whole.fits = np.arange(len(whole.data)), Fits(*fits)
@@ -170,7 +175,7 @@ class Batch:
         self._persist(self.rows, islice(self._other_methods(), 1))
         if self.home is not objective.typical and not objective.is_cheap:
             rows = np.flatnonzero(fits.impossible)
-            self.restart(rows, np.tile(self.home, (len(rows), 1)))
+            self.restart(rows, self.homes(rows))
         # The way out of impossible rates can lead anywhere, so it is never the only start.
         rows = np.flatnonzero(fits.impossible)
         self.restart(rows, self.start[rows], TARGETS)

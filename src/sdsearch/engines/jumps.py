@@ -153,7 +153,7 @@ def retry(fitted: "Fitted") -> tuple[Integers, Floats]:
     bins = fitted.batch.objective.model.n_bins
     # Twice the NLL is about chi-squared, with at most one degree of freedom for each bin.
     rows = np.flatnonzero(fitted.nll > bins / 2 + 2 * bins**0.5 + 2)
-    return rows, fitted.batch.home[None].repeat(len(rows), axis=0)
+    return rows, fitted.batch.homes(fitted.rows[rows])
 
 
 @dataclass(frozen=True, eq=False)

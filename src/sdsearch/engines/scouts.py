@@ -37,6 +37,12 @@ def measured(fitted: Fitted) -> tuple[Integers, Floats]:
     return _for_all(fitted, fitted.fresh(np.arange(len(fitted.rows))))
 
 
+def home(fitted: Fitted) -> tuple[Integers, Floats]:
+    """Where the toy was drawn. A conditional fit starts at the free one, on that one's branch."""
+    which, starts = _for_all(fitted, fitted.batch.homes(fitted.rows))
+    return (which, starts) if fitted.batch.held.any() else (which[:0], starts[:0])
+
+
 @dataclass(frozen=True)
 class Nudge:
     """A random move of the interpolated parameters, which is the same for all fits."""
@@ -73,7 +79,7 @@ def _random(seeds: range) -> tuple[Jump, ...]:
     return tuple(scout for seed in seeds for scout in (Scatter(seed), Nudge(seed)))
 
 
-FIRST_SCOUTS: tuple[Jump, ...] = (all_dips, mirrored, typical, measured)
+FIRST_SCOUTS: tuple[Jump, ...] = (all_dips, mirrored, typical, measured, home)
 
 
 def parties_for(batch: Batch) -> list[tuple[Jump, ...]]:

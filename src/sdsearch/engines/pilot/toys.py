@@ -93,7 +93,10 @@ def free_fits(engine: "CompiledEngine", toys: PilotToys) -> Batch:
 def conditional_fits(engine: "CompiledEngine", toys: PilotToys, free: Batch) -> Batch:
     starts = free.fits.parameters.copy()
     starts[:, engine.poi] = toys.tested
-    return engine.batch(toys.data, starts, engine.poi)
+    batch = engine.batch(toys.data, starts, engine.poi)
+    if not engine.is_cheap:  # Only a costly model's scouts start there.
+        batch.home = toys.drawn_at
+    return batch
 
 
 def searched_fits(engine: "CompiledEngine", toys: PilotToys, plan: Search) -> list[Batch]:
