@@ -10,7 +10,7 @@ from sdsearch.engines.fits import NOTHING
 from sdsearch.engines.minima import DIPS_ONLY, FULL_SEARCH, NO_SEARCH, search
 from sdsearch.engines.pilot import costly
 from sdsearch.engines.pilot.toys import draw_toys, searched_fits, source_near, tails
-from sdsearch.engines.scouts import FIRST_SCOUTS, home
+from sdsearch.engines.scouts import FIRST_SCOUTS, home, strained_home
 from sdsearch.engines.starts import PREDICTOR_TOYS, emptied
 
 
@@ -182,14 +182,15 @@ def test_the_tails_of_the_pilot_are_those_of_discovery_and_of_a_limit():
         assert np.median(2 * (held.fits.nll - free.fits.nll)) > 1.3
 
 
-def test_a_conditional_fit_is_scouted_from_where_its_own_toy_was_drawn(misled):
+@pytest.mark.parametrize("scout", [home, strained_home])
+def test_a_conditional_fit_is_scouted_from_where_its_own_toy_was_drawn(misled, scout):
     engine, data, start = misled
     batch = as_costly(engine).batch(data[:1000], start, engine.poi)
     right = engine.fit(data[:1000], start, engine.poi, effort="thorough")
-    batch.home = right.parameters
+    batch.home = 1.6 * np.sign(right.parameters)
     missed = np.flatnonzero(batch.fits.nll > right.nll + 0.01)
     part = batch.part(missed)
-    search(part, NO_SEARCH.adding([], [home]))
+    search(part, NO_SEARCH.adding([], [scout]))
     assert len(missed) > 100
     np.testing.assert_allclose(part.fits.nll, right.nll[missed], atol=1e-4)
 

@@ -20,6 +20,8 @@ from sdsearch.kernels.layout import Indices
 
 SPREAD = 1.1
 """Of a random move from the fit, in standard deviations."""
+STRAINED = 1.5
+"""A pull of so many standard deviations is strong."""
 
 
 def mirrored(fitted: Fitted) -> tuple[Integers, Floats]:
@@ -41,6 +43,15 @@ def home(fitted: Fitted) -> tuple[Integers, Floats]:
     """Where the toy was drawn. A conditional fit starts at the free one, on that one's branch."""
     which, starts = _for_all(fitted, fitted.batch.homes(fitted.rows))
     return (which, starts) if fitted.batch.held.any() else (which[:0], starts[:0])
+
+
+def strained_home(fitted: Fitted) -> tuple[Integers, Floats]:
+    """The same if strong pulls hold there. They may sustain a volatile sample, in a minimum too
+    narrow for any other start."""
+    shifted = fitted.batch.objective.layout.interpolated
+    pulls = np.abs(fitted.batch.homes(fitted.rows)[:, shifted]).max(axis=1, initial=0)
+    which = np.flatnonzero(pulls > STRAINED)
+    return which, fitted.batch.homes(fitted.rows[which])
 
 
 @dataclass(frozen=True)

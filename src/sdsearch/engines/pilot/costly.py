@@ -24,7 +24,7 @@ from sdsearch.engines.pilot.toys import (
     tails,
 )
 from sdsearch.engines.reshaping import Reshaping
-from sdsearch.engines.scouts import FIRST_SCOUTS, parties_for
+from sdsearch.engines.scouts import parties_for, strained_home
 
 if TYPE_CHECKING:
     from sdsearch.engines.compiled import CompiledEngine
@@ -68,10 +68,12 @@ def choose_search(toys: PilotToys, source: Source) -> Search:
         return plan
     if dips in plan.jumps + plan.conditional_jumps:  # Both kinds of fit have the same bends.
         plan = plan.adding([dips], [dips])
-    if is_moderate:
-        plan = plan.adding(FIRST_SCOUTS, FIRST_SCOUTS)
+    if is_moderate or free.strategy.corrections:  # The pilot of an explosive model sees too little.
+        plan = plan.adding(parties_for(free)[0], parties_for(free)[0])
+    if is_volatile := any(isinstance(jump, Growth) for jump in plan.jumps):
+        plan = plan.adding([], [strained_home])
     # Where more toys cost little, a volatile model gets them even if the first showed no miss.
-    is_checked = pilot_size(engine) == MOST_TOYS and any(isinstance(j, Growth) for j in plan.jumps)
+    is_checked = is_volatile and pilot_size(engine) == MOST_TOYS
     count = MORE_TOYS * pilot_size(engine)
     if is_checked or max(choice.missed for choice in choices) > SUSPICIOUS:
         plan = with_scouts(plan, searched_fits(engine, draw_toys(source, count, seed=1), plan))
