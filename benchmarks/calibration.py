@@ -1,6 +1,6 @@
 """Bias, scatter and worst pull of weighted limits over many seeds, in units of the quoted error.
 
-The truth is exact where the data can be summed over. Otherwise it is a run at a sixth of the error,
+The truth is exact where the data can be summed over. Otherwise it is a run at a tenth of the error,
 which shows any bias that comes from having few toys; `limits` compares with plain toys.
 `SDSEARCH_SEEDS` sets the number of seeds, 200 by default, and `SDSEARCH_MODELS` picks models by
 name.
@@ -8,46 +8,49 @@ name.
 
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 import sdsearch
 from benchmarks.harness import COUNTING, ROOT, table
 from benchmarks.limits import published, six
-from sdsearch.frequentist.curves import LOOSENESS
+from sdsearch.frequentist.weighted import crossing
 
 sys.path.insert(0, str(ROOT / "tests"))
 from builders import counting, exact_band, exact_limit, histosys, normsys
 from differential.families import FAMILIES
 from enumeration import Constrained, KnownBackground, OnOff, SameSided
 
-FINER = 6
-Case = Callable[[], tuple[Any, Any]]
-"""Gives a model, and its six true limits with their errors."""
+FINER = 10
+Case = Callable[[], tuple[Any, list[float] | None]]
+"""Gives a model, and its six exact limits if they are known."""
 
 
 def _count(b: float, n: int) -> Case:
-    return lambda: (counting(b, n), [[exact_limit(b, n), *exact_band(b)], [0] * 6])
+    return lambda: (counting(b, n), [exact_limit(b, n), *exact_band(b)])
 
 
 def _summed(make: Callable[[], Any], low: float, high: float, steps: int) -> Case:
-    def case() -> tuple[Any, Any]:
+    def case() -> tuple[Any, list[float]]:
         model = make()
-        return model.spec, [model.limits(low, high, steps=steps), [0] * 6]
+        return model.spec, model.limits(low, high, steps=steps)
 
     return case
 
 
 def _precise(make: Callable[[], Any]) -> Case:
-    def case() -> tuple[Any, Any]:
-        source = make()
-        values, errors = six(sdsearch.limits(source, jobs=1))
-        precision = np.median(errors / values / LOOSENESS) / FINER
-        return source, six(sdsearch.limits(source, precision=precision, seed=2, jobs=1))
+    return lambda: (make(), None)
 
-    return case
+
+def _precise_limits(model: Any, relative_errors: np.ndarray) -> np.ndarray:
+    """Six limits, each with a tenth of its usual error, and their errors."""
+    precision = relative_errors.min() / FINER
+    with patch.object(crossing, "LOOSENESS", relative_errors / relative_errors.min()):
+        return six(sdsearch.limits(model, precision=precision, seed=2, jobs=1))
 
 
 def _second_way() -> dict[str, Any]:
@@ -80,23 +83,26 @@ def _cases() -> dict[str, Case]:
 
 
 def _row(name: str, case: Case) -> list[Any]:
-    source, truth = case()
+    started, (source, truth) = time.process_time(), case()
     model, seeds = sdsearch.load(source), int(os.environ.get("SDSEARCH_SEEDS", 200))
     results = [sdsearch.limits(model, seed=seed, jobs=1) for seed in range(1000, 1000 + seeds)]
     values, errors = np.array([six(result) for result in results]).transpose(1, 0, 2)
-    true, true_error = np.array(truth)
     quoted = np.sqrt((errors**2).mean(axis=0))
+    true, true_error = (
+        (np.array(truth), 0) if truth else _precise_limits(model, quoted / values.mean(axis=0))
+    )
     bias, scatter = (values.mean(axis=0) - true) / quoted, values.std(axis=0, ddof=1) / quoted
     worst = np.nanmax(np.abs(values - true) / np.hypot(errors, true_error))
     rows = [
         " ".join(f"{x:{form}}" for x in row) for row, form in ((bias, "+.2f"), (scatter, ".2f"))
     ]
     toys = round(np.mean([result.toys for result in results]))
-    return [name, seeds, toys, *rows, float(worst)]
+    return [name, seeds, toys, *rows, float(worst), round(time.process_time() - started)]
 
 
 def main() -> None:
     cases = _cases()
     names = os.environ.get("SDSEARCH_MODELS", ",".join(cases)).split(",")
     header = ["Model", "Seeds", "Toys", "Bias of the six limits", "Scatter", "Worst pull"]
+    header += ["CPU-seconds"]
     table("Weighted limits over seeds", header, (_row(name, cases[name]) for name in names))
