@@ -16,11 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln, xlogy
 
 from sdsearch.arrays import Floats, Integers
-from sdsearch.engines.sampling import distinct_rows, draw_noise, shaped
-from sdsearch.kernels.inversion import MARGIN, SIGMAS
+from sdsearch.engines.sampling import draw_noise, shaped
+from sdsearch.frequentist.weighted.dealing import draw_distinct, log_poisson
 from sdsearch.model.model import Model
 from sdsearch.model.two_sided import TwoSided
 
@@ -162,28 +161,12 @@ class Mixture:
         return shaped(noise, means, self.family.widths * stretches, sizes, rng)
 
     def draw_distinct(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """The different rows among `count` toys that are only counts, and the copies of each.
-
-        The toys are dealt out to the values of one datum after the other. So the time grows with
-        the number of different rows, and not with `count`.
-        """
-        copies, origins = rng.multinomial(count, self.shares), np.arange(len(self.shares))
-        rows = np.empty((len(copies), 0))
-        for means in self.components.means.T:
-            reach = SIGMAS * np.sqrt(means) + MARGIN
-            values = np.arange(max(int(min(means - reach)), 0), max(means + reach))
-            chances = np.exp(_log_poisson(values, means[:, None]))
-            dealt = rng.multinomial(copies, (chances / chances.sum(axis=1)[:, None])[origins])
-            parents, places = np.nonzero(dealt)
-            copies, origins = dealt[parents, places], origins[parents]
-            rows = np.column_stack([rows[parents], values[places]])
-        distinct, which = distinct_rows(rows)
-        return rows[distinct], np.bincount(which, copies).astype(float)
+        """The different rows among `count` toys that are only counts, and the copies of each."""
+        return draw_distinct(self.components.means, rng.multinomial(count, self.shares), rng)
 
     def log_probabilities(self, counts: Floats) -> Floats:
         """Of each row, if all its data are Poisson counts."""
-        logs = _log_poisson(counts[:, None], self.components.means)
-        return np.logaddexp.reduce(logs.sum(axis=2) + np.log(self.shares), axis=1)
+        return self.log_density(counts) + log_poisson(counts, self._centre).sum(axis=1)
 
     def log_weights(
         self, data: Floats, hypotheses: Floats, density: Floats | None = None
@@ -210,10 +193,6 @@ class Mixture:
     @cached_property
     def _centre(self) -> Floats:
         return self.shares @ self.components.means
-
-
-def _log_poisson(counts: Floats, means: Floats) -> Floats:
-    return xlogy(counts, means) - means - gammaln(counts + 1)
 
 
 @lru_cache(2)
