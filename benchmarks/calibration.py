@@ -25,7 +25,8 @@ from builders import counting, exact_band, exact_limit, histosys, normsys
 from differential.families import FAMILIES
 from enumeration import Constrained, KnownBackground, OnOff, SameSided
 
-FINER = 10
+FINER, FINEST = 10, 4e-4
+"""A limit at a jump of the fit is never located better than that."""
 Case = Callable[[], tuple[Any, list[float] | None]]
 """Gives a model, and its six exact limits if they are known."""
 
@@ -48,6 +49,7 @@ def _precise(make: Callable[[], Any]) -> Case:
 
 def _precise_limits(model: Any, relative_errors: np.ndarray) -> np.ndarray:
     """Six limits, each with a tenth of its usual error, and their errors."""
+    relative_errors = relative_errors.clip(min=FINER * FINEST)
     precision = relative_errors.min() / FINER
     with patch.object(crossing, "LOOSENESS", relative_errors / relative_errors.min()):
         return six(sdsearch.limits(model, precision=precision, seed=2, jobs=1))
