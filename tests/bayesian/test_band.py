@@ -74,7 +74,7 @@ def test_the_toys_of_an_abcd_model_reach_into_its_funnel(monkeypatch):
 
 
 def test_the_errors_of_a_band_with_two_modes_match_its_scatter():
-    spec, seeds = posteriors.modes(np.random.default_rng(3), sources=1).spec, range(12)
+    spec, seeds = posteriors.modes(np.random.default_rng(3), sources=1).spec, range(60)
     results = [sdsearch.bayes(spec, seed=seed, precision=0.02) for seed in seeds]
     bands, errors = np.transpose([(r.expected, r.expected_error) for r in results], (1, 0, 2))
     ratios = bands.var(axis=0, ddof=1) / (errors**2).mean(axis=0)
