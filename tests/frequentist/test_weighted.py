@@ -19,7 +19,7 @@ from scipy.stats import chi2, norm, poisson
 import sdsearch
 from sdsearch.errors import NoResultError
 from sdsearch.frequentist import discovery
-from sdsearch.frequentist.weighted import pools, predictor, proposal
+from sdsearch.frequentist.weighted import pools, predictor, proposal, scan, study
 from sdsearch.frequentist.weighted.proposal import Components, Family, Mixture
 
 
@@ -252,3 +252,23 @@ def test_a_curve_that_bends_sharply_is_not_interpolated_straight():
 def test_max_toys_also_bounds_the_first_round(exact, command):
     with pytest.raises(NoResultError, match="10 toys allowed"):
         command(exact[0], max_toys=10, precision=0.04)
+
+
+def test_a_band_value_of_exactly_one_needs_no_more_toys():
+    """At a small mu, over a third of the background's toys have a statistic of zero."""
+    model = Constrained(8.0, 2.0, 10, 60)
+    result = sdsearch.cls(model.spec, test_poi=0.7, precision=0.03)
+    assert result.CLs_exp[3:] == [1, 1]
+    assert_within(result.CLs_obs, result.CLs_obs_error, model.cls(0.7)[0], 0.002)
+    assert numbers(result) != numbers(
+        sdsearch.cls(model.spec, test_poi=0.7, precision=0.03, sampling="plain")
+    )
+
+
+def test_a_tiny_cls_gets_the_toys_that_it_takes_to_be_shown(monkeypatch):
+    """Only its magnitude is asked for, which a first round may not even give."""
+    for module in (study, scan):
+        monkeypatch.setattr(module, "LEAST_SHOWN", 3000)
+    model = Constrained(8.0, 2.0, 10, 90)
+    result = sdsearch.cls(model.spec, test_poi=26, precision=0.1)
+    assert_within(result.CLs_obs, result.CLs_obs_error, model.cls(26)[0], 0.01)

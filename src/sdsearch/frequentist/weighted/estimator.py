@@ -174,7 +174,7 @@ class WeightedToys:
             factors[term.hypothesis] += term.factor
         failed = np.isnan(self.roots) & (tie_threshold(threshold) > 0)
         return WeightedTail(
-            value=min(float(value), 1.0),
+            value=1.0 if inside.all() else min(float(value), 1.0),
             error=float(np.hypot(self._error(terms), step.error)),
             step=step,
             q=threshold,
@@ -271,9 +271,12 @@ class WeightedToys:
         half = np.where(differs[1:] & differs[:-1] & (not self.is_complete), weights / 2, 0)
         ends = weights.cumsum() + np.append(half[1:], np.inf)
         rank = int(np.searchsorted(ends, quantile.level))
-        # Its run of ties has two ends, and the nearer one is where the quantile might jump.
+        # The quantile might jump at the nearer end of its run of ties, if other toys follow there.
         tied = np.flatnonzero(np.abs(q - q[rank]) <= q[rank] - tie_threshold(q[rank]))
-        cut = min((tied[0], tied[-1] + 1), key=lambda n: abs(weights[:n].sum() - quantile.level))
+        cuts = [n for n in (tied[0], tied[-1] + 1) if 0 < n < len(q)]
+        if not cuts:
+            return float(q[rank]), [], Step()
+        cut = min(cuts, key=lambda n: abs(weights[:n].sum() - quantile.level))
         below = np.zeros(len(q), bool)
         below[order[:cut]] = True
         level_error = max(self._level_error(quantile.hypothesis, below), LEAST_LEVEL_ERROR)

@@ -12,14 +12,12 @@ import numpy as np
 from sdsearch.frequentist.toys import histogram_edges, impossible_point
 from sdsearch.frequentist.weighted.estimator import WeightedTail, WeightedToys
 from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED, Question
-from sdsearch.frequentist.weighted.study import Study
+from sdsearch.frequentist.weighted.study import LEAST_SHOWN, Study
 from sdsearch.results.base import Histogram
 from sdsearch.results.frequentist import ScanPoint
 
 NEIGHBOURS = 8
 """A residual comes from one of this many fitted toys with the nearest predictions."""
-LEAST_SHOWN = 10
-"""A scan shows the observed CLs where its tail is worth this many toys."""
 
 
 def scan_point(study: Study, mu: float, measured: dict[int, WeightedTail]) -> ScanPoint:

@@ -31,6 +31,8 @@ POOL_GROWTH, LARGEST_CHEAP_COUNT = 16.0, 2**17
 LEAST_EFFECTIVE, LEAST_AT_EDGE = 100, 15
 """An error is trusted once the pool's tail, and the fitted toys at its edge, are worth so many toys
 of equal weight."""
+LEAST_SHOWN = 10
+"""Not even the magnitude of a result is given before its tail is worth this many toys."""
 LEAST_STEP = 0.02
 """A smaller jump in the logarithm of a result is left to its error."""
 TRIAL_TOYS = 2**14
@@ -134,7 +136,9 @@ class Study:
         scarcity = max(
             LEAST_EFFECTIVE / max(tail.effective_toys, 1), LEAST_AT_EDGE / max(tail.toys_at_edge, 1)
         )
-        if scarcity > 1 and not only_magnitude:
+        if only_magnitude:
+            scarcity = LEAST_SHOWN / max(tail.effective_toys, 1)
+        if scarcity > 1:
             factor = max(factor, 1.2 * scarcity)
         is_worse = self._fitted * smooth_variance > 2 * tail.plain_variance > 0
         if factor > 1 and self._fitted >= TRIAL_TOYS and (is_worse or tail.effective_toys < 1):
