@@ -40,6 +40,7 @@ Span = tuple[float, float]
 class Bracket(NamedTuple):
     limit: Limit
     tested: list[float]
+    """All POI values that were tested, in order."""
 
 
 def counted_limit(

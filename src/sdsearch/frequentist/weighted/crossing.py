@@ -201,7 +201,7 @@ class CurveSearch:
     def _next_values(
         self, study: Study, curve: TestedCurve, limit: Limit, *, is_first: bool
     ) -> list[float]:
-        """Those to test in the next round, whose toys it adds. None once the limit is known."""
+        """The POI values of the next round, or none if the limit is known. It may add toys too."""
         mus, (low, high), room = curve.mus, curve.bracket(), curve.room(limit)
         edge, is_blocked = high if limit.mu > high else low, self._is_blocked(curve, limit)
         if len(mus) == 2 and room < -limit.error and is_first and not is_blocked:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsearch.arrays import Floats, Integers
+from sdsearch.arrays import Flags, Floats, Integers
 from sdsearch.frequentist.toys import tie_threshold
 from sdsearch.frequentist.weighted.estimator import SMALLEST, tails_of_each
 from sdsearch.frequentist.weighted.question import BACKGROUND, TESTED
@@ -66,14 +66,15 @@ class Sawtooth:
         q, weights = self._toys(mus)
         noise = self._spreads[:, None] * noise
 
-        def shift(hypothesis: int, chosen: Floats) -> tuple[Floats, Floats]:
+        def shift(hypothesis: int, chosen: Flags) -> tuple[Floats, Floats]:
             """The probability of some toys, and how it changes in each replica."""
             chance = (weights[hypothesis] * chosen).sum(axis=1, keepdims=True).clip(SMALLEST)
             return chance, (weights[hypothesis] * (chosen - chance)) @ noise
 
         ranking = self._ranking(q, weights) if self._quantile else None
         inside = self._inside(q, mus, ranking)
-        (signal, of_signal), (background, of_background) = (shift(h, inside) for h in (0, 1))
+        signal, of_signal = shift(TESTED, inside)
+        background, of_background = shift(BACKGROUND, inside)
         changes = of_signal / signal - of_background / background
         if not (ranking and self._quantile):
             return np.log(signal / background) + changes
@@ -98,7 +99,7 @@ class Sawtooth:
         q = self._along(self._roots, mus).clip(min=0) ** 2
         return q, weights / weights.sum(axis=2, keepdims=True)
 
-    def _inside(self, q: Floats, mus: Floats, ranking: _Ranking | None) -> Floats:
+    def _inside(self, q: Floats, mus: Floats, ranking: _Ranking | None) -> Flags:
         if ranking and self._quantile:
             threshold = _at_levels(ranking.q, ranking, np.full((len(mus), 1), self._quantile.level))
         else:
