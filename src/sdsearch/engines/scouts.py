@@ -49,9 +49,9 @@ def strained_home(fitted: Fitted) -> tuple[Integers, Floats]:
     """The same if strong pulls hold there. They may sustain a volatile sample, in a minimum too
     narrow for any other start."""
     shifted = fitted.batch.objective.layout.interpolated
-    pulls = np.abs(fitted.batch.homes(fitted.rows)[:, shifted]).max(axis=1, initial=0)
-    which = np.flatnonzero(pulls > STRAINED)
-    return which, fitted.batch.homes(fitted.rows[which])
+    homes = fitted.batch.homes(fitted.rows)
+    which = np.flatnonzero(np.abs(homes[:, shifted]).max(axis=1, initial=0) > STRAINED)
+    return which, homes[which]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 
 from sdsearch.arrays import Floats, Integers
 from sdsearch.execution.jobs import array_digest
+from sdsearch.frequentist.weighted.estimator import SMALLEST
 from sdsearch.frequentist.weighted.predictor import Predictor
 from sdsearch.frequentist.weighted.proposal import Mixture
 
@@ -57,7 +58,7 @@ class Target:
         """The square of a toy's weight over the one at which it counts as `HEAVY`, up to 1."""
         tails = self.tails[..., None]
         chances = np.where(self._depths(predicted)[:, None] > 0, tails, 1 - tails)
-        return (weights / (HEAVY * chances + 1e-300)).max(axis=(0, 1)).clip(max=1) ** 2
+        return (weights / (HEAVY * chances + SMALLEST)).max(axis=(0, 1)).clip(max=1) ** 2
 
     def _depths(self, predicted: Floats) -> Floats:
         """How far inside each tail each toy is predicted to lie."""

@@ -142,7 +142,8 @@ class Mixture:
         return cls(family, Components.joined(*parts), shares / shares.sum())
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        return next(self.blocks(count, max(count, 1), rng), np.empty((0, len(self.family.widths))))
+        sizes = rng.multinomial(count, self.shares)
+        return self._shaped(draw_noise(self.family.widths > 0, count, rng), sizes, rng)
 
     def blocks(self, count: int, rows: int, rng: np.random.Generator) -> Iterator[Floats]:
         """`count` toys, at most `rows` at a time, and one component after the other."""
